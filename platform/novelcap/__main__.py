@@ -1,0 +1,3 @@
+from novelcap.cli.main import main
+
+main()

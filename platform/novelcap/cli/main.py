@@ -1,0 +1,55 @@
+"""The `novelcap` command. Commands import their libraries when they run, so that --help is instant."""
+
+import errno
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from novelcap import __version__
+from novelcap.cli import data, jobs, models, results
+from novelcap.errors import UserError, redact
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (jobs.demo, jobs.run, jobs.check, results.score, models.caption, models.evaluate):
+    app.command()(command)
+for command in (results.report, results.ui, data.fetch, data.classes):
+    app.command()(command)
+app.add_typer(data.cache, name="cache")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def novelcap(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Sweeps and evaluation for novel-object image captioning."""
+
+
+def main() -> None:
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # A scheduler's SIGTERM should close runs and stop Ray just as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="novelcap")
+    except UserError as error:
+        print(f"error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(
+            "error: The disk is full. Free some space (see `novelcap cache prune`), then run the same command again.",
+            file=sys.stderr,
+        )
+        sys.exit(1)

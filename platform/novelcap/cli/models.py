@@ -1,0 +1,79 @@
+"""Commands that use a saved model."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from novelcap.cli import options
+from novelcap.cli.results import print_metrics
+from novelcap.errors import UserError
+
+
+def _image_paths(given: list[Path]) -> list[Path]:
+    from novelcap.data.classes import image_files
+
+    paths = []
+    for path in given:
+        if not path.exists():
+            raise UserError(f"There is no file or folder {path}.")
+        found = [path / name for name in image_files(path)] if path.is_dir() else [path]
+        if not found:
+            raise UserError(f"{path} holds no image files.")
+        paths += found
+    return paths
+
+
+def caption(
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", show_default=False)],
+    model: options.Model,
+    as_json: options.Json = False,
+    workspace: options.Workspace = None,
+    address: options.Address = None,
+) -> None:
+    """Caption your own photos."""
+    from novelcap.serving.references import locate
+    from novelcap.workspace import Workspace
+
+    paths, place = _image_paths(images), Workspace.at(workspace)
+    with locate(model, place) as (card, root):
+        from novelcap.serving.batch import caption_files
+
+        found = caption_files(card, root, paths, place, address=address)
+    if as_json:
+        print(json.dumps([asdict(each) for each in found], indent=1, ensure_ascii=False))
+    for each in found:
+        if each.error:
+            print(f"warning: Skipped {each.image} ({each.error}).", file=sys.stderr)
+        elif not as_json:
+            print(f"{each.image}\t{each.caption}")
+    if all(each.error for each in found):
+        raise UserError("None of the images could be read.")
+
+
+def evaluate(
+    job: options.Job,
+    model: options.Model,
+    overrides: options.Overrides = None,
+    split: Annotated[Literal["val", "test"], typer.Option(help="The images to score on.")] = "test",
+    as_json: options.Json = False,
+    workspace: options.Workspace = None,
+    data: options.Data = None,
+    address: options.Address = None,
+) -> None:
+    """Score a saved model on a job's data, with that job's decoding."""
+    from novelcap.config.loader import load_job
+
+    file = load_job(job, overrides or ())
+
+    from novelcap.driver.evaluate import evaluate_model
+    from novelcap.workspace import Workspace, data_root
+
+    outcome, folder = evaluate_model(model, file.job, split, Workspace.at(workspace), data_root(data), address)
+    print(json.dumps(outcome, indent=1)) if as_json else print_metrics(outcome["metrics"], outcome["intervals"])
+    for reason in outcome["departures"]:
+        print(f"note: not comparable with published results: {reason}.", file=sys.stderr)
+    print(f"Captions and scores: {folder}", file=sys.stderr)

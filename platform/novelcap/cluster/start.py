@@ -1,0 +1,120 @@
+"""Connects to a Ray cluster, or starts one that stays on this machine.
+
+With its defaults, Ray listens on a routable address, and asks cloud metadata services where it is unless
+~/ray_bootstrap_config.yaml exists. The embedded start gives Ray's own processes a private home that holds the file.
+"""
+
+import logging
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import novelcap
+from novelcap.errors import UserError
+
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+}
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_LOCAL_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": _LOOPBACK,
+    "NCCL_SOCKET_IFNAME": _LOOPBACK,
+}
+EMBEDDED = "NOVELCAP_EMBEDDED_RAY"
+# Ray reads its token once in a process, so every embedded start in this one uses the same.
+_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def environment(changes: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def ray_session(address: str | None = None) -> Iterator[None]:
+    """Uses the Ray that this process is already connected to, else the one at `address`, else an embedded one."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    with environment(_QUIET):
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            yield
+        elif address and address != "local":
+            with _connected(address):
+                yield
+        else:
+            with embedded_ray():
+                yield
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    import ray
+
+    if "://" in address:
+        raise UserError(
+            "The driver must run on a node of the cluster: give the head as HOST:PORT or `auto`, not as a URL."
+        )
+    # Inside a Ray job, the job's own environment already says where the package is.
+    shipped = (
+        None if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else {"py_modules": [str(Path(novelcap.__file__).parent)]}
+    )
+    try:
+        ray.init(address, runtime_env=shipped, logging_level=logging.WARNING)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"Cannot connect to Ray at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def embedded_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[None]:
+    direct = ",".join(
+        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1", "localhost"])
+    )
+    token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN), "NO_PROXY": direct, "no_proxy": direct}
+    # Ray's socket paths must stay under about 100 bytes, which a long TMPDIR would break.
+    short = None if len(tempfile.gettempdir()) < 20 else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="nc-", dir=short, ignore_cleanup_errors=True) as home,
+        environment(_QUIET | _LOCAL_ONLY | token | {EMBEDDED: "1"}),
+    ):
+        import ray
+        from ray._private import ray_constants
+
+        ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray before the variable was set
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}\n")
+        real_home = str(Path.home())
+        try:
+            with environment({"HOME": home}):
+                ray.init(
+                    "local",
+                    num_cpus=cpus,
+                    num_gpus=gpus,
+                    include_dashboard=False,
+                    object_store_memory=1 << 30,
+                    runtime_env={"env_vars": {"HOME": real_home}},
+                    logging_level=logging.WARNING,
+                    _temp_dir=home,
+                )
+            yield
+        finally:
+            ray.shutdown()

@@ -1,0 +1,132 @@
+"""Ray Tune runs the trials that a sweep hands out, in reused actors."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from novelcap.cluster.resources import Allocation
+from novelcap.cluster.runner import RayRunner
+from novelcap.cluster.shards import use_allocation
+from novelcap.config.loader import with_settings
+from novelcap.config.schema import Job
+from novelcap.errors import UserError, cause_of
+from novelcap.pipeline.plan import Planner
+from novelcap.pipeline.runner import Runner
+from novelcap.pipeline.stage import Sharded, Trained
+from novelcap.training.loop import History, best_epoch
+
+
+class TrialSource(Protocol):
+    def next_trial(self) -> tuple[int, dict[str, Any]] | None:
+        """A trial's number and settings, or None when there are no more."""
+
+    def should_stop(self, number: int, epoch: int, best: float) -> bool: ...
+
+    def trial_ended(self, number: int, error: str | None, lasting: bool) -> None:
+        """`lasting` says that running the trial again would fail again."""
+
+
+class _NestedRunner(RayRunner):
+    """In a trial with several workers: Ray Train for the trainings, and this process for the rest."""
+
+    def run_shards(self, stage: Sharded) -> None:
+        Runner.run_shards(self, stage)
+
+
+@dataclass(frozen=True)
+class _Context:
+    planner: Planner
+    job: Job
+    allocation: Allocation
+
+
+def _trial(config: dict[str, Any], context: _Context) -> dict[str, Any]:
+    try:
+        job = with_settings(context.job, json.loads(config["settings"]))
+        plans = [context.planner.plan(job, seed) for seed in job.seeds]
+
+        def report(stage: Trained, history: History) -> None:
+            best = history[best_epoch(history)].get("selection")
+            if stage.key == plans[0].captioner.key and best is not None and len(history) < job.train.epochs:
+                tune.report({"epoch": len(history), "best": best})
+
+        nested = context.allocation.workers > 1
+        use_allocation(Allocation(1, 1, 0) if nested else context.allocation)
+        (_NestedRunner(context.allocation) if nested else Runner(report)).ensure(plan.captions["val"] for plan in plans)
+    except Exception as error:
+        logging.getLogger(__name__).exception("Trial %s failed", config["number"])
+        return {"failure": cause_of(error), "lasting": isinstance(error, UserError)}
+    return {"failure": None}
+
+
+class _Unsaved:
+    """Tune pickles its helpers to resume from. The study is what resumes here, so they are saved empty."""
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return object, ()
+
+
+class _Search(_Unsaved, Searcher):
+    def __init__(self, source: TrialSource, first: tuple[int, dict[str, Any]]) -> None:
+        Searcher.__init__(self, metric="best", mode="max")
+        self.source, self.handed_out, self.numbers = source, [first], dict[str, int]()
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str:
+        if not (trial := self.handed_out.pop() if self.handed_out else self.source.next_trial()):
+            return str(Searcher.FINISHED)
+        self.numbers[trial_id] = trial[0]
+        return {"number": trial[0], "settings": json.dumps(trial[1])}
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        outcome = {"failure": "its process died, perhaps for lack of memory; see the log"} if error else result or {}
+        if trial_id in self.numbers:
+            self.source.trial_ended(self.numbers.pop(trial_id), outcome.get("failure"), bool(outcome.get("lasting")))
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class _Stopper(_Unsaved, FIFOScheduler):
+    def __init__(self, source: TrialSource) -> None:
+        FIFOScheduler.__init__(self)
+        self.source = source
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        stop = "failure" not in result and self.source.should_stop(
+            trial.config["number"], result["epoch"], result["best"]
+        )
+        return str(self.STOP if stop else self.CONTINUE)
+
+
+def run_trials(
+    source: TrialSource,
+    first: tuple[int, dict[str, Any]],
+    planner: Planner,
+    job: Job,
+    allocation: Allocation,
+    concurrency: int,
+) -> None:
+    # A nested trial only waits for its workers, so it must not hold a CPU that they need.
+    bundle = {"memory": float(1 << 20)} if allocation.workers > 1 else allocation.bundle
+    trainable = tune.with_parameters(_trial, context=_Context(planner, job, allocation))
+    with tempfile.TemporaryDirectory(prefix=".ray-", dir=planner.store.root, ignore_cleanup_errors=True) as scratch:
+        tune.Tuner(
+            tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
+            tune_config=tune.TuneConfig(
+                search_alg=_Search(source, first),
+                scheduler=_Stopper(source),
+                num_samples=-1,
+                max_concurrent_trials=concurrency,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: str(trial.trial_id),
+            ),
+            run_config=tune.RunConfig(name="sweep", storage_path=scratch, verbose=0),
+        ).fit()

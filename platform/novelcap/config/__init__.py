@@ -1,0 +1,1 @@
+"""Typed job and search-space settings, and the files they come from."""

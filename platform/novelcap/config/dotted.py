@@ -1,0 +1,64 @@
+"""Dotted paths: the one way to name a setting in a file, an override, a space and MLflow."""
+
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from novelcap.config.schema import Job
+from novelcap.errors import nearest
+
+# Their keys are the user's own words, which may hold dots; and a new value replaces the old one whole.
+WHOLE = ("data.held_out", "rows")
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        path = prefix + key
+        if isinstance(value, dict) and value and path not in WHOLE:
+            flat.update(flatten(value, path + "."))
+        else:
+            flat[path] = value
+    return flat
+
+
+def apply(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `tree` with `changes`, nested or dotted, merged in."""
+    merged = dict(tree)
+    for path, value in flatten(changes).items():
+        *parents, leaf = path.split(".")
+        node = merged
+        for parent in parents:
+            node[parent] = dict(node[parent]) if isinstance(node.get(parent), dict) else {}
+            node = node[parent]
+        if value != {} or path in WHOLE or not isinstance(node.get(leaf), dict):
+            node[leaf] = value
+    return merged
+
+
+def setting_names(model: type[BaseModel] = Job, prefix: str = "") -> list[str]:
+    """Every dotted path of a job, with * where the user chooses the name."""
+    names = []
+    for name, field in model.model_fields.items():
+        path = prefix + (field.alias or name)
+        names.append(path)
+        union = typing.get_origin(field.annotation) in (typing.Union, types.UnionType)
+        for kind in typing.get_args(field.annotation) if union else [field.annotation]:
+            inner = path
+            if typing.get_origin(kind) is dict:
+                inner, kind = path + ".*", typing.get_args(kind)[1]
+                names.append(inner)
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                names += setting_names(kind, inner + ".")
+    return names
+
+
+def unknown_setting(path: str) -> str:
+    # The same last word in another section is the likeliest slip, as `lambda` for `model.lambda`.
+    names = setting_names()
+    same_leaf = [name for name in names if name.endswith("." + path.rsplit(".", 1)[-1])]
+    hint = nearest(path, same_leaf) if same_leaf else ""
+    return f"there is no setting '{path}'. {hint or nearest(path, names)}"

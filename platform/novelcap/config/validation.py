@@ -1,0 +1,61 @@
+"""Turns pydantic's findings into one message with the file, the line and the mend."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from novelcap.config.dotted import unknown_setting
+from novelcap.errors import UserError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validate(
+    model: type[M], tree: Any, places: Mapping[str, str], source: str, unknown: Callable[[str], str] = unknown_setting
+) -> M:
+    try:
+        return model.model_validate(tree)
+    except ValidationError as error:
+        lines: dict[str, str] = {}
+        for problem in error.errors():
+            path = _path(tree, problem["loc"], problem["type"] == "missing")
+            if problem["type"] == "extra_forbidden":
+                text = unknown(_first_leaf(path, problem["input"]))
+            elif problem["type"] == "missing":
+                text = f"{path} is required."
+            elif problem["type"] == "value_error":
+                text = f"{path or 'the file'}: {problem['msg'].removeprefix('Value error, ')}."
+            elif problem["type"] == "model_type":
+                text = f"{path} is {problem['input']!r:.60}, but it is a section that holds `key: value` settings."
+            else:
+                text = f"{path} is {problem['input']!r:.60}, but {problem['msg'].replace('Input', 'it', 1)}."
+            lines.setdefault(path, f"{place_of(path, places, source)}: {text}")
+        raise UserError("\n".join(lines.values())) from None
+
+
+def place_of(path: str, places: Mapping[str, str], source: str) -> str:
+    """Where `path`, something under it, or else its nearest section was written."""
+    while path:
+        if found := places.get(path) or next((at for key, at in places.items() if key.startswith(path + ".")), None):
+            return found
+        path = path.rpartition(".")[0]
+    return source
+
+
+def _path(tree: Any, location: tuple[int | str, ...], missing: bool) -> str:
+    """The part of `location` that the user wrote, without list indexes and pydantic's names for union members."""
+    parts = []
+    for part in location:
+        if not isinstance(tree, dict) or (part not in tree and not missing):
+            break
+        parts.append(str(part))
+        tree = tree.get(part)
+    return ".".join(parts)
+
+
+def _first_leaf(path: str, value: Any) -> str:
+    while isinstance(value, dict) and value:
+        key, value = next(iter(value.items()))
+        path += f".{key}"
+    return path

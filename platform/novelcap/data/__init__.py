@@ -1,0 +1,1 @@
+"""Readers, held-out splits, vocabulary, word vectors and corpora."""

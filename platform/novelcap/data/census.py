@@ -1,0 +1,45 @@
+"""Counts per split and per object, which show a wrong split before any time is spent on it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from novelcap.data.dataset import Dataset
+from novelcap.data.protocols import FULL_PROTOCOLS
+from novelcap.errors import UserError, examples
+
+
+@dataclass(frozen=True)
+class Census:
+    totals: dict[str, int]
+    published: dict[str, int]  # the same totals on the protocol's full data, where known
+    per_object: dict[str, dict[str, int]]  # name to images in train, val and test
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Census":
+        found = {split: dataset.objects_in(split) for split in ("val", "test")}
+        totals = {"training images": len(dataset.removed_by), "paired training images": len(dataset.paired_rows)}
+        if dataset.classes:
+            found["train"] = dataset.objects_in("train")
+            totals["class training images"] = len(found["train"])
+        else:
+            found["train"] = list(dataset.removed_by.values())
+        for split in ("val", "test"):
+            totals |= {f"{split} images": len(found[split]), f"{split} positives": sum(map(bool, found[split]))}
+        counts = {split: Counter(index for objects in rows for index in objects) for split, rows in found.items()}
+        per_object = {
+            each.name: {split: counts[split][index] for split in ("train", "val", "test")}
+            for index, each in enumerate(dataset.objects)
+        }
+        full = FULL_PROTOCOLS.get(dataset.protocol)
+        return cls(totals, full.totals if full else {}, per_object)
+
+    def lacking(self, split: str) -> list[str]:
+        return [name for name, counts in self.per_object.items() if not counts[split]]
+
+    def refuse_unusable_objects(self) -> None:
+        for split, why in (("train", "no detector can learn it"), ("test", "its F1 cannot be measured")):
+            if names := self.lacking(split):
+                raise UserError(
+                    f"No {split} image has {examples(map(repr, names), 8)}, so {why}. "
+                    "Check the spelling in data.held_out, add its other forms, or leave it out."
+                )

@@ -1,0 +1,124 @@
+"""External text as a stream of sentences, with memory bounded by one paragraph."""
+
+import html
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+import pyarrow
+import pyarrow.parquet
+from defusedxml import DefusedXmlException, ElementTree
+
+from novelcap.config.schema import Corpus
+from novelcap.data.readers.common import field_of
+from novelcap.data.text_files import is_system_file, open_bytes, parse_json, stream_lines
+from novelcap.errors import UserError
+
+MAX_XML_DEPTH = 200
+_ABBREVIATION = r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs|No)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)"
+_SENTENCE_END = re.compile(rf"(?<=[.!?]){_ABBREVIATION}[\"')\]”’]*\s+(?=[\"'(\[“‘]*[A-Z0-9À-Þ])|\n")
+_LINK = re.compile(r"</?a\b[^>]*>")
+
+
+def corpus_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if file.is_file() and not any(map(is_system_file, file.relative_to(path).parts))
+    )
+    if not files:
+        raise UserError(f"Cannot find any text in {path}. Check --data and the corpus's path in data.corpora.")
+    return files
+
+
+def sentences(path: Path, settings: Corpus) -> Iterator[str]:
+    kind = _format_of(path) if settings.format == "auto" else settings.format
+    if kind == "bnc":
+        yield from _bnc(path)
+        return
+    paragraphs = _parquet(path, settings.column) if kind == "parquet" else _paragraphs(path, kind, settings.column)
+    for paragraph in paragraphs:
+        yield from split_sentences(paragraph)
+
+
+def split_sentences(paragraph: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(paragraph) if (sentence := part.strip())]
+
+
+def _format_of(path: Path) -> str:
+    if ".parquet" in path.suffixes:
+        return "parquet"
+    with open_bytes(path) as stream:
+        first = next((line.strip() for _, line in stream_lines(stream, path) if line.strip()), "")
+    if first.startswith("<doc "):
+        return "wikiextractor"
+    if first.startswith(("<?xml", "<bncDoc", "<!DOCTYPE")) or ".xml" in path.suffixes:
+        return "bnc"
+    if first.startswith("{") or {".json", ".jsonl"} & set(path.suffixes):
+        return "wikiextractor" if path.name.startswith("wiki_") else "jsonl"
+    return "text"
+
+
+def _paragraphs(path: Path, kind: str, column: str) -> Iterator[str]:
+    with open_bytes(path) as stream:
+        title_next = in_document = False
+        for number, line in stream_lines(stream, path):
+            if not (line := line.strip()):
+                continue
+            if kind == "text":
+                yield line
+            elif kind == "wikiextractor" and line.startswith(("<doc ", "</doc>")):
+                title_next = in_document = line.startswith("<doc ")
+            elif title_next:
+                title_next = False
+            else:
+                place = f"{path}, line {number}"
+                text = line if in_document else field_of(parse_json(line, path, number), [column], place)
+                if not isinstance(text, str | None):
+                    raise UserError(f"{place}: '{column}' is not text. Set the corpus's `column`.")
+                yield _LINK.sub("", html.unescape(text or "")) if kind == "wikiextractor" else text or ""
+
+
+def _parquet(path: Path, column: str) -> Iterator[str]:
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        schema = file.schema_arrow
+        textual = [
+            field.name for field in schema if "string" in str(field.type) and not pyarrow.types.is_nested(field.type)
+        ]
+        if column not in textual:
+            raise UserError(
+                f"{path} has no text column '{column}'. Set the corpus's `column` to one of: {', '.join(textual)}."
+            )
+        for batch in file.iter_batches(batch_size=256, columns=[column]):
+            yield from filter(None, batch.column(0).to_pylist())
+    except pyarrow.ArrowException as error:
+        raise UserError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+def _bnc(path: Path) -> Iterator[str]:
+    open_tags: list[str] = []
+    with open_bytes(path) as stream:
+        try:
+            for event, element in ElementTree.iterparse(stream, events=("start", "end")):
+                if event == "start":
+                    open_tags.append(element.tag)
+                    if open_tags[0] != "bncDoc":
+                        raise UserError(
+                            f"{path} is XML with the root <{open_tags[0]}>; only the BNC's <bncDoc> is read."
+                        )
+                    if len(open_tags) > MAX_XML_DEPTH:
+                        raise UserError(f"{path} is nested deeper than the limit of {MAX_XML_DEPTH} levels.")
+                    continue
+                open_tags.pop()
+                if element.tag == "s" and "teiHeader" not in open_tags:
+                    yield "".join(part.text or "" for part in element.iter() if part.tag in ("w", "c")).strip()
+                if "s" not in open_tags:
+                    element.clear()
+        except ParseError as error:
+            raise UserError(f"{path} is not well-formed XML: {error}.") from error
+        except DefusedXmlException as error:
+            raise UserError(f"{path} declares XML entities; the limit is none, as the BNC has none.") from error

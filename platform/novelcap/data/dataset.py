@@ -1,0 +1,160 @@
+"""A job's images, captions and novel objects, split as the protocol says."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from novelcap.config import smoke as smoke_sizes
+from novelcap.config.schema import Data, Paired
+from novelcap.data.classes import read_classes
+from novelcap.data.objects import PROTOCOLS, Matcher, NovelObject, load_objects
+from novelcap.data.protocols import FULL_PROTOCOLS
+from novelcap.data.readers import coco, flickr, table
+from novelcap.data.readers.common import Listing, Photo
+from novelcap.data.splits import SPLITS, assign_splits
+from novelcap.data.tokens import Tokenizer
+from novelcap.errors import UserError
+
+READERS: dict[str, Callable[[Paired, Path], Listing]] = {
+    "flickr8k": flickr.read_flickr8k,
+    "flickr": flickr.read_flickr,
+    "coco": coco.read_coco,
+    "scenes": coco.read_coco,
+    "karpathy": coco.read_karpathy,
+    "table": table.read_table,
+    "imagefolder": table.read_imagefolder,
+}
+
+
+@dataclass
+class ImageSet:
+    root: Path
+    photos: list[Photo]
+
+    def path(self, index: int) -> Path:
+        return self.root / self.photos[index].file
+
+
+@dataclass
+class Dataset:
+    """Images are numbered in rows: the captioned ones first, then those of the class folders."""
+
+    captioned: ImageSet
+    objects: tuple[NovelObject, ...]
+    classes: ImageSet | None = None
+    labels: Sequence[int] = ()  # the object of each class image
+    departures: list[str] = field(default_factory=list)  # why results are not comparable with published ones
+    _digests: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def photos(self) -> list[Photo]:
+        return self.captioned.photos + (self.classes.photos if self.classes else [])
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer([form for each in self.objects for form in each.forms])
+
+    @property
+    def protocol(self) -> str:
+        named = (name for name, objects in PROTOCOLS.items() if objects == self.objects)
+        return "imagenet" if self.classes else next(named, "heldout-custom")
+
+    def path(self, row: int) -> Path:
+        first = len(self.captioned.photos)
+        return self.classes.path(row - first) if self.classes and row >= first else self.captioned.path(row)
+
+    def captioned_rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero([photo.split == split for photo in self.captioned.photos])
+
+    def class_rows(self, split: str) -> np.ndarray:
+        in_split = [photo.split == split for photo in self.classes.photos] if self.classes else []
+        return np.flatnonzero(in_split) + len(self.captioned.photos)
+
+    def evaluation_rows(self, split: str) -> np.ndarray:
+        return self.class_rows(split) if self.classes else self.captioned_rows(split)
+
+    def label_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.labels, dtype=np.int64)[rows - len(self.captioned.photos)]
+
+    @cached_property
+    def removed_by(self) -> dict[int, set[int]]:
+        """For each captioned training row, the objects whose removal words its captions have."""
+        matcher = Matcher([each.removal for each in self.objects])
+        return {int(row): matcher(*self.photos[row].captions) for row in self.captioned_rows("train")}
+
+    @cached_property
+    def paired_rows(self) -> np.ndarray:
+        """The training images that keep their captions."""
+        return np.array([row for row, objects in self.removed_by.items() if not objects], dtype=np.int64)
+
+    def objects_in(self, split: str) -> list[set[int]]:
+        """The novel objects of each of the split's evaluation rows."""
+        rows = self.evaluation_rows(split)
+        if self.classes:
+            return [{int(label)} for label in self.label_of(rows)]
+        matcher = Matcher([each.positive for each in self.objects])
+        return [matcher(*self.photos[row].captions) for row in rows]
+
+    def digest(self, split: str) -> str:
+        """Changes when the split's images, their rows, captions or classes do."""
+        if split not in self._digests:
+            content = hashlib.sha256(
+                repr([self.labels[row - len(self.captioned.photos)] for row in self.class_rows(split)]).encode()
+            )
+            for row, photo in enumerate(self.photos):
+                if photo.split == split:
+                    content.update(repr((row, photo.id, photo.captions)).encode())
+            self._digests[split] = content.hexdigest()[:20]
+        return self._digests[split]
+
+
+def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
+    """The captioned images, and whether a seed made one of their splits."""
+    root = data_root / Path(settings.root).expanduser()
+    photos, seeded = assign_splits(READERS[settings.kind](settings, root), settings, data_root)
+    for photo in photos:
+        photo.file = os.path.normpath(photo.file)
+    return ImageSet(root, photos), seeded
+
+
+def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Dataset:
+    captioned, seeded = read_captioned(settings.paired, data_root)
+    if settings.classes:
+        objects, photos, labels = read_classes(settings.classes, data_root)
+        dataset = Dataset(
+            captioned, objects, ImageSet(data_root / Path(settings.classes.root).expanduser(), photos), labels
+        )
+    else:
+        dataset = Dataset(captioned, load_objects(settings.held_out or [], data_root))
+    if smoke:
+        return _few_images(dataset)
+    if full := FULL_PROTOCOLS.get(dataset.protocol):
+        dataset.departures += full.departures(captioned.photos, seeded)
+    if not len(dataset.paired_rows):
+        raise UserError("Every training image names a novel object, so no pair is left to train on.")
+    return dataset
+
+
+def _few_images(dataset: Dataset) -> Dataset:
+    """Half with novel objects and half without, so that every branch of every stage runs."""
+    matcher = Matcher([each.removal for each in dataset.objects])
+    photos = []
+    for split in SPLITS:
+        groups: tuple[list[Photo], list[Photo]] = ([], [])
+        for row in dataset.captioned_rows(split)[:2000]:
+            groups[bool(matcher(*dataset.photos[row].captions))].append(dataset.photos[row])
+        novel = groups[1][: smoke_sizes.IMAGES[split] // 2]
+        photos += novel + groups[0][: smoke_sizes.IMAGES[split] - len(novel)]
+    few = Dataset(ImageSet(dataset.captioned.root, photos), dataset.objects, departures=["a smoke run on a few images"])
+    if dataset.classes:
+        kept: dict[tuple[int, str | None], Photo] = {}
+        for photo, label in zip(dataset.classes.photos, dataset.labels, strict=True):
+            if label < smoke_sizes.CLASSES:
+                kept.setdefault((label, photo.split), photo)
+        few.classes, few.labels = ImageSet(dataset.classes.root, list(kept.values())), [label for label, _ in kept]
+    return few

@@ -1,0 +1,32 @@
+"""The little grammar that the models need, taken from word lists and counts rather than a tagger."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+_DETERMINERS = frozenset(["a", "an", "the", "his", "her", "its", "their", "some", "another", "two", "three"])
+_OTHERS = """
+    's about above across after against along alongside am among and are around as at atop be been before behind being
+    below beneath beside between both but by can down during each for from had has have he him i if in inside into is it
+    near next no not of off on one onto or other out over past she so than that them there these they this those through
+    to together toward towards under underneath up upon very was were what when where which while who whose
+    will with you
+"""
+FUNCTION_WORDS = _DETERMINERS | frozenset(_OTHERS.split())
+
+
+def likely_nouns(sentences: Iterable[list[str]], min_count: int) -> set[str]:
+    """Words that often follow a determiner and mostly end their phrase, which adjectives do not."""
+    total, introduced, closing = Counter[str](), Counter[str](), Counter[str]()
+    for words in sentences:
+        for before, word, after in zip(["", *words], words, [*words[1:], "and"], strict=False):
+            total[word] += 1
+            introduced[word] += before in _DETERMINERS
+            closing[word] += after in FUNCTION_WORDS or after.endswith("ing")
+    return {
+        word
+        for word, count in total.items()
+        if count >= min_count
+        and word not in FUNCTION_WORDS
+        and introduced[word] >= 0.15 * count
+        and closing[word] >= 0.6 * count
+    }

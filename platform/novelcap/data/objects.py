@@ -1,0 +1,147 @@
+"""Novel objects and the word lists that remove, label and name them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from novelcap.config.yaml_reader import read_yaml
+from novelcap.data.text_files import read_lines
+from novelcap.data.tokens import as_token, mention_words, split_words
+from novelcap.errors import UserError, nearest
+
+
+@dataclass(frozen=True)
+class NovelObject:
+    name: str
+    removal: tuple[str, ...]  # a training image with one of these loses its pairs
+    positive: tuple[str, ...]  # a reference with one of these makes its image positive
+    mention: tuple[str, ...]  # a generated caption with one of these names the object
+
+    @classmethod
+    def of(cls, name: str, others: Iterable[str]) -> "NovelObject":
+        forms = tuple(dict.fromkeys(form.strip().lower() for form in (name, *others)))
+        return cls(name, forms, forms, forms)
+
+    @property
+    def forms(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.mention + self.removal + self.positive))
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(as_token, self.forms)))
+
+
+def plural(name: str) -> str:
+    name = name.lower()
+    if name.endswith(("s", "x", "z", "ch", "sh")):
+        return name + "es"
+    if name.endswith("y") and name[-2:-1] not in "aeiou":
+        return name[:-1] + "ies"
+    return name + "s"
+
+
+def _with_plural(name: str, *others: str) -> NovelObject:
+    return NovelObject.of(name, [plural(name), *others])
+
+
+# DCC's three lists differ, and the published numbers depend on it: "buses" is no mention.
+_BUS = ("bus", "buses", "busses")
+_RACKET = ("racket", "rackets")
+PROTOCOLS = {
+    "heldout-coco": (
+        _with_plural("bottle"),
+        NovelObject("bus", _BUS, _BUS, ("bus", "busses")),
+        _with_plural("couch", "sofa", "sofas"),
+        _with_plural("microwave"),
+        _with_plural("pizza"),
+        NovelObject(
+            "racket",
+            removal=(*_RACKET, "rackett", "racquet", "racquets"),
+            positive=(*_RACKET, "rackett", "raquet"),
+            mention=(*_RACKET, "racquet", "racquets"),
+        ),
+        _with_plural("suitcase", "luggage", "luggages"),
+        _with_plural("zebra"),
+    ),
+    "heldout-flickr8k": (
+        *map(_with_plural, ("bench", "boat", "frisbee", "horse")),
+        _with_plural("motorcycle", "motorbike", "motorbikes"),
+        *map(_with_plural, ("pool", "skateboard", "swing")),
+    ),
+}
+
+
+def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: Path) -> tuple[NovelObject, ...]:
+    """From a protocol's name, a file, a list of names (with regular plurals), or names with their other forms."""
+    source = "data.held_out"
+    if isinstance(spec, str):
+        if spec in PROTOCOLS:
+            return PROTOCOLS[spec]
+        path = root / Path(spec).expanduser()
+        if not path.is_file():
+            raise UserError(f"'{spec}' is neither a file of objects nor a protocol. {nearest(spec, PROTOCOLS)}")
+        source, objects = str(path), _read_objects(path)
+    elif isinstance(spec, Mapping):
+        objects = [NovelObject.of(name, others) for name, others in spec.items()]
+    else:
+        objects = [_with_plural(name) for name in spec]
+    check_objects(objects, source)
+    return tuple(objects)
+
+
+def _read_objects(path: Path) -> list[NovelObject]:
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        table = read_yaml(path).value
+        for name, others in table.items():
+            if not isinstance(others, list):
+                raise UserError(f"{path}: '{name}' must have a list of its other forms, such as [benches].")
+        return [NovelObject.of(name, map(str, others)) for name, others in table.items()]
+    objects = []
+    for _, line in read_lines(path):
+        cells = line.replace(";", ",").replace("\t", ",").split(",")
+        if not line.startswith("#") and (forms := [form for cell in cells if (form := cell.strip(' "'))]):
+            objects.append(NovelObject.of(forms[0], forms[1:]) if forms[1:] else _with_plural(forms[0]))
+    return objects
+
+
+def check_objects(objects: Sequence[NovelObject], source: str) -> None:
+    if not objects:
+        raise UserError(f"{source} names no object.")
+    owners: dict[str, NovelObject] = {}
+    for each in objects:
+        for token in each.tokens:
+            if not token:
+                raise UserError(f"{source}: '{each.name}' has a form without a letter or digit.")
+            if owners.setdefault(token, each) is not each:
+                raise UserError(f"{source}: '{token}' is a form of both '{owners[token].name}' and '{each.name}'.")
+
+
+class Matcher:
+    """Finds which objects a text names, as whole words or whole phrases."""
+
+    def __init__(self, forms: Sequence[Sequence[str]], cut: Callable[[str], list[str]] = split_words) -> None:
+        self._cut = cut
+        self._by_first_word: dict[str, list[tuple[list[str], int]]] = {}
+        for index, spellings in enumerate(forms):
+            for words in {tuple(cut(form)) for form in spellings} - {()}:
+                self._by_first_word.setdefault(words[0], []).append((list(words), index))
+
+    def occurrences(self, text: str) -> list[int]:
+        words = self._cut(text)
+        return [
+            index
+            for at, word in enumerate(words)
+            for index in {
+                each for phrase, each in self._by_first_word.get(word, ()) if words[at : at + len(phrase)] == phrase
+            }
+        ]
+
+    def __call__(self, *texts: str) -> set[int]:
+        return {index for text in texts for index in self.occurrences(text)}
+
+
+def mention_matcher(objects: Sequence[NovelObject]) -> Matcher:
+    forms = [[*each.mention, *(form.replace("-", " ") for form in each.mention)] for each in objects]
+    # DCC's rule deletes every letter outside ASCII, which would erase names in other scripts.
+    ascii_only = all(form.isascii() for spellings in forms for form in spellings)
+    return Matcher(forms, mention_words if ascii_only else split_words)

@@ -1,0 +1,1 @@
+"""Captioned data sets in their publishers' layouts."""

@@ -1,0 +1,111 @@
+"""Generated scenes in COCO's layout, for the demo and the tests: coloured shapes with varied captions."""
+
+import math
+import random
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from novelcap.files import write_json
+
+SIZE = 128
+SHAPES = ("circle", "square", "triangle", "diamond", "cross", "arrow", "moon", "star", "heart", "ring")
+_COLOURS = {
+    "red": (215, 40, 40),
+    "blue": (40, 80, 215),
+    "green": (30, 150, 60),
+    "yellow": (240, 205, 30),
+    "purple": (140, 50, 170),
+}
+_GROUNDS = {"white": (245, 245, 245), "grey": (150, 150, 150), "black": (20, 20, 20)}
+_ONE = (
+    "a {colour} {shape} on a {ground} background",
+    "a {colour} {shape} on a {ground} wall",
+    "there is a {colour} {shape} on a {ground} background",
+    "a picture of a {colour} {shape}",
+    "a {shape} painted {colour} on a {ground} wall",
+    "a single {shape} against a {ground} background",
+)
+_TWO = (
+    "a {colour} {shape} and a {other_colour} {other} on a {ground} background",
+    "a {colour} {shape} next to a {other_colour} {other}",
+    "a {shape} and a {other} on a {ground} wall",
+    "there is a {shape} beside a {other_colour} {other}",
+    "a picture of a {shape} and a {other}",
+)
+
+Points = list[tuple[float, float]]
+
+
+def _arc(radius: float, start: float, end: float, shift: float = 0.0) -> Points:
+    angles = (math.radians(start + (end - start) * step / 40) for step in range(41))
+    return [(shift + radius * math.cos(angle), radius * math.sin(angle)) for angle in angles]
+
+
+def _outline(shape: str) -> Points:
+    """Within the unit circle, with y downwards."""
+    if shape == "heart":
+        turns = [step * math.pi / 20 for step in range(40)]
+        return [
+            (math.sin(t) ** 3, -(13 * math.cos(t) - 5 * math.cos(2 * t) - 2 * math.cos(3 * t) - math.cos(4 * t)) / 16)
+            for t in turns
+        ]
+    arm = [(-0.3, -0.3), (-0.3, -1.0), (0.3, -1.0)]
+    outlines: dict[str, Points] = {
+        "circle": _arc(0.9, 0, 360),
+        "ring": _arc(0.95, 0, 360) + _arc(0.55, 360, 0),
+        "moon": _arc(1, 55, 305) + _arc(0.82, 273, 87, shift=0.53),
+        "square": [(-0.8, -0.8), (0.8, -0.8), (0.8, 0.8), (-0.8, 0.8)],
+        "triangle": [(0, -0.95), (1, 0.8), (-1, 0.8)],
+        "diamond": [(0, -1), (0.6, 0), (0, 1), (-0.6, 0)],
+        "cross": [*arm, *((-y, x) for x, y in arm), *((-x, -y) for x, y in arm), *((y, -x) for x, y in arm)],
+        "arrow": [(-1, -0.25), (0.1, -0.25), (0.1, -0.7), (1, 0), (0.1, 0.7), (0.1, 0.25), (-1, 0.25)],
+        "star": [
+            ((1, 0.42)[n % 2] * math.sin(n * math.pi / 5), -(1, 0.42)[n % 2] * math.cos(n * math.pi / 5))
+            for n in range(10)
+        ],
+    }
+    return outlines[shape]
+
+
+def _scene(rng: random.Random) -> tuple[Image.Image, list[str]]:
+    count, ground = rng.choice([1, 1, 2]), rng.choice(list(_GROUNDS))
+    things = list(zip(rng.sample(SHAPES, count), rng.sample(list(_COLOURS), count), strict=True))
+    side = 2 * SIZE  # drawn large, then reduced, for smooth edges
+    image = Image.new("RGB", (side, side), _GROUNDS[ground])
+    for index, (shape, colour) in enumerate(things):
+        radius = side * (rng.uniform(0.22, 0.34) if count == 1 else rng.uniform(0.18, 0.23))
+        x = rng.uniform(index * side / count + radius, (index + 1) * side / count - radius)
+        y, turn = rng.uniform(radius, side - radius), rng.uniform(-0.2, 0.2)
+        cos, sin = radius * math.cos(turn), radius * math.sin(turn)
+        ImageDraw.Draw(image).polygon(
+            [(x + u * cos - v * sin, y + u * sin + v * cos) for u, v in _outline(shape)], _COLOURS[colour]
+        )
+    captions = []
+    for template in rng.sample(_ONE if count == 1 else _TWO, 5):
+        rng.shuffle(things)
+        (shape, colour), (other, other_colour) = things[0], things[-1]
+        text = template.format(shape=shape, colour=colour, other=other, other_colour=other_colour, ground=ground)
+        captions.append(text.capitalize().replace(" a arrow", " an arrow").replace("A arrow", "An arrow") + ".")
+    return image.reduce(2), captions
+
+
+def draw_scenes(folder: Path, count: int, seed: int = 0) -> None:
+    """Two thirds go to train2014 and one third to val2014, with five captions each."""
+    rng, training = random.Random(seed), 2 * count // 3
+    for part, ids in (("train2014", range(training)), ("val2014", range(training, count))):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+        images, annotations = [], []
+        for number in ids:
+            image, captions = _scene(rng)
+            image.save(folder / part / f"scene_{number:06d}.jpg", quality=90)
+            images.append({"id": number, "file_name": f"scene_{number:06d}.jpg", "width": SIZE, "height": SIZE})
+            annotations += [
+                {"id": 5 * number + at, "image_id": number, "caption": text} for at, text in enumerate(captions)
+            ]
+        content = {
+            "info": {"description": "Scenes generated by novelcap"},
+            "images": images,
+            "annotations": annotations,
+        }
+        write_json(folder / "annotations" / f"captions_{part}.json", content)

@@ -1,0 +1,85 @@
+"""The one place where users' bytes become text."""
+
+import bz2
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from bs4 import UnicodeDammit
+
+from novelcap.errors import UserError
+
+_HEAD_BYTES = 1 << 20
+
+
+def is_system_file(name: str) -> bool:
+    return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The file's content, decompressed if it ends in .gz or .bz2."""
+    opener: Any = {".gz": gzip.open, ".bz2": bz2.open}.get(path.suffix.lower(), open)
+    try:
+        with opener(path, "rb") as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _decoded(data: bytes, source: Path) -> UnicodeDammit:
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if "\0" in (decoded.unicode_markup or ""):
+        raise UserError(f"{source} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.")
+    return decoded
+
+
+def read_text(path: Path) -> str:
+    with open_bytes(path) as stream:
+        return _decoded(stream.read(), path).unicode_markup or ""
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The stripped lines that are not blank, with their numbers. Only CR and LF end a line."""
+    lines = io.StringIO(read_text(path), newline=None)
+    return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip())]
+
+
+def stream_lines(stream: IO[bytes], source: Path) -> Iterator[tuple[int, str]]:
+    """Numbered lines of a file too large to hold. Its first megabyte settles the encoding."""
+    head = stream.read(_HEAD_BYTES)
+    if len(head) == _HEAD_BYTES:
+        head = head[: head.rfind(b"\n") & ~1] if b"\0" in head else head[: head.rfind(b"\n") + 1]
+    encoding = _decoded(head, source).original_encoding or "utf-8"
+    stream.seek(0)
+    number = 0
+    try:
+        for number, line in enumerate(io.TextIOWrapper(stream, encoding), 1):
+            yield number, line.rstrip("\n").removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UserError(f"{source} starts as {encoding} but is not after line {number}. Save it as UTF-8.") from error
+
+
+def parse_json(text: str, source: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{source}, line {first_line + error.lineno - 1}: not valid JSON: {error.msg}.") from error
+    except RecursionError:
+        raise UserError(f"{source} is nested deeper than the limit of about 1,000 levels.") from None
+
+
+def read_json_or_lines(path: Path) -> Any:
+    """A JSON document, or the list of a JSON Lines file's records."""
+    text = read_text(path).strip()
+    if not text:
+        raise UserError(f"{path} is empty.")
+    first, _, rest = text.partition("\n")
+    if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
+        return [parse_json(line, path, number) for number, line in read_lines(path)]
+    return parse_json(text, path)

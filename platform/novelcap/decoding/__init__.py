@@ -1,0 +1,1 @@
+"""Greedy, sampled, beam and constrained search, written once for every captioner."""

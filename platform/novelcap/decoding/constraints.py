@@ -1,0 +1,25 @@
+"""Which novel objects a caption must and must not name. Only the detector has a say."""
+
+import torch
+from torch import Tensor
+
+from novelcap.data.vocabulary import Vocabulary
+from novelcap.decoding.rules import Rules
+
+
+def object_scores(scores: Tensor, detected_words: list[int], vocabulary: Vocabulary) -> Tensor:
+    """(batch, detected words) to (batch, novel objects): each object's best-scoring form."""
+    column = {word: number for number, word in enumerate(detected_words)}
+    padded = torch.nn.functional.pad(scores, (0, 1))  # an object that no detector knows scores 0
+    forms = [[column.get(word, -1) for word in words] for words in vocabulary.objects.values()]
+    return torch.stack([padded[:, columns].amax(1) for columns in forms], dim=1)
+
+
+def constraints(scores: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+    """`required` and `closed` for beam search, from `scores` (batch, novel objects)."""
+    settings = rules.settings.constraints
+    top, objects = scores.topk(min(settings.max_objects, scores.shape[1]))
+    objects = objects.masked_fill(top < settings.threshold, -1)
+    required = (rules.object_of == objects[:, :, None]) & rules.is_mention
+    closed = torch.nn.functional.pad(scores < min(settings.forbid_below, settings.threshold), (0, 1))
+    return required, closed

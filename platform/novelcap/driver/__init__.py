@@ -1,0 +1,1 @@
+"""A job from start to end: rows, sweeps, selection and results."""

@@ -1,0 +1,168 @@
+"""What the user sees while a job runs: stages with their time left. The libraries' chatter goes to a log file."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
+
+from novelcap.pipeline.stage import Stage
+
+_LINE_EVERY = 60  # seconds between progress lines where there is no terminal
+_MAX_WARNINGS = 5
+
+
+@contextmanager
+def chatter_to(log: Path) -> Iterator[Console]:
+    """Sends all output, even that of C++ and child processes, to `log`. Yields a console on the real standard error."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        file = stack.enter_context(log.open("a", encoding="utf-8"))
+        file.write(f"\n=== {time.strftime('%Y-%m-%d %H:%M:%S')} ===\n")
+        file.flush()
+        # A notebook's standard error is not descriptor 2, and needs no rescue.
+        screen = (
+            stack.enter_context(os.fdopen(os.dup(2), "w", encoding="utf-8"))
+            if sys.stderr is sys.__stderr__
+            else sys.stderr
+        )
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+            stream.flush()
+            original = os.dup(descriptor)
+            stack.callback(os.close, original)
+            stack.callback(os.dup2, original, descriptor)
+            stack.callback(stream.flush)
+            os.dup2(file.fileno(), descriptor)
+        try:
+            yield Console(file=screen, markup=False, highlight=False, soft_wrap=True)
+        except Exception:
+            logging.getLogger(__name__).exception("The job stopped")
+            raise
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 100
+        else f"{seconds / 60:.0f} min"
+        if seconds < 6000
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+@dataclass
+class _Watched:
+    stage: Stage
+    label: str
+    bar: TaskID | None = None
+    first: tuple[float, int] | None = None  # when progress first moved, and how far it was
+    seen: int | None = None
+    printed: float = 0.0
+
+
+class Monitor:
+    """Follows stages through their folders, so it works wherever they run."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.on_tick: Callable[[], None] = lambda: None
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[left]}"),
+        )
+        self._bars = Progress(
+            *columns,
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            refresh_per_second=2,
+        )
+        self._watched: dict[str, _Watched] = {}
+        self._warned: set[str] = set()
+        self._lock, self._stop = threading.RLock(), threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+
+    def __enter__(self) -> "Monitor":
+        if self.console.is_terminal:
+            self._bars.start()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join(5)
+        self.refresh()
+        if self.console.is_terminal:
+            self._bars.stop()
+
+    def say(self, text: str) -> None:
+        self.refresh()
+        self.console.print(text)
+
+    def watch(self, stage: Stage, label: str | None = None) -> None:
+        with self._lock:
+            if stage.name not in ("captions", "scores") or getattr(stage, "worth_a_cluster", False):
+                self._watched.setdefault(
+                    stage.key, _Watched(stage, label or stage.label, printed=time.monotonic() - _LINE_EVERY + 15)
+                )
+
+    def forget(self, stage: Stage) -> None:
+        with self._lock:
+            if (watched := self._watched.pop(stage.key, None)) and watched.bar is not None:
+                self._bars.remove_task(watched.bar)
+
+    def warn_about(self, stage: Stage) -> None:
+        if stage.key not in self._warned:
+            self._warned.add(stage.key)
+            warnings = stage.facts.get("warnings", [])
+            for warning in warnings[:_MAX_WARNINGS]:
+                self.console.print(f"warning: {warning}")
+            if len(warnings) > _MAX_WARNINGS:
+                self.console.print(
+                    f"warning: {len(warnings) - _MAX_WARNINGS:,} more are listed in {stage.folder / 'manifest.json'}"
+                )
+
+    def refresh(self) -> None:
+        with self._lock:
+            for watched in list(self._watched.values()):
+                if watched.stage.done:
+                    self.forget(watched.stage)
+                    self.console.print(
+                        f"  {watched.label}: done in {duration(watched.stage.entry.manifest()['seconds'])}"
+                    )
+                    self.warn_about(watched.stage)
+                elif progress := watched.stage.progress():
+                    self._show(watched, *progress)
+
+    def _show(self, watched: _Watched, done: int, total: int) -> None:
+        now, left = time.monotonic(), ""
+        if watched.first is None and watched.seen not in (None, done):
+            watched.first = now, done
+        watched.seen = done
+        if watched.first and done > watched.first[1]:
+            left = f"about {duration((total - done) * (now - watched.first[0]) / (done - watched.first[1]))} left"
+        if self.console.is_terminal:
+            if watched.bar is None:
+                watched.bar = self._bars.add_task(f"  {watched.label}", total=total, left="")
+            self._bars.update(watched.bar, completed=done, left=left)
+        elif left and now - watched.printed > _LINE_EVERY:
+            watched.printed = now
+            self.console.print(f"  {watched.label}: {done / total:.0%}, {left}")
+
+    def _follow(self) -> None:
+        while not self._stop.wait(1):
+            try:
+                self.refresh()
+                self.on_tick()
+            except Exception:
+                logging.getLogger(__name__).exception("Could not follow the job's progress")

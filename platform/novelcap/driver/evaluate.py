@@ -1,0 +1,60 @@
+"""`novelcap evaluate`: a saved model on a job's data, with that job's decoding."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from novelcap.config.schema import Job
+from novelcap.driver.results import write_captions
+from novelcap.files import write_json
+from novelcap.pipeline.features import ImageFiles
+from novelcap.pipeline.keys import digest
+from novelcap.pipeline.plan import read_data
+from novelcap.pipeline.scores import Judge
+from novelcap.pipeline.store import Store
+from novelcap.reports.folder import FORMAT
+from novelcap.scoring.scorer import WarmMeteor
+from novelcap.serving.batch import caption_files
+from novelcap.serving.references import locate
+from novelcap.workspace import Workspace
+
+
+def evaluate_model(
+    reference: str, job: Job, split: str, workspace: Workspace, data_root: Path, address: str | None
+) -> tuple[dict[str, Any], Path]:
+    """The scores, and the folder that holds them and the captions."""
+    dataset = read_data(job, Store(workspace.create().cache), data_root)
+    rows = dataset.evaluation_rows(split)
+    with locate(reference, workspace) as (card, root):
+        found = caption_files(
+            card, root, [dataset.path(row) for row in rows], workspace, job.decode, job.resources, address
+        )
+    bad = [f"{each.image} ({each.error})" for each in found if each.error]
+    images = dataset.classes or dataset.captioned
+    ImageFiles(type(images)(images.root, [dataset.photos[row] for row in rows]), "", []).refuse_too_many(
+        bad, job.data.max_bad_images
+    )
+    rows, captions = (
+        rows[np.array([not each.error for each in found])],
+        [each.caption for each in found if each.caption is not None],
+    )
+    with WarmMeteor() as meteor:
+        scores = Judge(meteor).scorer(dataset, split, rows)(captions, meteor, job.evaluate.resamples)
+    departures = dataset.departures + [f"{len(bad)} unreadable {split} images were skipped"] * bool(bad)
+    if card["trained_on"] != dataset.digest("train"):
+        departures.append("the model was trained on other data, which may hold these images or these objects' captions")
+    about = {"format": FORMAT, "model": card["name"], "job": job.name, "protocol": dataset.protocol, "split": split}
+    outcome = about | {
+        "comparable": not departures,
+        "departures": departures,
+        "skipped": bad,
+        "captions": "captions.json",
+    }
+    outcome |= {"metrics": scores.metrics, "intervals": scores.intervals, "objects": scores.objects}
+    folder = (
+        workspace.root / "evaluations" / f"{job.name}-{split}-{digest([card, job.decode, dataset.digest(split)])[:8]}"
+    )
+    write_captions(folder / "captions.json", dataset, rows.tolist(), captions)
+    write_json(folder / "scores.json", outcome, indent=1)
+    return outcome, folder

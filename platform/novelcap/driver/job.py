@@ -1,0 +1,104 @@
+"""A job from its settings to its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from novelcap.cluster.runner import Cluster
+from novelcap.config.loader import JobFile
+from novelcap.driver.console import Monitor, chatter_to
+from novelcap.driver.prepare import Prepared, prepare
+from novelcap.driver.publish import publish
+from novelcap.driver.runs import Run, choose
+from novelcap.driver.session import JobSession
+from novelcap.errors import UserError, nearest
+from novelcap.pipeline.scores import Judge
+from novelcap.pipeline.stage import STAGE_NAMES, upstream
+from novelcap.pipeline.store import Store
+from novelcap.reports.terminal import census_line
+from novelcap.scoring.scorer import WarmMeteor
+from novelcap.tracking.tracker import Tracker
+from novelcap.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: dict[str, Any]  # the content of results.json
+    folder: Path
+    link: str  # opens the table's rows side by side in the MLflow UI
+    log: Path
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        return [row for row in self.results["rows"] if row["status"] == "failed"]
+
+
+def run_job(
+    file: JobFile, workspace: Workspace, data_root: Path, address: str | None = None, recompute: Sequence[str] = ()
+) -> Outcome:
+    for name in recompute:
+        if name not in STAGE_NAMES:
+            raise UserError(f"--recompute: there is no stage '{name}'. {nearest(name, STAGE_NAMES)}")
+    name, log = file.job.name, workspace.log(file.job.name)
+    prepared = prepare(file, Store(workspace.create().cache, frozenset(recompute)), data_root)
+    with chatter_to(log) as console, Monitor(console) as monitor:
+        monitor.say(f"{name}: {census_line(prepared.census)}")
+        for note in prepared.notes():
+            monitor.say(f"note: {note}")
+        lock = workspace.lock(f"job-{name}")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            monitor.say(f"Waiting for another run of {name} in this workspace to end")
+            lock.acquire()
+        try:
+            with Tracker(workspace, prepared) as tracker, WarmMeteor() as meteor:
+                monitor.on_tick = tracker.log_curves
+                with Cluster(address, monitor.watch) as cluster:
+                    session = JobSession(workspace, prepared.planner, cluster, monitor, Judge(meteor), tracker)
+                    runs, sweeps = _compute(prepared, session)
+                session.record(runs)
+                results = publish(prepared, runs, sweeps, workspace, tracker)
+                return Outcome(results, workspace.report(name), tracker.link(runs), log)
+        finally:
+            lock.release()
+
+
+def _compute(prepared: Prepared, session: JobSession) -> tuple[list[Run], list[dict[str, Any]]]:
+    sweeps = []
+    if prepared.searches:
+        from novelcap.driver.sweep import SweepRun
+
+        sweeps = [SweepRun(search, session) for search in prepared.searches]
+    targets = [(run.plan.captions["val"], run.plan.job.resources) for run in prepared.fixed]
+    shared = [(stage, search.job.resources) for search in prepared.searches for stage in search.shared_stages()]
+    for stage in prepared.stages():
+        if stage.done:
+            session.monitor.warn_about(stage)
+    if missing := upstream((stage for stage, _ in [*targets, *shared]), only_missing=True):
+        session.monitor.say(f"Computing {len(missing)} stages; the log is {session.workspace.log(prepared.job.name)}")
+        for search in prepared.searches:
+            session.cluster.allocate(search.probes[0][0].captioner, search.job.resources)
+    session.begin(prepared.fixed)
+    errors = session.cluster.ensure([*targets, *shared])
+    if failed := [errors[stage.key] for stage, _ in shared if stage.key in errors]:
+        raise failed[0]
+    session.evaluate(prepared.fixed, "val", errors)
+
+    runs = list(prepared.fixed)
+    for sweep in sweeps:
+        trials = sweep.run()
+        session.evaluate([run for run in trials if run.status == "running"], "val")
+        runs += trials
+    runs.sort(key=lambda run: prepared.row_names.index(run.row))
+    choose(runs)
+    # Only now, with every choice made, is test read.
+    wanted = prepared.job.evaluate.test
+    session.evaluate(
+        [run for run in runs if run.status == "finished" and wanted != "none" and (run.in_table or wanted == "all")],
+        "test",
+    )
+    return runs, [sweep.summary() for sweep in sweeps]

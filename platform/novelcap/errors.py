@@ -1,0 +1,37 @@
+"""The errors that users see, and help in wording them."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message names the file, the place and the mend."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that suggests the valid name closest to `name`, or lists the valid ones."""
+    names = sorted(valid)
+    if close := difflib.get_close_matches(name, names, n=1, cutoff=0.6):
+        return f"Did you mean '{close[0]}'?"
+    return f"Valid names: {examples(names, 20)}." if names else "None is defined."
+
+
+def examples(items: Iterable[object], limit: int = 3) -> str:
+    first = [str(item) for item in islice(items, limit + 1)]
+    return ", ".join(first[:limit]) + (", ..." if len(first) > limit else "")
+
+
+def cause_of(error: BaseException) -> str:
+    """One line on why something failed. Ray puts a remote traceback before the line that matters."""
+    if isinstance(error, UserError):
+        return redact(str(error))
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    return redact(lines[-1] if len(lines) > 1 else f"{type(error).__name__}: {error}")
+
+
+def redact(text: str) -> str:
+    """Hides the passwords and tokens in any URLs."""
+    text = re.sub(r"(://[^/\s:@]*:)[^\s/]*@", r"\1***@", text)
+    return re.sub(r"(?i)([?&](?:password|pwd|token)=)[^&\s\"']*", r"\1***", text)

@@ -1,0 +1,1 @@
+"""Captioners, one a file, behind one contract."""

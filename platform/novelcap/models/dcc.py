@@ -1,0 +1,105 @@
+"""The Deep Compositional Captioner (Hendricks et al., CVPR 2016)."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from novelcap.config import schema
+from novelcap.data.vocabulary import Vocabulary
+from novelcap.models.contract import Captioner, Images, Setup, State, Text
+from novelcap.models.language import LANGUAGE_SETTINGS, LanguageModel
+
+
+class DccLanguage(LanguageModel):
+    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+        super().__init__(settings, vocabulary)
+        self.output = nn.Linear(self.words.width + settings.hidden, len(vocabulary))
+
+    def logits(self, previous: Tensor, outputs: Tensor) -> Tensor:
+        logits: Tensor = self.output(torch.cat([previous, outputs], dim=1))
+        return logits
+
+
+class Dcc(Captioner):
+    title = "DCC"
+    detector = "concepts"
+    uses = (*LANGUAGE_SETTINGS, "dcc")
+    language_model = DccLanguage
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        # The multimodal unit: W_L and b, then W_I.
+        self.from_language = nn.Linear(self.language.output.in_features, len(setup.vocabulary))
+        self.from_image = nn.Linear(len(setup.detected_words), len(setup.vocabulary), bias=False)
+        nn.init.zeros_(self.from_image.weight)
+
+    @classmethod
+    def needs_glove(cls, settings: schema.Model) -> bool:
+        return super().needs_glove(settings) or settings.dcc.transfer != "none"
+
+    def begin_paired_training(self) -> None:
+        self.language.requires_grad_(False)
+        self.from_language.load_state_dict(self.language.output.state_dict())
+
+    def train(self, mode: bool = True) -> "Dcc":
+        super().train(mode)
+        self.language.eval()  # frozen, so its dropout would only be noise
+        return self
+
+    def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
+        if self.setup.settings.dcc.transfer != "delta":
+            return 1.0
+        # Delta transfer trains W_I alone, then tunes everything briefly.
+        return (
+            self.setup.settings.dcc.delta_rate if self.selectable(epoch, epochs) else float("from_image" in parameter)
+        )
+
+    def selectable(self, epoch: int, epochs: int) -> bool:
+        settings = self.setup.settings.dcc
+        return settings.transfer != "delta" or epoch >= epochs - settings.delta_epochs
+
+    def start(self, images: Images) -> State:
+        return *self.language.blank_state(images.objects), images.objects
+
+    def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+        vectors, hidden, cell = self.language.advance(words, state[0], state[1])
+        logits = self.from_language(torch.cat([vectors, hidden], dim=1)) + self.from_image(state[2])
+        return logits.log_softmax(1), (hidden, cell, state[2])
+
+    def pair_loss(self, images: Images, text: Text) -> Tensor:
+        logits = self.from_language(torch.cat(self.language.read(text), dim=1))
+        logits = logits + self.from_image(images.objects).index_select(0, text.owners)
+        return nn.functional.cross_entropy(logits, text.targets, reduction="sum")
+
+    def transfer_pairs(self) -> dict[int, int]:
+        """Each new word with its nearest seen concept that is a noun."""
+        vocabulary, concepts = self.setup.vocabulary, self.setup.detected_words
+        if self.setup.settings.dcc.transfer == "none":
+            return {}
+        seen = [word for word in concepts if vocabulary.paired_counts[word] and vocabulary.has_vector[word]]
+        seen = [word for word in seen if vocabulary.nouns[word]] or seen
+        new = [word for word in vocabulary.novel if word in concepts and vocabulary.has_vector[word]]
+        return {word: vocabulary.nearest(word, seen, 1)[0] for word in new if seen}
+
+    @torch.no_grad()
+    def finished(self) -> "Dcc":
+        model = copy.deepcopy(self, {id(self.setup): self.setup, id(self.language): self.language})
+        concept = {word: column for column, word in enumerate(self.setup.detected_words)}
+        image, pairs = model.from_image.weight, self.transfer_pairs()
+        for new, seen in pairs.items():
+            for name in ("weight", "bias"):
+                rows, pretrained = getattr(model.from_language, name), getattr(self.language.output, name)
+                rows[new] = rows[seen]
+                if self.setup.settings.dcc.transfer == "delta":
+                    rows[new] += pretrained[new] - pretrained[seen]
+            image[new] = self.from_image.weight[seen]
+            image[new, concept[new]] = self.from_image.weight[seen, concept[seen]]
+            image[new, concept[seen]] = 0
+            image[seen, concept[new]] = 0
+        return model
+
+    def tables(self) -> dict[str, list[dict[str, Any]]]:
+        words = self.setup.vocabulary.words
+        return {"transfer": [{"new": words[new], "seen": words[seen]} for new, seen in self.transfer_pairs().items()]}

@@ -1,0 +1,61 @@
+"""The LSTM language model that LSTM-C, DCC and NOC pre-train, each with its own output layer."""
+
+import torch
+from torch import Tensor, nn
+
+from novelcap.config import schema
+from novelcap.data.vocabulary import Vocabulary
+from novelcap.models.contract import Text
+from novelcap.models.words import WordVectors, donors_of_unseen_words
+
+# The `model.*` settings that reach a language model. Lambda does not, so a sweep shares one.
+LANGUAGE_SETTINGS = ("words", "embedding", "hidden", "dropout")
+BORROW_SETTINGS = ("borrow", "borrow_below", "neighbours")
+
+
+def lstm_step(lstm: nn.LSTM, inputs: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """One step of a one-layer LSTM, with all tensors of shape (batch, width)."""
+    weights = (lstm.weight_ih_l0, lstm.weight_hh_l0, lstm.bias_ih_l0, lstm.bias_hh_l0)
+    return torch.lstm_cell(inputs, (hidden, cell), *weights)  # type: ignore[arg-type]
+
+
+class LanguageModel(nn.Module):
+    uses: tuple[str, ...] = LANGUAGE_SETTINGS
+
+    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.words = WordVectors(settings, vocabulary)
+        self.word_input = nn.Linear(self.words.width, settings.hidden, bias=False)  # T_s
+        self.lstm = nn.LSTM(settings.hidden, settings.hidden, batch_first=True)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def logits(self, previous: Tensor, outputs: Tensor) -> Tensor:
+        """Previous words' vectors (tokens, word width) and outputs (tokens, hidden) to (tokens, vocabulary)."""
+        raise NotImplementedError
+
+    def read(self, text: Text, first: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The arguments of `logits` for every real token. `first` (batch, hidden) enters before the start token."""
+        vectors = self.words(text.inputs)
+        inputs = self.word_input(self.dropout(vectors))  # Eq. 4
+        if first is not None:
+            inputs = torch.cat([first[:, None], inputs], dim=1)
+        outputs = self.lstm(inputs)[0][:, -text.inputs.shape[1] :]  # Eq. 5
+        return text.real(vectors), self.dropout(text.real(outputs))
+
+    def advance(self, words: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """One step of `read`: the words' vectors, then the next hidden and cell states."""
+        vectors = self.words(words)
+        return vectors, *lstm_step(self.lstm, self.word_input(vectors), hidden, cell)
+
+    def blank_state(self, like: Tensor) -> tuple[Tensor, Tensor]:
+        zeros = like.new_zeros(len(like), self.lstm.hidden_size)
+        return zeros, zeros
+
+    def loss(self, text: Text) -> Tensor:
+        return nn.functional.cross_entropy(self.logits(*self.read(text)), text.targets, reduction="sum")
+
+    def freeze_words(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+        """Gives unseen novel words a vector, then fixes all vectors, so that pairs cannot push novel words away."""
+        for word, donors in donors_of_unseen_words(settings, vocabulary).items():
+            self.words.borrow(word, donors, whole=settings.borrow == "whole")
+        self.words.requires_grad_(False)

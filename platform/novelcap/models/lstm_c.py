@@ -1,0 +1,104 @@
+"""LSTM-C (Yao, Pan, Li and Mei, CVPR 2017). Equation numbers are the paper's."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from novelcap.config import schema
+from novelcap.data.vocabulary import SPECIAL, Vocabulary
+from novelcap.models.contract import Captioner, Images, Setup, State, Text
+from novelcap.models.language import BORROW_SETTINGS, LANGUAGE_SETTINGS, LanguageModel, lstm_step
+
+
+class Generative(LanguageModel):
+    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+        super().__init__(settings, vocabulary)
+        self.generate = nn.Linear(settings.hidden, self.words.width, bias=False)  # M_g; a bias would absorb lambda
+
+    def logits(self, previous: Tensor, outputs: Tensor) -> Tensor:
+        return self.generate(outputs) @ self.words.table().T  # Eq. 6
+
+
+class LstmC(Captioner):
+    title = "LSTM-C"
+    detector = "objects"
+    unpaired = ("text",)
+    uses = (*LANGUAGE_SETTINGS, *BORROW_SETTINGS, "standardize", "lambda", "novel_words", "delta_power", "gate")
+    language_model = Generative
+
+    copied: Tensor  # (copy words,) W_c
+    generated: Tensor  # (vocabulary,) whether a word is in W_g
+    copy_column: Tensor  # (vocabulary,) a word's place in W_c, or -1
+    log_lambdas: Tensor  # (2,) the logs of lambda and of 1 - lambda
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        settings, vocabulary = setup.settings, setup.vocabulary
+        self.image_input = nn.Linear(setup.feature_width, settings.hidden, bias=False)  # T_I
+        self.copy = nn.Linear(self.language.words.width, settings.hidden, bias=False)  # M_c
+        self.gate = nn.Linear(settings.hidden, 1) if settings.gate == "learnt" else None
+
+        generated = torch.tensor(vocabulary.paired_counts > 0)
+        if settings.novel_words == "both":
+            generated |= torch.tensor(vocabulary.text_counts > 0)
+        generated[: len(SPECIAL)] = True
+        copied = torch.tensor(setup.detected_words, dtype=torch.long)
+        column = torch.full((len(vocabulary),), -1).index_put((copied,), torch.arange(len(copied)))
+        lambdas = torch.tensor([settings.lambda_, 1 - settings.lambda_])
+        for name, value in {
+            "copied": copied,
+            "generated": generated,
+            "copy_column": column,
+            "log_lambdas": lambdas.log(),
+        }.items():
+            self.register_buffer(name, value, persistent=False)
+        if self.gate is not None:
+            nn.init.zeros_(self.gate.weight)
+            nn.init.constant_(self.gate.bias, float(torch.logit(lambdas[0], eps=0.01)))
+
+    def begin_paired_training(self) -> None:
+        self.language.freeze_words(self.setup.settings, self.setup.vocabulary)
+
+    def start(self, images: Images) -> State:
+        first = self._image(images)
+        return *lstm_step(self.language.lstm, first, *self.language.blank_state(first)), self._delta(images)
+
+    def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+        vectors, hidden, cell = self.language.advance(words, state[0], state[1])
+        terms = self._terms(vectors, hidden, state[2])
+        merged, by_copy = terms.split([len(self.generated), len(self.copied)], dim=1)
+        merged = merged.index_copy(1, self.copied, torch.logaddexp(merged[:, self.copied], by_copy))
+        return merged, (hidden, cell, state[2])
+
+    def pair_loss(self, images: Images, text: Text) -> Tensor:
+        return -torch.logaddexp(*self._target_terms(images, text)).sum()  # Eq. 9
+
+    def copy_shares(self, images: Images, text: Text) -> Tensor:
+        by_generation, by_copy = self._target_terms(images, text)
+        return torch.sigmoid(by_copy - by_generation)
+
+    def _image(self, images: Images) -> Tensor:
+        first: Tensor = self.image_input(self.language.dropout(self.standardize(images.features)))  # Eq. 3
+        return first
+
+    def _delta(self, images: Images) -> Tensor:
+        return images.objects**self.setup.settings.delta_power
+
+    def _terms(self, previous: Tensor, outputs: Tensor, delta: Tensor) -> Tensor:
+        """The logs of Eq. 8's terms, (tokens, vocabulary + copy words), under its one normaliser K."""
+        generate = self.language.logits(previous, outputs)
+        copy = outputs @ torch.tanh(self.copy(self.language.words(self.copied))).T * delta  # Eq. 7
+        log_lambda, log_rest = self.log_lambdas
+        if self.gate is not None:
+            log_lambda, log_rest = logsigmoid(opening := self.gate(outputs)), logsigmoid(-opening)
+        # A word of one vocabulary has weight 1 there; only a word of both is shared out by lambda.
+        generate_weight = torch.where(self.generated, torch.where(self.copy_column >= 0, log_lambda, 0.0), -torch.inf)
+        copy_weight = torch.where(self.generated[self.copied], log_rest, 0.0)
+        return torch.cat([generate + generate_weight, copy + copy_weight], dim=1).log_softmax(1)
+
+    def _target_terms(self, images: Images, text: Text) -> tuple[Tensor, Tensor]:
+        """(tokens,) log-probabilities of generating and of copying each target."""
+        terms = self._terms(*self.language.read(text, self._image(images)), self._delta(images)[text.owners])
+        column = self.copy_column[text.targets]
+        both = terms.gather(1, torch.stack([text.targets, len(self.generated) + column], dim=1))
+        return both[:, 0], both[:, 1].masked_fill(column < 0, -torch.inf)

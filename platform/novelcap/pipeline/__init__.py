@@ -1,0 +1,1 @@
+"""The stages of a job, their plan and their cache."""

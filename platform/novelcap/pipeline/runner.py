@@ -1,0 +1,54 @@
+"""Computes stages in this process. The cluster's runner overrides where shards and trainings go."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from filelock import Timeout
+
+from novelcap import __version__
+from novelcap.pipeline.stage import Sharded, Stage, Trained, upstream
+from novelcap.training.loop import History
+from novelcap.training.workers import Worker
+
+
+class Runner:
+    def __init__(self, on_epoch: Callable[[Trained, History], None] | None = None) -> None:
+        self.on_epoch = on_epoch or (lambda stage, history: None)
+
+    def ensure(self, stages: Iterable[Stage]) -> None:
+        missing = upstream(stages, only_missing=True)
+        # First what nobody else is at, so that trials which start together share the work.
+        for stage in missing:
+            if all(need.done for need in stage.needs):
+                with suppress(Timeout):
+                    self.compute(stage, wait=False)
+        for stage in missing:
+            self.compute(stage)
+
+    def compute(self, stage: Stage, wait: bool = True) -> None:
+        """Computes one stage whose needs are done, unless another process does so first."""
+        with stage.entry.lock().acquire(blocking=wait):
+            if stage.done:
+                return
+            started = time.monotonic()
+            stage.entry.begin(discard=stage.outdated)
+            if isinstance(stage, Sharded) and stage.missing_shards():
+                self.run_shards(stage)
+            elif isinstance(stage, Trained):
+                self.run_training(stage)
+            facts = stage.finish()
+            needs = [f"{need.name}/{need.key}" for need in stage.needs]
+            seconds = round(time.monotonic() - started, 1)
+            stage.entry.commit(
+                {"label": stage.label, "needs": needs, "seconds": seconds, "novelcap": __version__, "facts": facts}
+            )
+            stage.tidy()
+
+    def run_shards(self, stage: Sharded) -> None:
+        work = stage.shard_worker()
+        for index in stage.missing_shards():
+            stage.run_shard(work, index)
+
+    def run_training(self, stage: Trained) -> None:
+        stage.train(Worker(), lambda history: self.on_epoch(stage, history))

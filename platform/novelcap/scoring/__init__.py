@@ -1,0 +1,1 @@
+"""Novel-object and COCO caption metrics, with intervals."""

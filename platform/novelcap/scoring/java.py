@@ -1,0 +1,172 @@
+"""The PTB tokenizer and METEOR 1.5, run from pycocoevalcap's jars with line counts checked and time-outs set."""
+
+import importlib.util
+import os
+import queue
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS
+
+from novelcap.data.readers.common import clean
+from novelcap.errors import UserError
+
+HOW_TO_GET = (
+    "METEOR, CIDEr, BLEU and ROUGE-L are unavailable without Java: "
+    "install it (apt install default-jre-headless) and run again."
+)
+# METEOR prints and parses numbers in the JVM's locale.
+_OPTIONS = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8", "-XX:+UseSerialGC"]
+_PUNCTUATION = frozenset(PUNCTUATIONS)
+
+
+class JavaFailed(UserError):
+    pass
+
+
+@cache
+def available() -> bool:
+    # macOS has a `java` that only offers to install one.
+    return (
+        bool(shutil.which("java"))
+        and subprocess.run(["java", "-version"], capture_output=True, timeout=_patience()).returncode == 0
+    )
+
+
+def _patience() -> float:
+    return float(os.environ.get("NOVELCAP_JAVA_TIMEOUT", "180"))
+
+
+def _jar(name: str) -> str:
+    spec = importlib.util.find_spec("pycocoevalcap")
+    assert spec and spec.submodule_search_locations
+    return str(Path(next(iter(spec.submodule_search_locations))) / name)
+
+
+def _environment() -> dict[str, str]:
+    # _JAVA_OPTIONS beats the command line, so ours must come last there too.
+    return os.environ | (
+        {"_JAVA_OPTIONS": " ".join([user, *_OPTIONS[:3]])} if (user := os.environ.get("_JAVA_OPTIONS")) else {}
+    )
+
+
+def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
+    command = [
+        "java",
+        *_OPTIONS,
+        "-cp",
+        _jar("tokenizer/stanford-corenlp-3.4.1.jar"),
+        "edu.stanford.nlp.process.PTBTokenizer",
+    ]
+    text = "".join(clean(sentence, "a caption") + "\n" for sentence in sentences)
+    try:
+        done = subprocess.run(
+            [*command, "-preserveLines", "-lowerCase"],
+            input=text.encode(),
+            capture_output=True,
+            timeout=_patience(),
+            env=_environment(),
+        )
+    except subprocess.TimeoutExpired as error:
+        raise _hung("The PTB tokenizer") from error
+    lines = done.stdout.decode(errors="replace").split("\n")[:-1]
+    if done.returncode or len(lines) != len(sentences):
+        raise JavaFailed(
+            f"The PTB tokenizer (Java) returned {len(lines)} of {len(sentences)} lines: {_last_words(done.stderr)}"
+        )
+    return [" ".join(word for word in line.rstrip().split(" ") if word not in _PUNCTUATION) for line in lines]
+
+
+def _hung(who: str) -> JavaFailed:
+    return JavaFailed(
+        f"{who} (Java) gave no answer in {_patience():g} s. On a slow machine, raise NOVELCAP_JAVA_TIMEOUT."
+    )
+
+
+def _last_words(stderr: bytes) -> str:
+    return " ".join(stderr.decode(errors="replace").split())[-300:] or "it printed no reason"
+
+
+class Meteor:
+    """One warm METEOR process. It takes seconds to start, and ends when its input closes."""
+
+    def __init__(self) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+        command = [
+            "java",
+            *_OPTIONS,
+            "-Xmx1G",
+            "-jar",
+            _jar("meteor/meteor-1.5.jar"),
+            "-",
+            "-",
+            "-stdio",
+            "-l",
+            "en",
+            "-norm",
+        ]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, env=_environment()
+        )
+        self._answers: queue.Queue[str | None] = queue.Queue()
+        self._known: dict[str, str] = {}
+        threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
+
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> list[str]:
+        """METEOR's sufficient statistics for each tokenized caption."""
+        questions = [
+            " ||| ".join(("SCORE", *(text.replace("|||", "") for text in (*truth, caption))))
+            for caption, truth in zip(captions, references, strict=True)
+        ]
+        if len(self._known) > 500_000:
+            self._known.clear()
+        # Trials of a sweep often give an image the same caption.
+        new = list(dict.fromkeys(question for question in questions if question not in self._known))
+        self._known.update(zip(new, self._ask(new, len(new)), strict=True))
+        return [self._known[question] for question in questions]
+
+    def score(self, statistics: Sequence[str]) -> float:
+        """The percentage for a corpus, which is not the mean of its captions' scores."""
+        return 100 * float(self._ask([" ||| ".join(("EVAL", *statistics))], len(statistics) + 1)[-1])
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._errors.close()
+
+    def _ask(self, lines: list[str], answers: int) -> list[str]:
+        # Written from a thread, so that a process that has stopped reading cannot block past the time-out.
+        threading.Thread(target=self._write, args=[self._process.stdin, lines], daemon=True).start()
+        received = []
+        for _ in range(answers):
+            try:
+                answer = self._answers.get(timeout=_patience())
+            except queue.Empty:
+                self._process.kill()
+                raise _hung("METEOR") from None
+            if answer is None or not answer[:1].isdigit():
+                self._process.kill()
+                self._errors.seek(0)
+                raise JavaFailed(f"METEOR (Java) stopped: {answer or _last_words(self._errors.read())}")
+            received.append(answer)
+        return received
+
+    def _read(self, stream: IO[bytes]) -> None:
+        with stream:
+            for line in stream:
+                self._answers.put(line.decode(errors="replace").strip())
+        self._answers.put(None)
+
+    @staticmethod
+    def _write(stream: IO[bytes], lines: list[str]) -> None:
+        try:
+            stream.write("".join(line + "\n" for line in lines).encode())
+            stream.flush()
+        except OSError:
+            pass  # the reader sees the process end, and reports why

@@ -1,0 +1,1 @@
+"""Saved models: export, loading and captioning of new photos."""

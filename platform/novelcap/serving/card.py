@@ -1,0 +1,29 @@
+"""model.json, which lists a saved model's parts by their folders."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from novelcap.errors import UserError
+from novelcap.files import read_versioned
+
+FORMAT = 1
+CARD = "model.json"
+
+
+def parts_of(card: dict[str, Any]) -> list[str]:
+    return list(
+        dict.fromkeys(
+            [card["backbone"], card["vocabulary"], card["captioner"], *card["detectors"], *card["constrainers"]]
+        )
+    )
+
+
+def read_card(path: Path, root: Path) -> dict[str, Any]:
+    card = read_versioned(path, FORMAT)
+    for part in parts_of(card):
+        if not re.fullmatch(r"\w+/\w+", part) or not any((root / part).glob("*.safetensors")):
+            raise UserError(
+                f"The model {card['name']} lacks its part {part} in {root}. If the cache was pruned, run its job again."
+            )
+    return card

@@ -1,0 +1,83 @@
+"""Batches as a function of seed and epoch alone, so that resumed and parallel runs see the same ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from novelcap.data.sentences import Sentences
+from novelcap.data.vocabulary import END, START
+from novelcap.models.contract import Text
+
+# Sorting within pools of this many batches removes most padding and keeps the order random.
+_POOL = 16
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def text_batch(words: np.ndarray, real: np.ndarray, device: torch.device) -> Text:
+    """Indexes are made on the host, so that the step itself never waits for the device."""
+    inputs = np.concatenate([np.full((len(words), 1), START), words[:, :-1]], axis=1)
+    positions = np.flatnonzero(real)
+    return Text(*(to_device(part, device) for part in (inputs, words[real], positions, positions // real.shape[1])))
+
+
+def shuffled_batches(
+    items: np.ndarray, size: int, rng: np.random.Generator, lengths: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Each item once. With `lengths`, one for each item, a batch holds items of like length."""
+    order = rng.permutation(len(items))
+    if lengths is not None:
+        for start in range(0, len(order), size * _POOL):
+            pool = order[start : start + size * _POOL]
+            pool[:] = pool[np.argsort(lengths[pool], kind="stable")]
+    shuffled = items[order]
+    return [shuffled[start : start + size] for start in rng.permutation(np.arange(0, len(items), size))]
+
+
+def endless_batches(items: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    for _ in count():
+        yield from shuffled_batches(items, size, rng)
+
+
+@dataclass(frozen=True)
+class TextMix:
+    """Several corpora numbered as one. A weight is the number of passes over a corpus in an epoch."""
+
+    corpora: Sequence[Sentences]
+    weights: Sequence[float]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [max(1, round(len(corpus) * weight)) for corpus, weight in zip(self.corpora, self.weights, strict=True)]
+
+    def batches(self, size: int, rng: np.random.Generator, limit: int | None = None) -> list[np.ndarray]:
+        """An epoch's batches, or `limit` batches drawn in the same proportions."""
+        scale = 1.0 if limit is None else limit * size / sum(self.sizes)
+        items, lengths, offset = [], [], 0
+        for corpus, wanted in zip(self.corpora, self.sizes, strict=True):
+            passes, rest = divmod(int(np.ceil(wanted * scale)), len(corpus))
+            whole = [np.arange(len(corpus))] * passes if passes else []
+            chosen = np.concatenate([*whole, rng.choice(len(corpus), rest, replace=False)])
+            items.append(chosen + offset)
+            lengths.append(corpus.lengths[chosen])
+            offset += len(corpus)
+        chosen, sizes = np.concatenate(items), np.concatenate(lengths)
+        kept = slice(None) if limit is None else rng.permutation(len(chosen))[: limit * size]
+        return shuffled_batches(chosen[kept], size, rng, sizes[kept])
+
+    def padded(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts, offset = [], 0
+        for corpus in self.corpora:
+            parts.append(corpus.padded(chosen[(chosen >= offset) & (chosen < offset + len(corpus))] - offset))
+            offset += len(corpus)
+        steps = max(words.shape[1] for words, _ in parts)
+        words = [np.pad(words, ((0, 0), (0, steps - words.shape[1])), constant_values=END) for words, _ in parts]
+        real = [np.pad(real, ((0, 0), (0, steps - real.shape[1]))) for _, real in parts]
+        return np.concatenate(words), np.concatenate(real)

@@ -1,0 +1,102 @@
+"""What the loop trains for a captioner: first its language model, then pairs beside unpaired data."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from novelcap.config.schema import CaptionerTraining
+from novelcap.data.sentences import Sentences
+from novelcap.models.contract import Captioner, Images
+from novelcap.training.arrays import Labels
+from novelcap.training.batches import TextMix, endless_batches, shuffled_batches, text_batch
+from novelcap.training.loop import Task
+from novelcap.training.workers import Worker
+
+
+class LanguageTask(Task):
+    def __init__(self, model: nn.Module, text: TextMix, batch_size: int, worker: Worker) -> None:
+        self.model: Any = model
+        self.text, self.batch_size, self.worker = text, batch_size, worker
+        self.steps_per_epoch = math.ceil(sum(text.sizes) / batch_size)
+
+    def batches(self, rng: np.random.Generator) -> list[np.ndarray]:
+        return self.text.batches(self.batch_size, rng)
+
+    def losses(self, batch: np.ndarray) -> dict[str, Tensor]:
+        if not len(mine := self.worker.share(batch)):
+            return {}
+        return {"loss": self.model.loss(text_batch(*self.text.padded(mine), self.worker.device)) / len(batch)}
+
+
+@dataclass(frozen=True)
+class CaptionerData:
+    images: Callable[[np.ndarray], Images]  # by row
+    captions: Sentences
+    caption_rows: np.ndarray  # the image row of each caption
+    pairs: np.ndarray  # the captions that may be seen with their image
+    text: TextMix
+    image_only: np.ndarray  # rows whose words may be seen, but not their sentences
+    image_words: Labels
+
+
+class CaptionerTask(Task):
+    model: Captioner
+
+    def __init__(
+        self,
+        model: Captioner,
+        data: CaptionerData,
+        settings: CaptionerTraining,
+        worker: Worker,
+        score: Callable[[Captioner], dict[str, float]],
+    ) -> None:
+        self.model, self.data, self.settings, self.worker, self.score = model, data, settings, worker, score
+        self.steps_per_epoch = math.ceil(len(data.pairs) / settings.batch_size)
+        self.with_text = "text" in model.unpaired and settings.text_weight > 0
+        self.with_images = "images" in model.unpaired and settings.image_weight > 0
+        self.loss_names = (
+            "pair_loss",
+            *["text_loss"] * self.with_text,
+            *["paired_image_loss", "image_loss"] * self.with_images,
+        )
+
+    def batches(self, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
+        data, settings = self.data, self.settings
+        pairs = shuffled_batches(data.pairs, settings.batch_size, rng, data.captions.lengths[data.pairs])
+        text = data.text.batches(settings.text_batch_size, rng, limit=len(pairs)) if self.with_text else []
+        images = endless_batches(data.image_only, settings.image_batch_size, rng)
+        for step, captions in enumerate(pairs):
+            batch = {"pair_loss": captions}
+            if self.with_text:
+                batch["text_loss"] = text[step]
+            if self.with_images:
+                batch["paired_image_loss"] = data.caption_rows[captions]
+                batch["image_loss"] = next(images) if len(data.image_only) else data.image_only
+            yield batch
+
+    def losses(self, batch: dict[str, np.ndarray]) -> dict[str, Tensor]:
+        shares = {name: self.worker.share(items) for name, items in batch.items()}
+        return {name: self._loss(name, mine) / len(batch[name]) for name, mine in shares.items() if len(mine)}
+
+    def _loss(self, name: str, items: np.ndarray) -> Tensor:
+        data, device = self.data, self.worker.device
+        if name == "pair_loss":
+            return self.model.pair_loss(
+                data.images(data.caption_rows[items]), text_batch(*data.captions.padded(items), device)
+            )
+        if name == "text_loss":
+            return self.settings.text_weight * self.model.text_loss(text_batch(*data.text.padded(items), device))
+        return self.settings.image_weight * self.model.image_loss(
+            data.images(items), data.image_words.dense(items, device)
+        )
+
+    def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
+        return self.model.rate_scale(parameter, epoch, epochs)
+
+    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, dict[str, float]]:
+        finished = self.model.finished()
+        return finished, self.score(finished) if self.model.selectable(epoch, epochs) else {}

@@ -1,0 +1,65 @@
+"""What the loop trains for a detector."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from novelcap.training.arrays import Labels
+from novelcap.training.batches import shuffled_batches
+from novelcap.training.loop import Task
+from novelcap.training.workers import Worker
+from novelcap.vision.detectors import Detector, Mil
+
+
+@dataclass(frozen=True)
+class DetectorData:
+    rows: np.ndarray
+    labels: Labels
+    inputs: Callable[[list[np.ndarray]], Iterable[Tensor]]  # features or pixels for each batch of rows, in order
+    exclusive: list[int]  # on an image that has one of these labels, only these are known
+    calibration_rows: np.ndarray
+
+
+class DetectorTask(Task):
+    model: Detector
+
+    def __init__(self, model: Detector, data: DetectorData, worker: Worker) -> None:
+        self.model, self.data, self.worker = model, data, worker
+        self.batch_size: int = model.head.settings.train.batch_size
+        self.steps_per_epoch = math.ceil(len(data.rows) / self.batch_size)
+        self.exclusive = torch.zeros(data.labels.width, device=worker.device)
+        self.exclusive[data.exclusive] = 1
+
+    def batches(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, Tensor | None]]:
+        batches = shuffled_batches(self.data.rows, self.batch_size, rng)[: self.model.head.settings.train.max_steps]
+        inputs = iter(self.data.inputs([mine for batch in batches if len(mine := self.worker.share(batch))]))
+        for batch in batches:
+            yield batch, next(inputs) if len(self.worker.share(batch)) else None
+
+    def losses(self, batch: tuple[np.ndarray, Tensor | None]) -> dict[str, Tensor]:
+        rows, inputs = batch
+        if inputs is None:
+            return {}
+        targets = self.data.labels.dense(self.worker.share(rows), self.worker.device)
+        known = torch.where((targets * self.exclusive).any(1, keepdim=True), self.exclusive, 1.0)
+        return {"loss": self.model.head.loss(self.model.features(inputs), targets, known) / len(rows)}
+
+    def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
+        finetuned_head = self.model.backbone is not None and parameter.startswith("head.")
+        return self.model.head.settings.finetune.head_rate if finetuned_head else 1.0
+
+    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, dict[str, float]]:
+        rows, head = self.data.calibration_rows, self.model.head
+        if epoch == epochs - 1 and len(rows) and isinstance(head, Mil):
+            self.model.eval()
+            batches = np.split(rows, range(self.batch_size, len(rows), self.batch_size))
+            with torch.no_grad():
+                log_odds = torch.cat(
+                    [head.log_odds(self.model.features(inputs)) for inputs in self.data.inputs(batches)]
+                )
+            head.calibrate(log_odds, self.data.labels.dense(rows, self.worker.device))
+        return self.model, {}

@@ -1,0 +1,1 @@
+"""Image loading, backbones and object detectors."""
