@@ -13,9 +13,18 @@ from novelcap.cli import data, jobs, models, results
 from novelcap.errors import UserError, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (jobs.demo, jobs.run, jobs.check, results.score, models.caption, models.evaluate):
-    app.command()(command)
-for command in (results.report, results.ui, data.fetch, data.classes):
+for command in (
+    jobs.demo,
+    jobs.run,
+    jobs.check,
+    results.score,
+    models.caption,
+    models.evaluate,
+    results.report,
+    results.ui,
+    data.fetch,
+    data.classes,
+):
     app.command()(command)
 app.add_typer(data.cache, name="cache")
 

@@ -53,7 +53,8 @@ def _work(config: dict[str, Any]) -> None:
     device = get_device() if allocation.gpus and torch.cuda.is_available() else torch.device("cpu")
     worker = Worker(context.get_world_rank(), context.get_world_size(), device)
     try:
-        stage.train(worker, lambda history: ray.train.report(history[-1]), shards.stream)
+        # Progress goes through the stage's folder. ray.train.report would stall each epoch for the controller's poll.
+        stage.train(worker, stream=shards.stream)
     except UserError as error:
         # Ray would bury the message in a traceback.
         (Path(config["scratch"]) / "mistake").write_text(str(error), encoding="utf-8")

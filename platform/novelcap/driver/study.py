@@ -54,7 +54,7 @@ class Study:
             if asha
             else optuna.pruners.NopPruner()
         )
-        directions = ["maximize"] * len(objectives)
+        directions = [optuna.study.StudyDirection.MAXIMIZE] * len(objectives)
         self._study = optuna.create_study(
             storage=self._storage, study_name=name, directions=directions, pruner=pruner, load_if_exists=True
         )
@@ -69,7 +69,7 @@ class Study:
 
     @property
     def planned(self) -> int | None:
-        return min(filter(None, [self.settings.trials, self.grid and len(self.grid)]), default=None)
+        return min(filter(None, [self.settings.trials, len(self.grid or [])]), default=None)
 
     def unfinished(self) -> list[FrozenTrial]:
         """Trials that an earlier run left behind, and new attempts at those that failed for a passing reason."""

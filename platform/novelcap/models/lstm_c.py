@@ -98,7 +98,8 @@ class LstmC(Captioner):
 
     def _target_terms(self, images: Images, text: Text) -> tuple[Tensor, Tensor]:
         """(tokens,) log-probabilities of generating and of copying each target."""
-        terms = self._terms(*self.language.read(text, self._image(images)), self._delta(images)[text.owners])
+        previous, outputs = self.language.read(text, self._image(images))
+        terms = self._terms(previous, outputs, self._delta(images)[text.owners])
         column = self.copy_column[text.targets]
         both = terms.gather(1, torch.stack([text.targets, len(self.generated) + column], dim=1))
         return both[:, 0], both[:, 1].masked_fill(column < 0, -torch.inf)

@@ -17,7 +17,7 @@ from novelcap.pipeline.detector import ObjectsStage
 from novelcap.pipeline.inputs import Detections, ImageInputs
 from novelcap.pipeline.stage import Sharded
 from novelcap.pipeline.store import Store
-from novelcap.training.workers import default_device
+from novelcap.training.devices import default_device
 
 _SHARD = 2048
 LAYOUT = pa.schema(

@@ -19,14 +19,12 @@ from novelcap.pipeline.image_arrays import ImageArrays
 from novelcap.pipeline.stage import Session, Trained
 from novelcap.pipeline.store import Store
 from novelcap.training.arrays import Labels
-from novelcap.training.batches import to_device
 from novelcap.training.detection import DetectorData, DetectorTask
+from novelcap.training.devices import default_device, to_device
 from novelcap.training.loop import fit
-from novelcap.training.workers import default_device
 from novelcap.vision.detectors import HEADS, Detector
-from novelcap.vision.extraction import extract
 from novelcap.vision.images import Preprocessing
-from novelcap.vision.trained import load_detector
+from novelcap.vision.trained import detect_in_files, load_detector
 
 # Region logits in all. Below this, starting actors would take longer than the arithmetic.
 _WORTH_A_CLUSTER = 2e9
@@ -161,8 +159,7 @@ class ObjectsStage(ImageArrays):
             if model.backbone is None:
                 scores = torch.cat([model(part) for part in features[rows].split(32)]).half().cpu().numpy()
             else:
-                paths = [self.detector.dataset.path(row) for row in rows]
-                (scores,), _ = extract(lambda pixels: [model(pixels)], model.backbone.preprocessing, paths, device)
+                scores = detect_in_files(model, [self.detector.dataset.path(row) for row in rows], device)
             self.write_shard(index, "scores", scores)
             return {}
 

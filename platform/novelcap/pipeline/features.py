@@ -16,7 +16,7 @@ from novelcap.pipeline.keys import digest, file_facts
 from novelcap.pipeline.stage import Stage
 from novelcap.pipeline.store import Store
 from novelcap.training.arrays import Rows
-from novelcap.training.workers import default_device
+from novelcap.training.devices import default_device
 from novelcap.vision.extraction import extract
 
 

@@ -18,7 +18,7 @@ _NOT_HASHED = ("config", "errors", "files", "data.dataset", "pipeline.keys", "pi
 def digest(value: Any) -> str:
     def plain(item: Any) -> Any:
         if isinstance(item, np.ndarray):
-            return hashlib.sha256(np.ascontiguousarray(item)).hexdigest()
+            return hashlib.sha256(item.tobytes()).hexdigest()
         return (
             sorted(item) if isinstance(item, set) else item.model_dump() if hasattr(item, "model_dump") else vars(item)
         )

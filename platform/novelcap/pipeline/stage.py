@@ -40,7 +40,7 @@ class Stage:
     ) -> None:
         """`needs` are the stages that it reads; `inputs`, every setting and file fact that affects its output."""
         self.store, self.needs, self.label = store, list(needs), f"{self.name} {about}".strip()
-        self.key = digest([inputs, [each.key for each in needs], code_digest([type(self).__module__, *code])])
+        self.key: str = digest([inputs, [each.key for each in needs], code_digest([type(self).__module__, *code])])
         self.forced: bool = self.name in store.recompute or any(each.forced for each in needs)
 
     @property

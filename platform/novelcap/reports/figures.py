@@ -69,11 +69,11 @@ def figure4(results: dict[str, Any], sweep: dict[str, Any]) -> Figure:
 
 def _band(lines: list[Line], metric: str) -> tuple[str, list[float], list[float]] | None:
     if all(metric in line.intervals for line in lines):
-        return "95% interval", *([line.intervals[metric][side] for line in lines] for side in (0, 1))
+        bounds = [line.intervals[metric] for line in lines]
+        return "95% interval", [low for low, _ in bounds], [high for _, high in bounds]
     if all(metric in line.spreads for line in lines):
-        return "± 1 s.d. over seeds", *(
-            [(line.values[metric] or 0) + sign * line.spreads[metric] for line in lines] for sign in (-1, 1)
-        )
+        pairs = [(line.values[metric] or 0.0, line.spreads[metric]) for line in lines]
+        return "± 1 s.d. over seeds", [mean - by for mean, by in pairs], [mean + by for mean, by in pairs]
     return None
 
 

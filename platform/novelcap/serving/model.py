@@ -16,10 +16,10 @@ from novelcap.decoding.constraints import object_scores
 from novelcap.errors import UserError
 from novelcap.models.contract import Images
 from novelcap.models.saved import load_captioner
-from novelcap.training.workers import default_device
+from novelcap.training.devices import default_device
 from novelcap.vision.extraction import extract
 from novelcap.vision.saved import for_inference, load_backbone
-from novelcap.vision.trained import load_detector
+from novelcap.vision.trained import detect_in_files, load_detector
 
 _AT_ONCE = 256
 _SHOWN_ABOVE = 0.1
@@ -76,10 +76,7 @@ class SavedModel:
                 # Rounded as the pipeline stores it, so that the captions are the evaluation's.
                 scores[name] = detector(regions if detector.head.reads_regions else pooled).half().float()
             else:
-                outputs, _ = extract(
-                    lambda pixels, model=detector: [model(pixels)], detector.backbone.preprocessing, paths, self.device
-                )  # type: ignore[misc]
-                scores[name] = self._tensor(outputs[0])
+                scores[name] = self._tensor(detect_in_files(detector, paths, self.device))
         images = Images(pooled, torch.cat([pooled[:, :0], *(scores[name] for name in self.card["detectors"])], dim=1))
         if not self._constrainers:
             return images, None, bad

@@ -29,7 +29,8 @@ def rebuild_report(workspace: Workspace, references: Sequence[str]) -> Path:
     from novelcap.reports.render import render
 
     client, experiment = open_store(workspace, create=False)
-    parents = [finished_job(client, experiment, reference) for reference in references or [None]]
+    parents = [finished_job(client, experiment, reference) for reference in references]
+    parents = parents or [finished_job(client, experiment, None)]
     with tempfile.TemporaryDirectory(dir=workspace.root, prefix=".report-") as scratch:
         folders = []
         for number, parent in enumerate(parents):

@@ -182,7 +182,7 @@ class Tracker:
     def _log_outputs(self, run: Run) -> None:
         dataset, tables = run.plan.captioner.dataset, dict(run.plan.captioner.facts["tables"])
         for split, stage in run.scores.items():
-            rows, captions = (part[:_CAPTION_TABLE_ROWS] for part in run.plan.captions[split].captions())
+            rows, captions = run.plan.captions[split].captions()
             tables[f"objects_{split}"] = stage.facts["objects"]
             tables[f"captions_{split}"] = [
                 {
@@ -190,7 +190,7 @@ class Tracker:
                     "caption": caption,
                     "references": " | ".join(dataset.photos[row].captions),
                 }
-                for row, caption in zip(rows, captions, strict=True)
+                for row, caption in zip(rows[:_CAPTION_TABLE_ROWS], captions, strict=False)
             ]
         listed = []
         # MLflow's log_table appends, so its file and its tag are written directly.
@@ -244,7 +244,7 @@ class Tracker:
 
 
 def _final_metrics(run: Run) -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for split, stage in run.scores.items():
         found = dict(stage.facts["metrics"])
         names = [name.removeprefix("f1/") for name in found if name.startswith("f1/")]

@@ -6,19 +6,14 @@ from itertools import count
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import END, START
 from novelcap.models.contract import Text
+from novelcap.training.devices import to_device
 
 # Sorting within pools of this many batches removes most padding and keeps the order random.
 _POOL = 16
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(np.ascontiguousarray(array))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def text_batch(words: np.ndarray, real: np.ndarray, device: torch.device) -> Text:

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from novelcap.config.schema import Training
 from novelcap.errors import UserError
 from novelcap.training.checkpoints import load_checkpoint, save_checkpoint, save_weights
-from novelcap.training.workers import Worker, mixed_precision
+from novelcap.training.devices import mixed_precision
+from novelcap.training.workers import Worker
 
 WEIGHTS = "weights.safetensors"
 _CHECKPOINT = "checkpoint.safetensors"

@@ -9,14 +9,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-
-def default_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
-
-
-def mixed_precision(device: torch.device) -> torch.autocast:
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+from novelcap.training.devices import default_device
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from novelcap.training.batches import to_device
-from novelcap.training.workers import mixed_precision
+from novelcap.training.devices import mixed_precision, to_device
 from novelcap.vision.images import BadImage, Preprocessing
 
 # Pixels in a batch. A CPU is fastest when the activations stay in its cache.

@@ -35,7 +35,7 @@ class Timm(Network):
         return pooled, raw.permute(0, 3, 1, 2) if channels_last else raw
 
     def blocks(self) -> list[list[nn.Parameter]]:
-        groups = group_parameters(self.model, self.model.group_matcher(coarse=True), output_values=True)
+        groups = group_parameters(self.model, self.model.group_matcher(coarse=True), return_values=True)
         return [groups[index] for index in sorted(groups)]
 
 

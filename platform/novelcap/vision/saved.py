@@ -37,7 +37,7 @@ def for_inference(backbone: Backbone, device: torch.device) -> Backbone:
     backbone.eval().requires_grad_(False)
     model = getattr(backbone.network, "model", backbone.network)
     # Only where the order of attributes is known to be the order of computation.
-    known = (timm.models.ResNet, timm.models.resnet.BasicBlock, timm.models.resnet.Bottleneck)
+    known: tuple[type, ...] = (timm.models.ResNet, timm.models.resnet.BasicBlock, timm.models.resnet.Bottleneck)
     known += (torchvision.models.resnet.BasicBlock, torchvision.models.resnet.Bottleneck)
     for parent in [module for module in model.modules() if type(module) in (*known, nn.Sequential)]:
         children = list(parent.named_children())

@@ -1,13 +1,16 @@
-"""Reads a trained detector back from its folder."""
+"""A trained detector, read back from its folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from novelcap.config import schema
 from novelcap.files import read_json
 from novelcap.training.checkpoints import load_weights
 from novelcap.vision.detectors import Detector, described_head
+from novelcap.vision.extraction import extract
 
 
 def load_detector(folder: Path, device: torch.device) -> Detector:
@@ -19,3 +22,9 @@ def load_detector(folder: Path, device: torch.device) -> Detector:
         detector.backbone.grid = None
     load_weights(detector, folder / "weights.safetensors")
     return detector.to(device).eval().requires_grad_(False)
+
+
+def detect_in_files(detector: Detector, paths: Sequence[Path], device: torch.device) -> np.ndarray:
+    """(paths, words) scores of a fine-tuned detector, which reads the pixels itself."""
+    (scores,), _ = extract(lambda pixels: [detector(pixels)], detector.backbone.preprocessing, paths, device)
+    return scores

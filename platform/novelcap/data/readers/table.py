@@ -33,7 +33,7 @@ def read_table(settings: Paired, root: Path) -> Listing:
 
 
 def read_imagefolder(settings: Paired, root: Path) -> Listing:
-    folders = {}
+    folders: dict[str, list[Record]] = {}
     for folder in ("train", "validation", "valid", "val", "dev", "test", "."):
         if folder == "." and folders:
             break
