@@ -1,0 +1,6 @@
+format: 1
+name: coco-figure4
+extends: coco-base.yaml
+description: The paper's Figure 4 on held-out MSCOCO, with LSTM-C trained anew at each lambda
+sweep: {space: lambda.yaml}
+evaluate: {test: all}

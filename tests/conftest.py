@@ -1,0 +1,69 @@
+import os
+import shutil
+from pathlib import Path
+
+# Ray starts only through novelcap's embedded start: a stray call must fail, not start one with Ray's defaults.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "NOVELCAP_WORKSPACE", "NOVELCAP_DATA"):
+    os.environ.pop(name, None)
+
+import pytest  # noqa: E402
+import torch  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+import novelcap  # noqa: E402
+from helpers import TABLE_ROWS, Project  # noqa: E402
+from novelcap.data.scenes import draw_scenes  # noqa: E402
+from novelcap.scoring.scorer import WarmMeteor  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+REAL_DATA = Path(os.environ.get("NOVELCAP_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("realdata") and not REAL_DATA.is_dir():
+        pytest.skip("no development data; set NOVELCAP_TEST_DATA")
+    if item.get_closest_marker("java") and not shutil.which("java"):
+        pytest.skip("no Java")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    # The models here are too small to gain from threads.
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def meteor():
+    with WarmMeteor() as warm:
+        yield warm
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    draw_scenes(folder, 150)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path, scenes):
+    return Project(tmp_path, scenes)
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory, scenes):
+    """A finished job with the four models. Its stages are computed in this process, so it never starts Ray."""
+    project = Project(tmp_path_factory.mktemp("table"), scenes)
+    job = project.job(name="table", rows=TABLE_ROWS)
+    project.compute(job)
+    novelcap.run(job, workspace=project.workspace, data=project.data)
+    return project

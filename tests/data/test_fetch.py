@@ -1,0 +1,100 @@
+import hashlib
+import io
+import random
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from novelcap.data import fetch as module
+from novelcap.data.fetch import fetch
+from novelcap.data.sources import SOURCES, Download, Source
+from novelcap.errors import UserError
+
+PHOTO = random.Random(0).randbytes(400_000)
+
+
+def archive(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as file:
+        for name, content in members.items():
+            file.writestr(name, content)
+    return data.getvalue()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if server.content is None:
+                return self.send_error(404)
+            resumes = "Range" in self.headers and self.headers["If-Range"] == server.version
+            start = int(self.headers["Range"][6:-1]) if resumes else 0
+            server.starts.append(start)
+            self.send_response(206 if resumes else 200)
+            self.send_header("ETag", server.version)
+            self.send_header("Content-Length", str(len(server.content) - start))
+            self.end_headers()
+            self.wfile.write(server.content[start:][: server.cut_after])
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.starts, server.cut_after, server.version = [], None, '"1"'
+    server.source = lambda **options: Source("set", "The licence.", (Download(f"http://127.0.0.1:{server.server_port}/a.zip", **options),))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_it_shows_the_licence_checks_unpacks_and_does_so_once(server, tmp_path, capsys):
+    server.content = archive({"photos/a.jpg": PHOTO, "__MACOSX/photos/._a.jpg": b"x"})
+    source = server.source(unpack=True, sha256=hashlib.sha256(server.content).hexdigest())
+    folder = fetch(source, tmp_path)
+    assert (folder / "photos" / "a.jpg").read_bytes() == PHOTO
+    assert not (folder / "__MACOSX").exists()
+    assert "The licence." in capsys.readouterr().err
+    fetch(source, tmp_path)
+    assert server.starts == [0]
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_a_cut_download_goes_on_unless_the_file_changed(server, tmp_path, changes):
+    server.content, server.cut_after = PHOTO, 70_000
+    with pytest.raises(UserError, match="Run it again to go on"):
+        fetch(server.source(), tmp_path)
+    server.cut_after = None
+    if changes:
+        server.content, server.version = PHOTO[::-1], '"2"'
+    assert (fetch(server.source(), tmp_path) / "a.zip").read_bytes() == server.content
+    assert (server.starts[-1] == 0) == changes
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (PHOTO, {"sha256": "0" * 64}, "has the SHA-256"),
+        (PHOTO, {"unpack": True}, "is damaged"),
+        (None, {}, "404"),
+        (archive({"ok.txt": "x", "../../escaped.txt": "x"}), {"unpack": True}, "leads outside"),
+        (archive({"a.jpg": PHOTO}), {"unpack": True}, "more than the limit"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_download_leaves_nothing(server, tmp_path, monkeypatch, content, options, message):
+    monkeypatch.setattr(module, "MAX_UNPACKED_BYTES", 1000)
+    server.content = content
+    with pytest.raises(UserError, match=message):
+        fetch(server.source(**options), tmp_path / "data")
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and ".fetch" not in path.parts] == []
+
+
+@pytest.mark.realdata
+def test_the_checksums_are_those_of_dccs_lists(real_data):
+    for download in SOURCES["dcc-lists"].downloads:
+        content = (real_data / "dcc-lists" / download.url.rpartition("/")[2]).read_bytes()
+        assert hashlib.sha256(content).hexdigest() == download.sha256

@@ -1,0 +1,101 @@
+import bz2
+import gzip
+import json
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from novelcap.config.schema import Corpus
+from novelcap.data.corpora import sentences
+from novelcap.data.glove import read_glove, vectors_for
+from novelcap.errors import UserError
+
+GLOVE = "the 0.1 0.2 0.3\n. . . 9 9 9\ncafé -1 2e-1 3\nking 1 0 0\ncrab 0 1 0\nnew york 4 5 6\n"
+
+
+def zipped(path, **members):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in members.items():
+            archive.writestr(f"{name}.txt", text)
+    return path
+
+
+@pytest.mark.parametrize("form", ["text", "gzip", "zip", "member", "word2vec", "windows", "utf-16"])
+def test_glove_in_every_wrapping(tmp_path, form):
+    path = tmp_path / "v.txt"
+    if form == "gzip":
+        (path := tmp_path / "v.txt.gz").write_bytes(gzip.compress(GLOVE.encode()))
+    elif form == "zip":
+        path = zipped(tmp_path / "v.zip", only=GLOVE)
+    elif form == "member":
+        path = zipped(tmp_path / "v.zip", narrow="the 1\n", wide=GLOVE) / "wide.txt"
+    else:
+        texts = {"word2vec": "6 3\n" + GLOVE.replace("\n", " \n"), "windows": "\ufeff" + GLOVE.replace("\n", "\r\n") + "\r\n"}
+        path.write_bytes(texts.get(form, GLOVE).encode("utf-16" if form == "utf-16" else "utf-8"))
+    vectors, found = vectors_for(["the", "café", "king_crab", "new_york", "okapi"], path)
+    np.testing.assert_allclose(vectors[:4], [[0.1, 0.2, 0.3], [-1, 0.2, 3], [0.5, 0.5, 0], [4, 5, 6]], rtol=1e-6)
+    assert found.tolist() == [True, True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("dog 0.1 0.2", "line 7 has 2 numbers"), ("dog 0.1 0.2 0.3 0.4", "line 7 has 4 numbers"), ("dog 0,1 0,2 0,3", "line 7 has a value")],
+)
+def test_a_wrong_row_names_its_line(tmp_path, row, message):
+    (tmp_path / "v.txt").write_text(GLOVE + row)
+    with pytest.raises(UserError, match=message):
+        read_glove(tmp_path / "v.txt", {"dog"})
+
+
+def test_an_archive_of_several_files_needs_a_choice(tmp_path):
+    with pytest.raises(UserError, match=r"holds a\.txt, b\.txt\. Name one"):
+        read_glove(zipped(tmp_path / "v.zip", a=GLOVE, b=GLOVE), {"the"})
+
+
+SENTENCES = ["Dr. Who saw a zebra & ran.", "It was 3.5 m away, he said."]
+PARAGRAPH = " ".join(SENTENCES)
+BNC = """<bncDoc><teiHeader><s><w>Not text</w></s></teiHeader><wtext><p>
+<s><w>Dr. </w><w>Who </w><w>saw </w><mw><w>a </w><w>zebra </w></mw><c>&amp; </c><w>ran</w><c>.</c></s>
+<s><w>It </w><w>was </w><w>3.5 </w><w>m </w><w>away</w><c>, </c><w>he </w><w>said</w><c>.</c></s></p></wtext></bncDoc>"""
+CORPORA = {
+    "a.txt": PARAGRAPH + "\n",
+    "lines.txt": "\r\n\r\n".join(SENTENCES),
+    "wiki_00": f'<doc id="1" title="Zebra">\nZebra\n\n{PARAGRAPH.replace("&", "&amp;")}\n</doc>\n',
+    "wiki_01": json.dumps({"title": "Zebra", "text": PARAGRAPH.replace("zebra", '&lt;a href="Z"&gt;zebra&lt;/a&gt;')}),
+    "a.jsonl": "".join(json.dumps({"text": text}) + "\n" for text in [*SENTENCES, None]),
+    "A00.xml": BNC,
+}
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [("", bytes), (".gz", gzip.compress), (".bz2", bz2.compress)])
+@pytest.mark.parametrize("name", CORPORA)
+def test_every_corpus_format(tmp_path, name, suffix, pack):
+    (path := tmp_path / (name + suffix)).write_bytes(pack(CORPORA[name].encode()))
+    assert list(sentences(path, Corpus(path=""))) == SENTENCES
+
+
+def test_parquet_by_its_column(tmp_path):
+    pq.write_table(pa.table({"id": [1, 2], "body": [PARAGRAPH, None]}), path := tmp_path / "a.parquet")
+    assert list(sentences(path, Corpus(path="", column="body"))) == SENTENCES
+    with pytest.raises(UserError, match="no text column 'text'.*: body"):
+        list(sentences(path, Corpus(path="")))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.xml", b'<!DOCTYPE b [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><bncDoc>&b;</bncDoc>', "declares XML entities"),
+        ("a.xml", b"<bncDoc>" + b"<p>" * 100_000, "limit of 200 levels"),
+        ("a.xml", b"<mediawiki></mediawiki>", "root <mediawiki>"),
+        ("a.txt.gz", gzip.compress(PARAGRAPH.encode())[:-9], "Cannot read"),
+        ("a.jsonl", b'{"text": "x"}\n{"text": \n', "line 2: not valid JSON"),
+    ],
+    ids=range(5),
+)
+def test_a_broken_corpus_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        list(sentences(tmp_path / name, Corpus(path="")))

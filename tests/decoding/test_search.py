@@ -1,0 +1,101 @@
+"""The decoders against exhaustive search, on a model whose probabilities are a table."""
+
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from novelcap.config.schema import Decode
+from novelcap.data.vocabulary import END, SPECIAL, START, Vocabulary
+from novelcap.decoding.captions import decode
+from novelcap.models.contract import Captioner, Images
+
+WORDS = [*SPECIAL, "a", "zebra", "zebras", "king_crab"]
+OBJECTS = {"zebra": [4, 5], "king crab": [6]}
+IMAGES, LENGTH = 12, 4
+
+
+class Scripted(Captioner):
+    """The next word depends on the image and the last two words."""
+
+    def __init__(self):
+        empty = np.zeros(len(WORDS))
+        super().__init__(SimpleNamespace(vocabulary=Vocabulary(WORDS, OBJECTS, OBJECTS, *[empty] * 5), feature_width=1))
+        self.table = (2 * torch.randn(IMAGES, len(WORDS), len(WORDS), len(WORDS))).log_softmax(-1)
+
+    def start(self, images):
+        return images.features[:, 0].long(), torch.full((len(images.features),), START)
+
+    def step(self, words, state):
+        return self.table[state[0], state[1], words], (state[0], words)
+
+    def total(self, image, caption):
+        words = [START, START, *caption, *[END] * (len(caption) < LENGTH)]
+        return sum(self.table[image, *words[at : at + 3]].item() for at in range(len(words) - 2))
+
+
+def exhaustive(model, image, settings, required=(), forbidden=()):
+    def allowed(caption):
+        named = {name: sum(word in forms for word in caption) for name, forms in OBJECTS.items()}
+        return not (
+            (settings.ban_previous and any(caption[at] == caption[at + 1] for at in range(len(caption) - 1)))
+            or (settings.name_once and max(named.values()) > 1)
+            or any(not named[name] for name in required)
+            or any(named[name] for name in forbidden)
+        )
+
+    captions = [each for size in range(LENGTH + 1) for each in product(range(3, len(WORDS)), repeat=size) if allowed(each)]
+    best = max(captions, key=lambda each: model.total(image, each) / min(len(each) + 1, LENGTH) ** settings.length_penalty)
+    return [WORDS[word] for word in best]
+
+
+def decoded(model, settings, detected=None, images=range(IMAGES)):
+    batch = Images(torch.tensor(list(images), dtype=torch.float)[:, None], torch.zeros(len(images), 0))
+    return [caption.words for caption in decode(model, batch, settings, detected)]
+
+
+RULES = [{}, {"ban_previous": False}, {"name_once": True}, {"length_penalty": 1.0}]
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_a_wide_beam_is_exhaustive(rules):
+    model, settings = Scripted(), Decode(method="beam", beam_size=256, max_words=LENGTH, **rules)
+    assert decoded(model, settings) == [exhaustive(model, image, settings) for image in range(IMAGES)]
+
+
+@pytest.mark.parametrize("max_objects", [1, 2])
+@pytest.mark.parametrize("rules", RULES)
+def test_a_wide_constrained_beam_is_exhaustive(rules, max_objects):
+    constraints = {"threshold": 0.5, "max_objects": max_objects, "forbid_below": 0.1}
+    settings = Decode(method="constrained", beam_size=256, max_words=LENGTH, constraints=constraints, **rules)
+    model = Scripted()
+    detected = torch.tensor([[0.9, 0.7], [0.6, 0.8], [0.9, 0.3], [0.0, 0.6], [0.3, 0.3], [0.0, 0.0]] * 2)
+    expected = []
+    for image, scores in enumerate(detected.tolist()):
+        ranked = sorted(zip(scores, OBJECTS, strict=True), reverse=True)
+        required = [name for score, name in ranked[:max_objects] if score >= 0.5]
+        expected.append(exhaustive(model, image, settings, required, [name for score, name in ranked if score < 0.1]))
+    assert decoded(model, settings, detected) == expected
+
+
+def test_greedy_takes_the_likeliest_allowed_word():
+    model, expected = Scripted(), []
+    for image in range(IMAGES):
+        words = [START, START]
+        while len(words) < LENGTH + 2 and words[-1] != END:
+            options = [word for word in (END, 3, 4, 5, 6) if word != words[-1]]
+            words.append(max(options, key=lambda word: model.table[image, words[-2], words[-1], word]))
+        expected.append([WORDS[word] for word in words[2:] if word != END])
+    assert decoded(model, Decode(max_words=LENGTH)) == expected
+
+
+def test_a_narrow_beam_treats_each_image_as_if_alone():
+    model, settings = Scripted(), Decode(method="beam", beam_size=2, max_words=LENGTH)
+    assert decoded(model, settings) == [decoded(model, settings, images=[image])[0] for image in range(IMAGES)]
+
+
+def test_many_samples_find_the_likeliest_caption():
+    model, settings = Scripted(), Decode(method="sample", samples=400, temperature=1.5, max_words=LENGTH)
+    assert decoded(model, settings) == [exhaustive(model, image, settings) for image in range(IMAGES)]

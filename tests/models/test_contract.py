@@ -1,0 +1,75 @@
+import pytest
+import torch
+
+from helpers import CPU, small_batch, small_model
+from novelcap import Captioner
+from novelcap.config.schema import Decode
+from novelcap.data.vocabulary import START
+from novelcap.decoding.captions import decode
+from novelcap.models.registry import KINDS
+from novelcap.models.saved import describe_captioner, load_captioner
+from novelcap.training.checkpoints import save_weights
+from novelcap.training.devices import mixed_precision
+
+VARIANTS = [{"kind": kind, "words": words} for kind in KINDS for words in ("one_hot", "glove", "one_hot+glove")]
+VARIANTS.append({"kind": "lstm_c", "gate": "learnt"})
+
+
+@pytest.fixture(params=VARIANTS, ids=lambda settings: "-".join(settings.values()))
+def model(request, tmp_path):
+    return small_model(tmp_path, **request.param)
+
+
+def test_a_step_is_a_distribution_that_depends_on_the_image(model):
+    images, _ = small_batch(model)
+    scores, _ = model.step(torch.full((4,), START), model.start(images))
+    assert scores.shape == (4, len(model.setup.vocabulary))
+    torch.testing.assert_close(scores.exp().sum(1), torch.ones(4))
+    assert not torch.allclose(scores[0], scores[1])
+
+
+def test_the_training_loss_is_the_sum_over_steps(model):
+    batch = small_batch(model, [["a", "dog"], ["the", "cat", "on", "a", "bed"], ["grass"]])
+    torch.testing.assert_close(model.pair_loss(*batch), Captioner.pair_loss(model, *batch), rtol=1e-4, atol=1e-4)
+
+
+def test_reordering_the_state_reorders_the_scores(model):
+    images, text = small_batch(model)
+    _, state = model.step(text.inputs[:, 0], model.start(images))
+    index = torch.tensor([2, 2, 0])
+    reordered, _ = model.step(text.inputs[index, 1], model.reorder(state, index))
+    torch.testing.assert_close(reordered, model.step(text.inputs[:, 1], state)[0][index])
+
+
+def test_it_learns_its_pairs(model):
+    model.begin_paired_training()
+    batch = small_batch(model)
+    optimizer = torch.optim.Adam([each for each in model.parameters() if each.requires_grad], 0.05)
+    before = model.pair_loss(*batch).item()
+    for _ in range(30):
+        optimizer.zero_grad()
+        model.pair_loss(*batch).backward()
+        optimizer.step()
+    assert model.pair_loss(*batch) < before / 2
+
+
+@pytest.mark.parametrize("method", ["greedy", "sample", "beam", "constrained"])
+def test_saving_keeps_its_captions(model, tmp_path, method):
+    images, _ = small_batch(model)
+    settings, detected = Decode(method=method, max_words=6, samples=3), torch.tensor([[0.9, 0.0]] * 4)
+    describe_captioner(model.setup, tmp_path)
+    save_weights(model, tmp_path / "weights.safetensors")
+    captions = decode(model, images, settings, detected)
+    assert decode(load_captioner(tmp_path, model.setup.vocabulary, CPU), images, settings, detected) == captions
+    assert not any("<" in caption.text for caption in captions)
+    assert method != "constrained" or all("zebra" in caption.words for caption in captions)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_with_bf16_agrees_with_the_cpu(model):
+    images, text = small_batch(model)
+    expected, cuda = model.pair_loss(images, text).item(), torch.device("cuda")
+    with mixed_precision(cuda):
+        loss = model.to(cuda).train().pair_loss(*(type(part)(*(each.to(cuda) for each in part)) for part in (images, text)))
+    loss.backward()
+    assert loss.item() == pytest.approx(expected, rel=0.1)

@@ -1,0 +1,95 @@
+import math
+
+import pytest
+import torch
+
+from helpers import small_batch, small_model
+from novelcap.data.vocabulary import START
+
+
+def equation_8(model, features, delta, prefix):
+    """The paper's Eq. 3 to 8 for one image, a word at a time, sharing no code with the model."""
+    weights = {name: tensor.double() for name, tensor in model.state_dict().items()}
+    settings, vocabulary = model.setup.settings, model.setup.vocabulary
+    vectors = torch.cat([weights["language.words.embedding"], weights["language.words.glove"]], dim=1)
+    inputs = [weights["image_input.weight"] @ features.double()]
+    inputs += [weights["language.word_input.weight"] @ vectors[word] for word in prefix]
+    h = c = torch.zeros(settings.hidden, dtype=torch.double)
+    for x in inputs:
+        gates = weights["language.lstm.weight_ih_l0"] @ x + weights["language.lstm.weight_hh_l0"] @ h
+        i, f, g, o = (gates + weights["language.lstm.bias_ih_l0"] + weights["language.lstm.bias_hh_l0"]).chunk(4)
+        c = g.tanh() * i.sigmoid() + c * f.sigmoid()
+        h = c.tanh() * o.sigmoid()
+
+    not_generated = {"okapi"} if settings.novel_words == "both" else {"okapi", "zebra"}
+    terms, cases = [], set()
+    for word, name in enumerate(vocabulary.words):
+        generate = math.exp(vectors[word] @ weights["language.generate.weight"] @ h)
+        if word not in model.setup.detected_words:
+            terms.append(generate)
+            cases.add("generated")
+            continue
+        score = delta[model.setup.detected_words.index(word)].double()
+        copy = math.exp((weights["copy.weight"] @ vectors[word]).tanh() @ h * score)
+        if name in not_generated:
+            terms.append(copy)
+            cases.add("copied")
+        else:
+            terms.append(settings.lambda_ * generate + (1 - settings.lambda_) * copy)
+            cases.add("both")
+    assert cases == {"generated", "copied", "both"}
+    return torch.tensor(terms) / sum(terms)
+
+
+@pytest.mark.parametrize("novel_words", ["both", "copy_only"])
+@pytest.mark.parametrize("value", [0.0, 0.2, 1.0])
+def test_steps_follow_equation_8(tmp_path, value, novel_words):
+    model = small_model(tmp_path, **{"lambda": value, "novel_words": novel_words})
+    images, _ = small_batch(model)
+    images.objects[0] = 0  # an undetected word gets exp(0), not zero
+    prefix, state = [START, *model.setup.vocabulary.encode(["a", "zebra"])], model.start(images)
+    for length, word in enumerate(prefix, 1):
+        scores, state = model.step(torch.full((4,), word), state)
+        assert scores.isfinite().all()
+        torch.testing.assert_close(scores.exp().sum(1), torch.ones(4))
+        for image in range(4):
+            expected = equation_8(model, images.features[image], images.objects[image], prefix[:length])
+            torch.testing.assert_close(scores[image].exp(), expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_the_ends_of_lambda_have_finite_gradients(tmp_path, value):
+    model = small_model(tmp_path, **{"lambda": value})
+    loss = model.pair_loss(*small_batch(model))
+    loss.backward()
+    assert loss.isfinite()
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize(("value", "share_of_dog"), [(0.0, 1.0), (1.0, 0.0)])
+def test_copy_shares_by_word_case(tmp_path, value, share_of_dog):
+    model = small_model(tmp_path, **{"lambda": value})
+    shares = model.copy_shares(*small_batch(model, [["a", "dog", "okapi"]]))
+    assert shares.tolist() == [0.0, share_of_dog, 1.0, 0.0]
+
+
+def test_an_untrained_gate_is_the_fixed_lambda(tmp_path):
+    fixed = small_model(tmp_path, **{"lambda": 0.3})
+    gated = type(fixed)(small_model(tmp_path, **{"lambda": 0.3, "gate": "learnt"}).setup).eval()
+    gated.load_state_dict(fixed.state_dict(), strict=False)
+    batch = small_batch(fixed)
+    torch.testing.assert_close(gated.pair_loss(*batch), fixed.pair_loss(*batch))
+
+
+@pytest.mark.parametrize("borrow", ["embedding", "whole"])
+def test_a_word_without_text_borrows_from_seen_nouns(tmp_path, borrow):
+    model = small_model(tmp_path, borrow=borrow, neighbours=2)
+    vocabulary, before = model.setup.vocabulary, model.language.words.table().detach().clone()
+    model.begin_paired_training()
+    okapi, after = vocabulary.index["okapi"], model.language.words.table()
+    donors = vocabulary.nearest(okapi, vocabulary.encode(["dog", "cat", "grass", "bed"]), 2)
+    width = 6 if borrow == "embedding" else 11
+    torch.testing.assert_close(after[okapi, :width], before[donors, :width].mean(0))
+    assert after[okapi, width:].equal(before[okapi, width:])
+    assert after[vocabulary.index["zebra"]].equal(before[vocabulary.index["zebra"]])
+    assert not after.requires_grad

@@ -1,0 +1,63 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from novelcap.vision.images import BadImage, Preprocessing, load_rgb
+
+ORANGE = (230, 120, 30)
+
+
+def picture():
+    """Wider than tall, orange on the left and black on the right."""
+    image = Image.new("RGB", (64, 32))
+    image.paste(ORANGE, (0, 0, 32, 32))
+    return image
+
+
+def rotated():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return picture().rotate(90, expand=True), {"format": "JPEG", "exif": exif}
+
+
+FORMS = {
+    "cmyk": (lambda: (picture().convert("CMYK"), {"format": "JPEG"}), ORANGE),
+    "palette": (lambda: (picture().quantize(), {"format": "GIF"}), ORANGE),
+    "png named jpg": (lambda: (picture(), {"format": "PNG"}), ORANGE),
+    "opaque alpha": (lambda: (picture().convert("RGBA"), {"format": "PNG"}), ORANGE),
+    "clear alpha": (lambda: (Image.new("RGBA", (64, 32), (9, 9, 9, 0)), {"format": "PNG"}), (255, 255, 255)),
+    "grey": (lambda: (Image.new("L", (64, 32), 90), {"format": "JPEG"}), (90, 90, 90)),
+    "16-bit": (lambda: (Image.fromarray(np.full((32, 64), 90 * 257, np.uint16)), {"format": "PNG"}), (90, 90, 90)),
+    "exif": (rotated, ORANGE),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_kind_of_picture_becomes_the_right_rgb(tmp_path, form):
+    make, left = FORMS[form]
+    image, options = make()
+    image.save(tmp_path / "a.jpg", **options)
+    loaded = load_rgb(tmp_path / "a.jpg")
+    assert (loaded.mode, loaded.size) == ("RGB", (64, 32))
+    assert loaded.getpixel((8, 16)) == pytest.approx(left, abs=4)
+
+
+def test_bad_files_say_why(tmp_path):
+    whole = io.BytesIO()
+    Image.effect_noise((200, 200), 50).save(whole, "JPEG")
+    (tmp_path / "cut.jpg").write_bytes(whole.getvalue()[:2000])
+    (tmp_path / "empty.jpg").touch()
+    Image.new("1", (20_000, 10_000)).save(tmp_path / "huge.png")
+    for name, cause in {"cut.jpg": "truncated", "empty.jpg": "empty", "gone.jpg": "missing", "huge.png": "150 megapixels"}.items():
+        with pytest.raises(BadImage, match=cause):
+            load_rgb(tmp_path / name)
+
+
+@pytest.mark.parametrize(("fit", "bottom_left"), [("squash", ORANGE), ("crop", ORANGE), ("pad", (51, 51, 51))])
+def test_fitting_to_a_square(tmp_path, fit, bottom_left):
+    picture().save(tmp_path / "a.png")
+    pixels = Preprocessing(16, fit, 1.0, "bilinear", (0.2,) * 3, (1.0,) * 3)(tmp_path / "a.png")
+    assert pixels.shape == (16, 16, 3)
+    assert (tuple(pixels[1, 1]), tuple(pixels[1, 14]), tuple(pixels[14, 1])) == (ORANGE, (0, 0, 0), bottom_left)
