@@ -24,9 +24,9 @@ model: {kind: lstm_c, lambda: 0.2, words: one_hot+glove, embedding: 32, hidden: 
 train: {epochs: 4, batch_size: 32, text_batch_size: 16, image_batch_size: 16, rate: 0.004}
 rows:
   LRCN: {model.kind: lrcn, model.words: one_hot, train.epochs: 10}
-  DCC: {model.kind: dcc, model.words: one_hot, train.rate: 0.02}
+  DCC: {model.kind: dcc, model.words: one_hot, train.rate: 0.01}
   NOC (one-hot): {model.kind: noc, model.words: one_hot}
   NOC (one-hot+GloVe): {model.kind: noc}
   LSTM-C (one-hot): {model.words: one_hot}
   LSTM-C (one-hot+GloVe): {}
-  LSTM-C (one-hot+GloVe) picked: {sweep.space: lambda.yaml}
+  LSTM-C (one-hot+GloVe), best lambda: {sweep.space: lambda.yaml}

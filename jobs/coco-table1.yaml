@@ -31,4 +31,4 @@ rows:
     model.words: one_hot+glove
   LSTM-C (one-hot): {model.words: one_hot}
   LSTM-C (one-hot+GloVe): {}
-  LSTM-C (one-hot+GloVe) picked: {sweep.space: lambda.yaml}
+  LSTM-C (one-hot+GloVe), best lambda: {sweep.space: lambda.yaml}

@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 # Ray starts only through novelcap's embedded start: a stray call must fail, not start one with Ray's defaults.
@@ -41,9 +42,12 @@ def real_data():
     return REAL_DATA
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)
 def meteor():
-    with WarmMeteor() as warm:
+    """One real METEOR serves every job and scoring in this process, since each start takes ten seconds."""
+    with WarmMeteor() as warm, pytest.MonkeyPatch.context() as patch:
+        for module in ("novelcap.driver.job", "novelcap.driver.evaluate", "novelcap.scoring.files"):
+            patch.setattr(f"{module}.WarmMeteor", lambda: nullcontext(warm))
         yield warm
 
 

@@ -54,7 +54,9 @@ class Project:
     def __init__(self, root, scenes):
         self.root, self.data, self.workspace = root, root / "data", root / "workspace"
         shutil.copytree(scenes, self.data / "scenes")
-        write_vectors(self.data / "vectors.txt", [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "king", "crab"])
+        write_vectors(
+            self.data / "vectors.txt", [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "king", "crab"]
+        )
         self.store = Store(self.workspace / "cache")
 
     def job(self, changes=None, name="tiny", **sections):
@@ -98,6 +100,9 @@ class Project:
     def results(self, name="tiny"):
         return json.loads((self.report(name) / "results.json").read_text())
 
+    def mlflow_client(self):
+        return open_store(Workspace(self.workspace))[0]
+
     def mlflow_runs(self, name="tiny", **tags):
         return search(*open_store(Workspace(self.workspace)), {"job": name} | tags)
 
@@ -114,11 +119,15 @@ class Project:
             colour, folder = rng.integers(0, 200, 3), self.data / "classes" / name.replace(" ", "_")
             folder.mkdir(parents=True)
             for number in range(each):
-                Image.fromarray((colour + rng.integers(0, 50, (32, 32, 3))).astype(np.uint8)).save(folder / f"{number}.png")
+                Image.fromarray((colour + rng.integers(0, 50, (32, 32, 3))).astype(np.uint8)).save(
+                    folder / f"{number}.png"
+                )
         return {"data.held_out": None, "data.classes": {"root": "classes"}}
 
 
-PAIRED = [text.split() for text in ("a dog on the grass", "the cat on a bed", "a dog with the cat", "a bed on the grass")]
+PAIRED = [
+    text.split() for text in ("a dog on the grass", "the cat on a bed", "a dog with the cat", "a bed on the grass")
+]
 UNPAIRED = [text.split() for text in ("a zebra on the grass",)]
 
 

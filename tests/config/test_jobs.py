@@ -53,7 +53,7 @@ def test_exponents_are_numbers_and_no_is_a_word(load):
     ("text", "message"),
     [
         ("model:\n  lamda: 0.2\n", r"job.yaml, line 5: there is no setting 'model.lamda'. Did you mean 'model.lambda'"),
-        ("modle:\n  kind: noc\n", r"line 5: .*Did you mean 'model.kind'"),
+        ("modle:\n  kind: noc\n", r"line 4: .*Did you mean 'model.kind'"),
         ("model:\n  hidden: 1\n  hidden: 2\n", r"line 6: the key 'hidden' is repeated"),
         ("model:\n  lambda: 1.5\n", r"line 5: model.lambda is 1.5, but it should be less than or equal to 1"),
         ("model: noc\n", "line 4: model is 'noc', but it is a section"),
@@ -67,7 +67,10 @@ def test_exponents_are_numbers_and_no_is_a_word(load):
         ("model: {kind: [\n", "line 5: not valid YAML"),
         ("model: " + "[" * 100_000, "limit of 50 levels"),
         ("model: &a [*a]\n", "aliases expand past the limit"),
-        ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30)), "aliases expand"),
+        (
+            "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30)),
+            "aliases expand",
+        ),
     ],
     ids=range(16),
 )
@@ -76,17 +79,24 @@ def test_a_mistake_names_its_place_and_mend(load, text, message):
         load(text)
 
 
-@pytest.mark.parametrize(("override", "message"), [("lambda=0.3", "override: .*'model.lambda'"), ("model.lambda", "key=value")])
+@pytest.mark.parametrize(
+    ("override", "message"), [("lambda=0.3", "override: .*'model.lambda'"), ("model.lambda", "key=value")]
+)
 def test_a_wrong_override(load, override, message):
     with pytest.raises(UserError, match=message):
         load("", override)
 
 
 def test_parents_then_the_file_then_overrides_then_rows(load, tmp_path):
-    (tmp_path / "parent.yaml").write_text("name: parent\nmodel: {hidden: 1, embedding: 2, dropout: 0.3}\ndata: {held_out: {x: []}}")
+    (tmp_path / "parent.yaml").write_text(
+        "name: parent\nmodel: {hidden: 1, embedding: 2, dropout: 0.3}\ndata: {held_out: {x: []}}"
+    )
     text = "extends: parent.yaml\nmodel: {embedding: 5}\nrows:\n  A 0.5: {model: {dropout: 0.5}}\n  B: {}\n"
     file = load(text, "model.dropout=0.4", "rows.A 0.5.model.hidden=9")
-    assert [(row.job.model.hidden, row.job.model.embedding, row.job.model.dropout) for row in file.rows] == [(9, 5, 0.5), (1, 5, 0.4)]
+    assert [(row.job.model.hidden, row.job.model.embedding, row.job.model.dropout) for row in file.rows] == [
+        (9, 5, 0.5),
+        (1, 5, 0.4),
+    ]
     assert (file.job.name, file.job.data.held_out) == ("job", ["star"])
     assert [row.name for row in load(text, only_rows=["B"]).rows] == ["B"]
 

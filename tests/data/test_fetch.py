@@ -44,7 +44,9 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     server = HTTPServer(("127.0.0.1", 0), Handler)
     server.starts, server.cut_after, server.version = [], None, '"1"'
-    server.source = lambda **options: Source("set", "The licence.", (Download(f"http://127.0.0.1:{server.server_port}/a.zip", **options),))
+    server.source = lambda **options: Source(
+        "set", "The licence.", (Download(f"http://127.0.0.1:{server.server_port}/a.zip", **options),)
+    )
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     yield server
     server.shutdown()

@@ -71,14 +71,22 @@ def test_an_ambiguous_table_is_refused(tmp_path, content, message):
         read(tmp_path, "table", "captions.csv", content)
 
 
-captions = st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]) | st.sampled_from(',;"\n'), min_size=1, max_size=30)
+captions = st.text(
+    st.characters(codec="utf-8", exclude_categories=["Cc"]) | st.sampled_from(',;"\n'), min_size=1, max_size=30
+)
 
 
-@given(st.lists(captions, min_size=1, max_size=5), st.sampled_from(",;\t"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+@given(
+    st.lists(captions, min_size=1, max_size=5),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
 def test_any_caption_survives_a_table(texts, delimiter, encoding):
     content = table([("a.jpg", text) for text in texts], delimiter=delimiter).encode(encoding)
     with tempfile.TemporaryDirectory() as root:
-        assert read(Path(root), "table", "captions.csv", content) == {"a.jpg": [" ".join(text.split()) for text in texts]}
+        assert read(Path(root), "table", "captions.csv", content) == {
+            "a.jpg": [" ".join(text.split()) for text in texts]
+        }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -88,17 +96,28 @@ def test_the_other_layouts(tmp_path, encoding):
 
     names = list(EXPECTED)
     tokens = "".join(f"{name}#{number}\t{text}\n\n" for number, (name, text) in enumerate(ROWS))
-    lines = "".join(json.dumps({"file_name": name, "text": texts}, ensure_ascii=False) + "\n" for name, texts in EXPECTED.items())
+    lines = "".join(
+        json.dumps({"file_name": name, "text": texts}, ensure_ascii=False) + "\n" for name, texts in EXPECTED.items()
+    )
     coco = {
         "images": [{"id": number, "file_name": name} for number, name in enumerate(names)],
         "annotations": [{"image_id": str(names.index(name)), "caption": text} for name, text in ROWS],
     }
-    karpathy = [{"filename": name, "split": "train", "sentences": [{"raw": text} for text in texts]} for name, texts in EXPECTED.items()]
+    karpathy = [
+        {"filename": name, "split": "train", "sentences": [{"raw": text} for text in texts]}
+        for name, texts in EXPECTED.items()
+    ]
     karpathy.append({"filename": "c.jpg", "split": "restval", "sentences": [{"raw": "left out"}]})
     assert read(tmp_path, "flickr", "results_20130124.token", saved(tokens)) == EXPECTED
     assert read(tmp_path, "imagefolder", "train/metadata.jsonl", saved(lines)) == EXPECTED
-    assert read(tmp_path, "coco", "c.json", saved(json.dumps(coco, indent=1, ensure_ascii=False)), captions="c.json") == EXPECTED
-    assert read(tmp_path, "karpathy", "dataset_x.json", saved(json.dumps({"images": karpathy}, ensure_ascii=False))) == EXPECTED
+    assert (
+        read(tmp_path, "coco", "c.json", saved(json.dumps(coco, indent=1, ensure_ascii=False)), captions="c.json")
+        == EXPECTED
+    )
+    assert (
+        read(tmp_path, "karpathy", "dataset_x.json", saved(json.dumps({"images": karpathy}, ensure_ascii=False)))
+        == EXPECTED
+    )
 
 
 @pytest.mark.parametrize(("kind", "name"), [("coco", "coco2014"), ("flickr8k", "flickr8k")])

@@ -19,7 +19,9 @@ from novelcap.errors import UserError
 
 
 def split(ids, root=Path(), **settings):
-    photos, _ = assign_splits(Listing([Photo(key, f"{key}.jpg", ["x"]) for key in ids]), Paired(kind="table", **settings), root)
+    photos, _ = assign_splits(
+        Listing([Photo(key, f"{key}.jpg", ["x"]) for key in ids]), Paired(kind="table", **settings), root
+    )
     return {photo.id: photo.split for photo in photos}
 
 
@@ -44,18 +46,28 @@ def test_a_publishers_training_image_cannot_be_listed_for_test(project):
         project.plan({"data.paired.splits.test": "test.txt"})
 
 
-words = st.sampled_from(["a", "dog", "Zebra", "ZEBRAS", "zebra's", "zebra-like", "zebrafish", "king", "crab", "king-crab", "_"])
+words = st.sampled_from(
+    ["a", "dog", "Zebra", "ZEBRAS", "zebra's", "zebra-like", "zebrafish", "king", "crab", "king-crab", "_"]
+)
 
 
-@given(st.lists(st.lists(st.lists(words, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=3), min_size=1, max_size=6))
+@given(
+    st.lists(
+        st.lists(st.lists(words, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=3), min_size=1, max_size=6
+    )
+)
 def test_no_pair_has_a_held_out_word(images):
     objects = (NovelObject.of("zebra", ["zebras"]), NovelObject.of("king crab", []))
     dataset = Dataset(ImageSet(Path(), [Photo(str(n), "", texts, "train") for n, texts in enumerate(images)]), objects)
     for row, texts in enumerate(images):
         spaced = [f" {text.lower()} ".translate(str.maketrans("-'_", "   ")).split() for text in texts]
-        held_out = any(f" {form} " in f" {' '.join(text)} " for text in spaced for form in ("zebra", "zebras", "king crab"))
+        held_out = any(
+            f" {form} " in f" {' '.join(text)} " for text in spaced for form in ("zebra", "zebras", "king crab")
+        )
         assert (row in dataset.paired_rows) != held_out
-        assert held_out or not {"zebra", "zebras", "king_crab"} & {word for text in texts for word in dataset.tokenizer(text)}
+        assert held_out or not {"zebra", "zebras", "king_crab"} & {
+            word for text in texts for word in dataset.tokenizer(text)
+        }
 
 
 def test_names_of_several_words_are_one_token():
@@ -63,7 +75,9 @@ def test_names_of_several_words_are_one_token():
     assert tokenizer("The man's red King crab, a T-shirt") == ["the", "man", "'s", "red_king_crab", "a", "t-shirt"]
 
 
-@pytest.mark.parametrize(("name", "content"), [("o.txt", "# mine\nbench\nmouse, mice\n"), ("o.yaml", "bench: [benches]\nmouse: [mice]")])
+@pytest.mark.parametrize(
+    ("name", "content"), [("o.txt", "# mine\nbench\nmouse, mice\n"), ("o.yaml", "bench: [benches]\nmouse: [mice]")]
+)
 def test_objects_from_a_file(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     assert [each.forms for each in load_objects(name, tmp_path)] == [("bench", "benches"), ("mouse", "mice")]
@@ -87,7 +101,13 @@ def test_classes_split_75_to_25_whatever_the_other_classes(project):
 
 
 def test_building_a_class_list_reports_what_it_leaves_out(tmp_path):
-    names = {"n00000001": "crane", "n00000002": "crane, derrick", "n00000003": "King crab", "n00000004": "wok", "n00000005": "ashcan, bin"}
+    names = {
+        "n00000001": "crane",
+        "n00000002": "crane, derrick",
+        "n00000003": "King crab",
+        "n00000004": "wok",
+        "n00000005": "ashcan, bin",
+    }
     for folder in names:
         (tmp_path / folder).mkdir()
     with pytest.raises(UserError, match="WordNet id without a name"):
@@ -96,7 +116,11 @@ def test_building_a_class_list_reports_what_it_leaves_out(tmp_path):
     available = folder_names(Classes(root="."), tmp_path)
     found = build_class_list(available, ["Two woks."], ["crane", "king_crab", "wok", "bin", "okapi"])
     assert found.chosen == {"n00000003": "king crab", "n00000005": "bin"}
-    assert (found.ambiguous, found.paired, found.unmatched) == ({"crane": ["n00000001", "n00000002"]}, {"wok": 1}, ["okapi"])
+    assert (found.ambiguous, found.paired, found.unmatched) == (
+        {"crane": ["n00000001", "n00000002"]},
+        {"wok": 1},
+        ["okapi"],
+    )
     assert list(build_class_list(available, ["Two woks."], None).chosen.values()) == ["king crab", "ashcan"]
 
 

@@ -33,7 +33,10 @@ def test_glove_in_every_wrapping(tmp_path, form):
     elif form == "member":
         path = zipped(tmp_path / "v.zip", narrow="the 1\n", wide=GLOVE) / "wide.txt"
     else:
-        texts = {"word2vec": "6 3\n" + GLOVE.replace("\n", " \n"), "windows": "\ufeff" + GLOVE.replace("\n", "\r\n") + "\r\n"}
+        texts = {
+            "word2vec": "6 3\n" + GLOVE.replace("\n", " \n"),
+            "windows": "\ufeff" + GLOVE.replace("\n", "\r\n") + "\r\n",
+        }
         path.write_bytes(texts.get(form, GLOVE).encode("utf-16" if form == "utf-16" else "utf-8"))
     vectors, found = vectors_for(["the", "café", "king_crab", "new_york", "okapi"], path)
     np.testing.assert_allclose(vectors[:4], [[0.1, 0.2, 0.3], [-1, 0.2, 3], [0.5, 0.5, 0], [4, 5, 6]], rtol=1e-6)
@@ -42,7 +45,11 @@ def test_glove_in_every_wrapping(tmp_path, form):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("dog 0.1 0.2", "line 7 has 2 numbers"), ("dog 0.1 0.2 0.3 0.4", "line 7 has 4 numbers"), ("dog 0,1 0,2 0,3", "line 7 has a value")],
+    [
+        ("dog 0.1 0.2", "line 7 has 2 numbers"),
+        ("dog 0.1 0.2 0.3 0.4", "line 7 has 4 numbers"),
+        ("dog 0,1 0,2 0,3", "line 7 has a value"),
+    ],
 )
 def test_a_wrong_row_names_its_line(tmp_path, row, message):
     (tmp_path / "v.txt").write_text(GLOVE + row)
@@ -87,7 +94,11 @@ def test_parquet_by_its_column(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.xml", b'<!DOCTYPE b [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><bncDoc>&b;</bncDoc>', "declares XML entities"),
+        (
+            "a.xml",
+            b'<!DOCTYPE b [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><bncDoc>&b;</bncDoc>',
+            "declares XML entities",
+        ),
         ("a.xml", b"<bncDoc>" + b"<p>" * 100_000, "limit of 200 levels"),
         ("a.xml", b"<mediawiki></mediawiki>", "root <mediawiki>"),
         ("a.txt.gz", gzip.compress(PARAGRAPH.encode())[:-9], "Cannot read"),

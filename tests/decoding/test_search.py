@@ -46,8 +46,12 @@ def exhaustive(model, image, settings, required=(), forbidden=()):
             or any(named[name] for name in forbidden)
         )
 
-    captions = [each for size in range(LENGTH + 1) for each in product(range(3, len(WORDS)), repeat=size) if allowed(each)]
-    best = max(captions, key=lambda each: model.total(image, each) / min(len(each) + 1, LENGTH) ** settings.length_penalty)
+    captions = [
+        each for size in range(LENGTH + 1) for each in product(range(3, len(WORDS)), repeat=size) if allowed(each)
+    ]
+    best = max(
+        captions, key=lambda each: model.total(image, each) / min(len(each) + 1, LENGTH) ** settings.length_penalty
+    )
     return [WORDS[word] for word in best]
 
 

@@ -47,7 +47,9 @@ def test_pairs_move_only_dccs_multimodal_unit(tmp_path):
 
 def test_delta_transfer_trains_the_image_weights_first(tmp_path):
     model = small_model(tmp_path, kind="dcc", dcc={"transfer": "delta"})
-    scales = [[model.rate_scale(f"{name}.weight", epoch, 3) for name in ("from_image", "from_language")] for epoch in range(3)]
+    scales = [
+        [model.rate_scale(f"{name}.weight", epoch, 3) for name in ("from_image", "from_language")] for epoch in range(3)
+    ]
     assert scales == [[1, 0], [1, 0], [0.1, 0.1]]
     assert [model.selectable(epoch, 3) for epoch in range(3)] == [False, False, True]
 
@@ -57,7 +59,9 @@ def test_nocs_three_losses_share_their_weights(tmp_path):
     images, text = small_batch(model)
 
     def reached(loss):
-        gradients = torch.autograd.grad(loss, [model.from_image.weight, model.language.output.weight], allow_unused=True)
+        gradients = torch.autograd.grad(
+            loss, [model.from_image.weight, model.language.output.weight], allow_unused=True
+        )
         return [gradient is not None for gradient in gradients]
 
     assert reached(model.pair_loss(images, text)) == [True, True]

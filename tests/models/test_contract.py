@@ -70,6 +70,10 @@ def test_cuda_with_bf16_agrees_with_the_cpu(model):
     images, text = small_batch(model)
     expected, cuda = model.pair_loss(images, text).item(), torch.device("cuda")
     with mixed_precision(cuda):
-        loss = model.to(cuda).train().pair_loss(*(type(part)(*(each.to(cuda) for each in part)) for part in (images, text)))
+        loss = (
+            model.to(cuda)
+            .train()
+            .pair_loss(*(type(part)(*(each.to(cuda) for each in part)) for part in (images, text)))
+        )
     loss.backward()
     assert loss.item() == pytest.approx(expected, rel=0.1)

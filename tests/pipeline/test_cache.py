@@ -57,7 +57,13 @@ def test_a_seed_invalidates_every_training(project):
 
 @pytest.mark.parametrize(
     ("edited", "expected"),
-    [("train", DETECTOR | TEXT), ("val", CAPTIONER), ("test", {"scores test"}), ("image", DETECTOR | {"features"}), ("glove", TEXT)],
+    [
+        ("train", DETECTOR | TEXT),
+        ("val", CAPTIONER),
+        ("test", {"scores test"}),
+        ("image", DETECTOR | {"features"}),
+        ("glove", TEXT),
+    ],
 )
 def test_a_file_invalidates_exactly_what_it_affects(project, edited, expected):
     before, dataset = stage_keys(project), project.plan().captioner.dataset
@@ -82,13 +88,19 @@ def test_code_counts_through_its_imports_but_comments_do_not(tmp_path, monkeypat
         keys._read_module.cache_clear()
         return keys.code_digest(["mine.model"])
 
-    assert digest_with('"""One."""\nwidth = 1\n') == digest_with('"""Two."""\nwidth  =  1  # why\n') != digest_with("width = 2\n")
+    assert (
+        digest_with('"""One."""\nwidth = 1\n')
+        == digest_with('"""Two."""\nwidth  =  1  # why\n')
+        != digest_with("width = 2\n")
+    )
 
 
 def test_editing_one_model_leaves_features_and_other_models_alone(project, monkeypatch):
     before = stage_keys(project), stage_keys(project, {"model.kind": "noc"})
     read = keys._read_module
-    monkeypatch.setattr(keys, "_read_module", lambda name: ("edited", read(name)[1]) if name.endswith("lstm_c") else read(name))
+    monkeypatch.setattr(
+        keys, "_read_module", lambda name: ("edited", read(name)[1]) if name.endswith("lstm_c") else read(name)
+    )
     assert changed(before[0], stage_keys(project)) == CAPTIONER | {"language"}
     assert changed(before[1], stage_keys(project, {"model.kind": "noc"})) == set()
 
@@ -126,8 +138,12 @@ def test_recompute_redoes_a_stage_and_those_after_it_once(project):
 
 def test_runners_that_start_together_compute_a_stage_once(project, monkeypatch):
     ran, run_shard = [], FeaturesStage.run_shard
-    monkeypatch.setattr(FeaturesStage, "run_shard", lambda self, work, index: (ran.append(index), run_shard(self, work, index)))
-    threads = [threading.Thread(target=Runner().ensure, args=[project.plan().captioner.features.stages]) for _ in range(3)]
+    monkeypatch.setattr(
+        FeaturesStage, "run_shard", lambda self, work, index: (ran.append(index), run_shard(self, work, index))
+    )
+    threads = [
+        threading.Thread(target=Runner().ensure, args=[project.plan().captioner.features.stages]) for _ in range(3)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -31,7 +31,9 @@ def test_no_held_out_word_reaches_a_pair_but_the_text_loss_sees_them(project, mo
 @pytest.mark.parametrize("protocol", ["held-out", "imagenet"])
 def test_evaluation_images_and_captions_change_no_weight(project, protocol):
     # With one epoch, validation has no choice to make.
-    changes = {"train.epochs": 1, "detector.calibration_share": 0.2} | (project.add_classes() if protocol == "imagenet" else {})
+    changes = {"train.epochs": 1, "detector.calibration_share": 0.2} | (
+        project.add_classes() if protocol == "imagenet" else {}
+    )
 
     def everything_learnt():
         plans = [project.trained(changes | {"model.kind": kind}) for kind in ("lstm_c", "lrcn", "dcc", "noc")]
@@ -61,10 +63,17 @@ def test_a_corpus_loses_references_and_can_keep_only_novel_sentences(project):
     lines = [reference.upper(), "Too short.", *["The quasar is a bright star."] * 2, *["Nothing of note is here."] * 2]
     (project.data / "text.txt").write_text("\n".join(lines))
     for keep, kept in (("all", 4), ("novel", 2)):
-        changes = {"data.corpora.own": {"path": "text.txt", "keep": keep, "weight": 3}, "text.corpora": ["captions", "own"]}
+        changes = {
+            "data.corpora.own": {"path": "text.txt", "keep": keep, "weight": 3},
+            "text.corpora": ["captions", "own"],
+        }
         stage = project.plan(changes).captioner.vocabulary
         Runner().ensure([stage])
-        assert {name: stage.corpora[0].facts[name] for name in ("read", "kept", "references")} == {"read": 6, "kept": kept, "references": 1}
+        assert {name: stage.corpora[0].facts[name] for name in ("read", "kept", "references")} == {
+            "read": 6,
+            "kept": kept,
+            "references": 1,
+        }
         assert ("quasar" in stage.vocabulary().words, "nothing" in stage.vocabulary().words) == (True, keep == "all")
         assert stage.text([3]).sizes == [500, 3 * kept]
 

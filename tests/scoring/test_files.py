@@ -1,16 +1,21 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import novelcap
 from helpers import NOVELCAP
 from novelcap.errors import UserError
-from novelcap.scoring import files, java
+from novelcap.scoring import java
 from novelcap.scoring.scorer import WarmMeteor
 
-REFERENCES = {1: ["A zebra eats grass.", "a striped zebra in a field"], 2: ["a red bus on a street"], 3: ["a man on a sofa"]}
+REFERENCES = {
+    1: ["A zebra eats grass.", "a striped zebra in a field"],
+    2: ["a red bus on a street"],
+    3: ["a man on a sofa"],
+}
 RESULTS = {1: "a zebra in a field", 2: "a bus on the road", 3: "a man on a bed"}
 
 
@@ -20,13 +25,7 @@ def records(captions):
 
 
 @pytest.fixture
-def score(tmp_path, meteor, monkeypatch):
-    class Shared(WarmMeteor):
-        def __call__(self):
-            return meteor()
-
-    monkeypatch.setattr(files, "WarmMeteor", Shared)
-
+def score(tmp_path):
     def run(references=REFERENCES, results=RESULTS, **options):
         (tmp_path / "references.json").write_text(json.dumps({"annotations": records(references)}))
         (tmp_path / "results.json").write_text(results if isinstance(results, str) else json.dumps(records(results)))
@@ -40,7 +39,9 @@ def score(tmp_path, meteor, monkeypatch):
 def test_the_command_matches_stock_pycocoevalcap_and_dcc(real_data):
     folder = real_data / "scoring"
     paths = ["--references", folder / "references.json", "--results", folder / "results.json"]
-    done = subprocess.run([*NOVELCAP, "score", *paths, "--objects", "heldout-coco", "--json"], capture_output=True, check=True)
+    done = subprocess.run(
+        [*NOVELCAP, "score", *paths, "--objects", "heldout-coco", "--json"], capture_output=True, check=True
+    )
     found, expected = json.loads(done.stdout), json.loads((folder / "expected.json").read_text())
     del expected["positives"]
     expected |= {f"f1/{name}": value for name, value in expected.pop("f1").items()}
@@ -55,7 +56,9 @@ def test_line_breaks_and_separators_are_spaces(score, odd):
 
 
 @pytest.mark.java
-@pytest.mark.parametrize("caption", ["un café très chaud", "斑马在草地上", "a 🦓 in a field", "", "...", "a \ud83e b", "a\0b", "<b", "EVAL"])
+@pytest.mark.parametrize(
+    "caption", ["un café très chaud", "斑马在草地上", "a 🦓 in a field", "", "...", "a \ud83e b", "a\0b", "<b", "EVAL"]
+)
 def test_any_text_is_scored(score, caption):
     metrics = score(REFERENCES | {3: ["a man on a sofa", caption]}, RESULTS | {2: caption})
     assert metrics["f1/zebra"] == 100
@@ -91,7 +94,9 @@ def test_broken_results_are_refused(score, results, message):
 
 @pytest.mark.java
 def test_a_subset_on_request(score):
-    assert score(results={1: RESULTS[1], 2: RESULTS[2]}, subset=True) == score({key: REFERENCES[key] for key in (1, 2)}, {1: RESULTS[1], 2: RESULTS[2]})
+    assert score(results={1: RESULTS[1], 2: RESULTS[2]}, subset=True) == score(
+        {key: REFERENCES[key] for key in (1, 2)}, {1: RESULTS[1], 2: RESULTS[2]}
+    )
 
 
 @pytest.fixture
@@ -110,7 +115,9 @@ def test_without_java_its_metrics_are_null(score, programs):
     assert (metrics["f1/zebra"], metrics["f1/couch"], metrics["meteor"], metrics["cider"]) == (100, 0, None, None)
 
 
-@pytest.mark.parametrize(("script", "message"), [("echo out of memory >&2; exit 1", "out of memory"), ("exec sleep 600", "no answer")])
+@pytest.mark.parametrize(
+    ("script", "message"), [("echo out of memory >&2; exit 1", "out of memory"), ("exec sleep 600", "no answer")]
+)
 def test_a_java_that_dies_or_hangs_is_a_clear_error(programs, monkeypatch, script, message):
     (programs / "java").write_text(f"#!/bin/sh\n{script}\n")
     (programs / "java").chmod(0o755)
@@ -134,8 +141,6 @@ def test_a_decimal_comma_locale_changes_nothing(meteor, monkeypatch):
 
 @pytest.mark.java
 def test_scoring_writes_nothing_into_the_installed_package(score):
-    from pathlib import Path
-
     package = Path(java._jar("tokenizer"))
     before = package.stat().st_mtime_ns
     assert score()["bleu1"] > 0

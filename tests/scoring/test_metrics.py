@@ -22,7 +22,9 @@ corpus = st.lists(st.tuples(sentence | st.just(""), st.lists(sentence, min_size=
 def test_cider_and_rouge_equal_pycocoevalcap(images):
     captions, references = zip(*images, strict=True)
     stock = dict(enumerate(references)), {at: [caption] for at, caption in enumerate(captions)}
-    np.testing.assert_allclose(Cider(references).per_image(captions), 100 * StockCider().compute_score(*stock)[1], atol=1e-9)
+    np.testing.assert_allclose(
+        Cider(references).per_image(captions), 100 * StockCider().compute_score(*stock)[1], atol=1e-9
+    )
     np.testing.assert_allclose([rouge_l(*image) for image in images], StockRouge().compute_score(*stock)[1])
 
 
@@ -41,7 +43,11 @@ def test_cider_and_rouge_equal_pycocoevalcap(images):
     ],
 )
 def test_cocos_three_word_lists(text, removes, positive, mention):
-    matchers = Matcher([each.removal for each in COCO]), Matcher([each.positive for each in COCO]), mention_matcher(COCO)
+    matchers = (
+        Matcher([each.removal for each in COCO]),
+        Matcher([each.positive for each in COCO]),
+        mention_matcher(COCO),
+    )
     assert [bool(matcher(text)) for matcher in matchers] == [removes, positive, mention]
 
 
@@ -65,7 +71,11 @@ def test_names_in_other_scripts_can_be_mentioned():
 
 
 def test_names_that_mlflow_would_refuse():
-    assert metric_names([NovelObject.of(name, []) for name in ("a<b", "a>b", "café 1/2")]) == ["a_b", "a_b_", "café 1_2"]
+    assert metric_names([NovelObject.of(name, []) for name in ("a<b", "a>b", "café 1/2")]) == [
+        "a_b",
+        "a_b_",
+        "café 1_2",
+    ]
 
 
 def test_the_bootstrap_matches_the_normal_interval_and_pairing_sharpens_it():

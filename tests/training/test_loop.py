@@ -31,7 +31,9 @@ class Regression(Task):
 
 def train(task, folder, observer=None, patience=None, **settings):
     worker = Worker(device=torch.device("cpu"))
-    return fit(task, Training(**{"epochs": 5, "rate": 0.05} | settings), folder, 0, worker, observer or Observer(), patience)
+    return fit(
+        task, Training(**{"epochs": 5, "rate": 0.05} | settings), folder, 0, worker, observer or Observer(), patience
+    )
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])

@@ -50,7 +50,12 @@ def test_bad_files_say_why(tmp_path):
     (tmp_path / "cut.jpg").write_bytes(whole.getvalue()[:2000])
     (tmp_path / "empty.jpg").touch()
     Image.new("1", (20_000, 10_000)).save(tmp_path / "huge.png")
-    for name, cause in {"cut.jpg": "truncated", "empty.jpg": "empty", "gone.jpg": "missing", "huge.png": "150 megapixels"}.items():
+    for name, cause in {
+        "cut.jpg": "truncated",
+        "empty.jpg": "empty",
+        "gone.jpg": "missing",
+        "huge.png": "150 megapixels",
+    }.items():
         with pytest.raises(BadImage, match=cause):
             load_rgb(tmp_path / name)
 

@@ -31,7 +31,12 @@ def test_convolutional_vgg_is_fc7_at_224_pixels_and_12_by_12_at_565():
 
 @pytest.mark.parametrize(
     ("name", "size", "width", "channels"),
-    [("timm/resnet18", 96, 512, 512), ("torchvision/resnet18", 96, 512, 512), ("facebook/dinov2-small", 56, 768, 384), ("timm/test_vit", 64, 64, 64)],
+    [
+        ("timm/resnet18", 96, 512, 512),
+        ("torchvision/resnet18", 96, 512, 512),
+        ("facebook/dinov2-small", 56, 768, 384),
+        ("timm/test_vit", 64, 64, 64),
+    ],
 )
 @torch.no_grad()
 def test_shapes_and_that_the_fast_form_gives_the_same(name, size, width, channels):

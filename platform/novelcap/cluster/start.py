@@ -68,6 +68,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
 def _connected(address: str) -> Iterator[None]:
     import ray
 
+    _never_start_by_itself()
     if "://" in address:
         raise UserError(
             "The driver must run on a node of the cluster: give the head as HOST:PORT or `auto`, not as a URL."
@@ -102,6 +103,7 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[N
         from ray._private import ray_constants
 
         ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray before the variable was set
+        _never_start_by_itself()
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}\n")
         real_home = str(Path.home())
         try:
@@ -119,3 +121,10 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[N
             yield
         finally:
             ray.shutdown()
+
+
+def _never_start_by_itself() -> None:
+    """After a shutdown, a call from a thread that outlived it would start a new Ray with the defaults."""
+    from ray._private import auto_init_hook
+
+    auto_init_hook.enable_auto_connect = False

@@ -153,6 +153,7 @@ class Text(Settings):
 
 class Dcc(Settings):
     transfer: Literal["direct", "delta", "none"] = "direct"
+    own_weight: NonNegativeFloat = 6.0
     delta_epochs: PositiveInt = 1
     delta_rate: PositiveFloat = 0.1
 

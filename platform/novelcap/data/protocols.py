@@ -45,7 +45,7 @@ FULL_PROTOCOLS = {
         {"train": "86123ec910e2598d", "val": "ce9380889321f7b8", "test": "c5f702fa0ca50f69"},
     ),
     "heldout-flickr8k": FullProtocol(
-        {"training images": 6_000, "paired training images": 5_191, "val images": 1_000, "test images": 1_000},
+        {"training images": 6_000, "val images": 1_000, "test images": 1_000},
         {"train": "36510bd90ccee351", "val": "51c9cff8a4e3cd84", "test": "dcb37c9f44f9c087"},
     ),
 }

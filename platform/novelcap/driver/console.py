@@ -62,8 +62,8 @@ class _Watched:
     stage: Stage
     label: str
     bar: TaskID | None = None
-    first: tuple[float, int] | None = None  # when progress first moved, and how far it was
-    seen: int | None = None
+    first: tuple[float, int] | None = None  # when progress was first seen, and how far it was
+    last: tuple[float, int] = (0.0, -1)  # the same for its latest move
     printed: float = 0.0
 
 
@@ -146,11 +146,12 @@ class Monitor:
 
     def _show(self, watched: _Watched, done: int, total: int) -> None:
         now, left = time.monotonic(), ""
-        if watched.first is None and watched.seen not in (None, done):
-            watched.first = now, done
-        watched.seen = done
-        if watched.first and done > watched.first[1]:
-            left = f"about {duration((total - done) * (now - watched.first[0]) / (done - watched.first[1]))} left"
+        watched.first = watched.first or (now, done)
+        if done != watched.last[1]:
+            watched.last = now, done
+        if done > watched.first[1]:
+            pace = (watched.last[0] - watched.first[0]) / (done - watched.first[1])
+            left = f"about {duration(max(1, (total - done) * pace - (now - watched.last[0])))} left"
         if self.console.is_terminal:
             if watched.bar is None:
                 watched.bar = self._bars.add_task(f"  {watched.label}", total=total, left="")

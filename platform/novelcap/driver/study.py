@@ -121,7 +121,8 @@ class Study:
         found = optuna.importance.get_param_importances(
             self._study, evaluator=evaluator, params=shared, target=lambda trial: -trial.values[0]
         )
-        return {key: float(value) for key, value in found.items()}
+        # Equal shares mean that the trials were too few or too alike to tell.
+        return {key: float(value) for key, value in found.items()} if len(set(found.values())) > 1 else {}
 
     def _sample(self, seed: int, informed: bool) -> dict[str, Any]:
         """Drawn on a scratch copy, so that a draw that repeats a point leaves no trace in the study."""

@@ -42,6 +42,10 @@ class Dcc(Captioner):
     def begin_paired_training(self) -> None:
         self.language.requires_grad_(False)
         self.from_language.load_state_dict(self.language.output.state_dict())
+        # From zero, a word's evidence spreads over all concepts that occur with it, and none of that transfers.
+        for column, word in enumerate(self.setup.detected_words):
+            if self.setup.vocabulary.paired_counts[word]:
+                self.from_image.weight.data[word, column] = self.setup.settings.dcc.own_weight
 
     def train(self, mode: bool = True) -> "Dcc":
         super().train(mode)

@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from novelcap.data.vocabulary import SPECIAL
+from novelcap.data.vocabulary import END, SPECIAL
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
 from novelcap.models.language import LANGUAGE_SETTINGS, lstm_step
 from novelcap.models.words import WordVectors
 
 # Low enough never to be chosen, yet finite, so that constrained search can still force the word in.
 _NEVER = -60.0
+_TYPICAL_LENGTH = 11
 
 
 class Lrcn(Captioner):
@@ -26,6 +27,11 @@ class Lrcn(Captioner):
         self.second = nn.LSTM(hidden + setup.feature_width, hidden, batch_first=True)
         self.output = nn.Linear(hidden, len(setup.vocabulary))
         self.dropout = nn.Dropout(setup.settings.dropout)
+        # At the usual scales the image drowns the words, and the first epochs only learn word frequencies.
+        nn.init.normal_(self.words.embedding)
+        frequencies = torch.tensor(setup.vocabulary.paired_counts) + 1.0
+        frequencies[END] = frequencies.sum() / _TYPICAL_LENGTH
+        self.output.bias.data[:] = (frequencies / frequencies.sum()).log()
         unpaired = torch.tensor(setup.vocabulary.paired_counts == 0)
         unpaired[: len(SPECIAL)] = False
         self.register_buffer("unpaired_words", unpaired, persistent=False)
