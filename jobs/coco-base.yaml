@@ -10,7 +10,7 @@ data:
       val: dcc-lists/coco2014_cocoid.val_val.txt
       test: dcc-lists/coco2014_cocoid.val_test.txt
   held_out: heldout-coco
-  glove: glove/glove.6B.zip/glove.6B.300d.txt
+  glove: glove/glove.6B.300d.txt
 # No regions are cached: the fine-tuned detector reads the pixels.
 backbone: {name: torchvision/vgg16, layer: fc7, grid: 0}
 detector:

@@ -11,7 +11,7 @@ data:
       val: dcc-lists/coco2014_cocoid.val_val.txt
       test: dcc-lists/coco2014_cocoid.val_test.txt
   held_out: heldout-coco
-  glove: glove/glove.6B.50d.subset.txt.gz
+  glove: glove/glove.6B.50d*
 backbone: {name: timm/resnet18.a1_in1k, fit: squash, grid: 4}
 detector:
   train: {epochs: 15, batch_size: 32, rate: 0.005, clip: null}

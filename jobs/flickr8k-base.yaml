@@ -4,7 +4,7 @@ description: LSTM-C on held-out Flickr8k
 data:
   paired: {kind: flickr8k, root: flickr8k}
   held_out: heldout-flickr8k
-  glove: glove/glove.6B.50d.subset.txt.gz
+  glove: glove/glove.6B.50d*
 backbone: {name: facebook/dinov2-small, fit: squash, grid: 8}
 detector:
   train: {epochs: 5, batch_size: 64, rate: 0.01, clip: null}

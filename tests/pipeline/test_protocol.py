@@ -84,6 +84,13 @@ def test_a_held_out_word_without_a_vector_is_reported(project):
     assert "no vector for ring." in stage.facts["warnings"][0]
 
 
+def test_a_pattern_must_match_one_file_of_vectors(project):
+    assert project.plan({"data.glove": "vec*"}).captioner.key == project.plan().captioner.key
+    (project.data / "vectors2.txt").touch()
+    with pytest.raises(UserError, match="Name one"):
+        project.plan({"data.glove": "vec*"})
+
+
 def test_bad_images_are_skipped_and_listed_up_to_the_limit(project):
     dataset = project.plan().captioner.dataset
     cut, missing = dataset.paired_rows[0], dataset.captioned_rows("test")[0]

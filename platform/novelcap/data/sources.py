@@ -57,7 +57,7 @@ SOURCES = {
     "glove": Source(
         "glove",
         "GloVe 6B (Pennington, Socher and Manning), about 1 GB, under the Public Domain Dedication and License 1.0.",
-        (Download("https://nlp.stanford.edu/data/glove.6B.zip"),),
+        (Download("https://nlp.stanford.edu/data/glove.6B.zip", unpack=True),),
     ),
     "dcc-lists": Source(
         "dcc-lists",

@@ -11,7 +11,7 @@ from novelcap.data.dataset import Dataset, load_dataset
 from novelcap.data.labels import ImageWords
 from novelcap.data.scenes import draw_scenes
 from novelcap.data.text_files import read_lines
-from novelcap.errors import UserError
+from novelcap.errors import UserError, examples
 from novelcap.models.registry import captioner_class
 from novelcap.pipeline.captioner import CaptionerStage, LanguageStage
 from novelcap.pipeline.captions import CaptionsStage
@@ -85,8 +85,17 @@ class Planner:
 
         corpora = [corpus(name) for name in sorted(set(job.text.corpora) - {"captions"})]
         return VocabularyStage(
-            self.store, self.dataset, job.text, corpora, self.path(job.data.glove) if job.data.glove else None
+            self.store, self.dataset, job.text, corpora, self._glove(job)
         )
+
+    def _glove(self, job: Job) -> Path | None:
+        if not job.data.glove:
+            return None
+        path = self.path(job.data.glove)
+        matches = sorted(path.parent.glob(path.name)) if "*" in path.name else []
+        if len(matches) > 1:
+            raise UserError(f"data.glove matches {examples(each.name for each in matches)}. Name one of them.")
+        return matches[0] if matches else path
 
     def _objects(self, job: Job, features: Features, seed: int) -> list[ObjectsStage]:
         if not job.backbone.grid and not job.detector.finetune:
