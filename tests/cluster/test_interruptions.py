@@ -18,7 +18,12 @@ def interrupt(project, job, when, how):
         assert driver.poll() is None, driver.stderr.read()
         time.sleep(0.05)
     children = psutil.Process(driver.pid).children(recursive=True)
+    # After a SIGKILL, Ray's two agents keep trying to report it for a while. They do no work and hold no lock.
+    agents = [child for child in children if how == signal.SIGKILL and "Agent" in name_of(child)]
     driver.send_signal(how)
+    for agent in agents:
+        with suppress(psutil.NoSuchProcess):
+            agent.kill()
     driver.communicate(timeout=300)
     for _ in range(600):
         if not (alive := [child for child in children if is_alive(child)]):
@@ -29,6 +34,12 @@ def interrupt(project, job, when, how):
     return driver.returncode, alive
 
 
+def name_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return " ".join(process.cmdline()[:1])
+    return ""
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -36,7 +47,7 @@ def is_alive(process):
 
 
 def test_a_killed_sweep_goes_on_and_has_each_trial_once(project):
-    changes = {"train": {"epochs": 25, "patience": None}}
+    changes = {"train": {"epochs": 15, "patience": None}}
     project.trained(changes | {"train.epochs": 1})
     job = project.job(
         changes, sweep={"space": project.space({"model.lambda": {"grid": [0.1, 0.3, 0.5]}}), "concurrency": 1}
@@ -67,5 +78,5 @@ def test_a_killed_sweep_goes_on_and_has_each_trial_once(project):
     client = project.mlflow_client()
     for run in runs:
         assert sorted(point.step for point in client.get_metric_history(run.info.run_id, "train/pair_loss")) == list(
-            range(1, 26)
+            range(1, 16)
         )

@@ -120,6 +120,14 @@ def test_the_other_layouts(tmp_path, encoding):
     )
 
 
+@pytest.mark.parametrize(
+    "dialect", [{"delimiter": ";"}, {"delimiter": ","}, {"delimiter": "\t", "quoting": csv.QUOTE_ALL}]
+)
+def test_a_token_file_saved_by_a_spreadsheet(tmp_path, dialect):
+    first, *rest = [(f"{name}#{number}", text) for number, (name, text) in enumerate(ROWS)]
+    assert read(tmp_path, "flickr", "results_20130124.token", table(rest, first, **dialect)) == EXPECTED
+
+
 @pytest.mark.parametrize(("kind", "name"), [("coco", "coco2014"), ("flickr8k", "flickr8k")])
 def test_missing_data_names_the_fetch_command(tmp_path, kind, name):
     with pytest.raises(UserError, match=f"novelcap fetch {name}"):

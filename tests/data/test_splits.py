@@ -40,6 +40,18 @@ def test_overlapping_lists_are_refused(tmp_path):
         split("12345", tmp_path, splits={name: name for name in ("train", "val", "test")})
 
 
+def test_what_is_left_out_is_noted(tmp_path):
+    (tmp_path / "val").write_text("1\n9\n")
+    (tmp_path / "test").write_text("2.jpg\n")
+    listing = Listing([Photo(key, f"{key}.jpg", ["" if key == "4" else "x"]) for key in "1234"])
+    photos, _ = assign_splits(listing, Paired(kind="table", splits={"val": "val", "test": "test"}), tmp_path)
+    assert [(photo.id, photo.split) for photo in photos] == [("3", "train"), ("1", "val"), ("2", "test")]
+    assert listing.notes == [
+        "1 images of val are not in the data set: 9",
+        "1 images have no caption and are left out: 4",
+    ]
+
+
 def test_a_publishers_training_image_cannot_be_listed_for_test(project):
     (project.data / "test.txt").write_text("0\n120\n")
     with pytest.raises(UserError, match="in both train and test"):

@@ -67,8 +67,9 @@ def test_any_text_is_scored(score, caption):
 
 
 @pytest.mark.java
-def test_ids_order_and_json_lines_do_not_matter(score):
-    lines = "\r\n".join(json.dumps({"image_id": str(key), "caption": text}) for key, text in reversed(RESULTS.items()))
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_ids_order_and_json_lines_do_not_matter(score, ending):
+    lines = ending.join(json.dumps({"image_id": str(key), "caption": text}) for key, text in reversed(RESULTS.items()))
     assert score(results=lines + "\r\n") == score()
 
 

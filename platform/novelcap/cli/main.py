@@ -1,6 +1,7 @@
 """The `novelcap` command. Commands import their libraries when they run, so that --help is instant."""
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,9 @@ def novelcap(
 def main() -> None:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a λ must not end a job in an ASCII locale
     # A scheduler's SIGTERM should close runs and stop Ray just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -31,6 +31,8 @@ _LOCAL_ONLY = {
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
 EMBEDDED = "NOVELCAP_EMBEDDED_RAY"
+# One node is never drained, and the watcher costs each training a process.
+_ONE_NODE = {EMBEDDED: "1", "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}
 # Ray reads its token once in a process, so every embedded start in this one uses the same.
 _TOKEN = secrets.token_hex(32)
 
@@ -97,7 +99,7 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[N
     short = None if len(tempfile.gettempdir()) < 20 else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="nc-", dir=short, ignore_cleanup_errors=True) as home,
-        environment(_QUIET | _LOCAL_ONLY | token | {EMBEDDED: "1"}),
+        environment(_QUIET | _LOCAL_ONLY | _ONE_NODE | token),
     ):
         import ray
         from ray._private import ray_constants

@@ -35,6 +35,7 @@ READERS: dict[str, Callable[[Paired, Path], Listing]] = {
 class ImageSet:
     root: Path
     photos: list[Photo]
+    notes: Sequence[str] = ()  # what was left out, and why
 
     def path(self, index: int) -> Path:
         return self.root / self.photos[index].file
@@ -116,10 +117,11 @@ class Dataset:
 def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
     """The captioned images, and whether a seed made one of their splits."""
     root = data_root / Path(settings.root).expanduser()
-    photos, seeded = assign_splits(READERS[settings.kind](settings, root), settings, data_root)
+    listing = READERS[settings.kind](settings, root)
+    photos, seeded = assign_splits(listing, settings, data_root)
     for photo in photos:
         photo.file = os.path.normpath(photo.file)
-    return ImageSet(root, photos), seeded
+    return ImageSet(root, photos, listing.notes), seeded
 
 
 def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Dataset:

@@ -29,10 +29,12 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     }
     _refuse_repeats(photos)
     if files:
-        _assign_from_lists(photos, files)
+        listing.notes += _assign_from_lists(photos, files)
     elif not listing.own_splits and not any(photo.split for photo in photos):
         for photo in photos:
             photo.split = "train"
+    if silent := [photo.id for photo in photos if photo.split and not photo.captions]:
+        listing.notes.append(f"{len(silent):,} images have no caption and are left out: {examples(silent)}")
     photos = [photo for photo in photos if photo.split and photo.captions]
     seeded = _fill_missing_splits(photos, settings)
     photos = [photo for photo in photos if photo.split in SPLITS]
@@ -53,19 +55,23 @@ def _refuse_repeats(photos: list[Photo]) -> None:
             )
 
 
-def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> None:
+def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> list[str]:
+    """Returns notes on listed images that the data lacks."""
+    notes = []
     by_name = {Path(photo.file).name: photo for photo in photos} | {photo.id: photo for photo in photos}
     listed: dict[str, set[str]] = {}
     for split, path in files.items():
         if not path.is_file():
             mend = "Run `novelcap fetch dcc-lists`, or check" if path.name.startswith("coco2014_") else "Check"
             raise UserError(f"Cannot find the {split} list {path}. {mend} --data and data.paired.splits.")
-        names = (image_id(line, f"{path}, line {number}") for number, line in read_lines(path))
+        names = [image_id(line, f"{path}, line {number}") for number, line in read_lines(path)]
         listed[split] = {by_name[name].id for name in names if name in by_name}
         if not listed[split]:
             raise UserError(
                 f"{path} lists none of the data set's images, whose ids look like {examples(p.id for p in photos)}."
             )
+        if absent := [name for name in names if name not in by_name]:
+            notes.append(f"{len(absent):,} images of {path.name} are not in the data set: {examples(absent)}")
     if "train" not in listed:
         declared = {photo.id for photo in photos if photo.split == "train"}
         listed["train"] = declared or {photo.id for photo in photos}.difference(*listed.values())
@@ -80,6 +86,7 @@ def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> None:
     for photo in photos:
         kept = photo.split if photo.split not in listed else None
         photo.split = next((split for split, ids in listed.items() if photo.id in ids), kept)
+    return notes
 
 
 def _fill_missing_splits(photos: list[Photo], settings: Paired) -> bool:

@@ -79,7 +79,7 @@ def read_json_or_lines(path: Path) -> Any:
     text = read_text(path).strip()
     if not text:
         raise UserError(f"{path} is empty.")
-    first, _, rest = text.partition("\n")
+    first, _, rest = text.replace("\r", "\n").partition("\n")
     if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
         return [parse_json(line, path, number) for number, line in read_lines(path)]
     return parse_json(text, path)

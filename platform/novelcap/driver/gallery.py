@@ -45,6 +45,7 @@ def build_gallery(runs: Sequence[Run]) -> dict[str, Any]:
             chosen.append(at)
             taken |= {each: taken.get(each, 0) + 1 for each in found}
 
+    chosen.sort(key=lambda at: not outcomes(rows[at], texts[at]))
     tables = {name: run.plan.captions[split].table().take(chosen).to_pylist() for name, run in shown.items()}
     detected = _detected(
         next((run for run in (best, *shown.values()) if run.scores[split].detectors), None), split, rows[chosen]

@@ -47,6 +47,7 @@ class Prepared:
 
     def notes(self) -> list[str]:
         notes = [f"not comparable with published results: {reason}." for reason in self.planner.dataset.departures]
+        notes += self.planner.dataset.captioned.notes
         if not self.job.smoke and (names := self.census.lacking("val")):
             notes.append(f"no validation image has {examples(names, 8)}, so its validation F1 is always 0.")
         if not self.planner.dataset.classes and not java.available():

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from novelcap.config import shipped
 from novelcap.driver.gallery import build_gallery
 from novelcap.driver.prepare import Prepared
 from novelcap.driver.results import provenance, resolved_job, result_rows, write_captions
@@ -26,7 +27,8 @@ def publish(
     rows = result_rows(runs)
     # Resources change how fast a job runs, not what it finds.
     identity = digest([prepared.key, settings | {"resources": None}])
-    state = digest([identity, rows, code_digest(["novelcap.reports.render"])])
+    templates = [path.read_text(encoding="utf-8") for path in sorted(shipped.folder("dashboards").glob("*.*"))]
+    state = digest([identity, rows, templates, code_digest(["novelcap.reports.render", build_gallery.__module__])])
     folder, best = workspace.report(job.name), next((run for run in runs if run.best), None)
     results = current_results(folder)
     if not results or results.get("state") != state:

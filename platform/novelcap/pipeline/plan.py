@@ -84,9 +84,7 @@ class Planner:
             )
 
         corpora = [corpus(name) for name in sorted(set(job.text.corpora) - {"captions"})]
-        return VocabularyStage(
-            self.store, self.dataset, job.text, corpora, self._glove(job)
-        )
+        return VocabularyStage(self.store, self.dataset, job.text, corpora, self._glove(job))
 
     def _glove(self, job: Job) -> Path | None:
         if not job.data.glove:

@@ -21,6 +21,7 @@ class Listing:
     photos: list[Photo]
     split_files: dict[str, Path] = field(default_factory=dict)  # the publisher's own lists
     own_splits: bool = False  # whether each photo's `split` is the publisher's
+    notes: list[str] = field(default_factory=list)  # what was left out, and why
 
 
 def image_id(value: Any, place: str) -> str:

@@ -9,7 +9,8 @@ from novelcap.data.text_files import read_lines
 from novelcap.errors import UserError
 
 FETCH = "Set --data to the folder that holds it, or run `novelcap fetch flickr8k`."
-_LINE = re.compile(r"(.+?)#\d+(?:\s+(.*))?", re.DOTALL)
+# A spreadsheet saves the file again with another separator, or with quotation marks around its cells.
+_LINE = re.compile(r'"?([^\t"]+?)#\d+"?(?:[\s,;]\s*(?:"((?:[^"]|"")*)"|(.*)))?', re.DOTALL)
 
 
 def read_flickr8k(settings: Paired, root: Path) -> Listing:
@@ -36,5 +37,5 @@ def _photos(path: Path, folder: str) -> list[Photo]:
         if not (match := _LINE.fullmatch(line)):
             raise UserError(f"{place}: expected `photo.jpg#0`, a tab and a caption. For a CSV file, use kind: table.")
         photo = photos.setdefault(match[1], Photo(match[1], f"{folder}/{match[1]}"))
-        photo.captions.append(clean(match[2] or "", place))
+        photo.captions.append(clean(match[3] or (match[2] or "").replace('""', '"'), place))
     return list(photos.values())

@@ -108,10 +108,12 @@ def _table_records(path: Path, settings: Paired) -> Iterator[Record]:
         if delimiter == "|" and len(cells) == 2 and (match := re.fullmatch(r"\s*(\d)\s{2,}(.*)", cells[1])):
             cells = [cells[0], match[1], match[2]]  # Kaggle's Flickr30k lost one bar
         if len(cells) > len(header) or len(cells) <= max(image_at, caption_at):
-            raise UserError(
-                f"{place} has {len(cells)} cells where the header has {len(header)}. "
+            mend = (
                 f'Put a caption that holds {delimiter!r} in "quotes".'
+                if len(cells) > len(header)
+                else "Complete or delete it."
             )
+            raise UserError(f"{place} has {len(cells)} cells where the header has {len(header)}. {mend}")
         split = dict(zip(header, cells, strict=False)).get("split", "") if "split" in header else None
         yield place, cells[image_at], cells[caption_at], split
 
