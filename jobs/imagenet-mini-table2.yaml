@@ -13,7 +13,8 @@ classifier:
   background: true
   dropout: 0.2
   train: {epochs: 8, batch_size: 64, rate: 0.001, clip: null}
-text: {max_vocabulary: 3500}
+text: {max_vocabulary: 3200, train: {epochs: 2}}
+train: {epochs: 1, batch_size: 64, text_batch_size: 16, image_batch_size: 32}
 model: {borrow: whole, borrow_below: 5}
 decode: {name_once: true}
 rows:

@@ -70,7 +70,8 @@ def test_the_printed_link_compares_the_four_models(table, browser):
     with mlflow_ui(table) as address:
         browser.get(link.replace("http://127.0.0.1:5000", address))
         wanted = ["Comparing 4 Runs", "test/f1_average", *TABLE_ROWS]
-        assert WebDriverWait(browser, 180).until(lambda _: all(text in browser.page_source for text in wanted))
+        wait, text = WebDriverWait(browser, 120, poll_frequency=2), "return document.body.textContent"
+        assert wait.until(lambda _: all(each in browser.execute_script(text) for each in wanted))
         browser.get("about:blank")
 
 

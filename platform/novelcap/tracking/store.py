@@ -9,6 +9,7 @@ from novelcap.workspace import Workspace
 EXPERIMENT = "novelcap"
 UI_PORT = 5000
 FORMAT = "1"
+_TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # the UI would open on its GenAI view
 
 
 def tracking_uri(workspace: Workspace) -> str:
@@ -35,7 +36,7 @@ def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
             if experiment is None:
                 # A server decides where artifacts go. Without one they would land in ./mlruns.
                 location = None if is_server(uri) else (workspace.root / "artifacts").as_uri()
-                experiment = client.get_experiment(client.create_experiment(name, location))
+                experiment = client.get_experiment(client.create_experiment(name, location, _TRAINING_VIEW))
     except Exception as error:
         raise UserError(f"Cannot use the MLflow store {redact(uri)}: {cause_of(error)}") from None
     if experiment.lifecycle_stage != "active":
