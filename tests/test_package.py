@@ -13,7 +13,8 @@ def test_platform_is_not_a_package():
 
 
 def test_help_imports_no_heavy_library():
-    code = "import sys, novelcap.cli.main; print(sorted({'torch', 'ray', 'mlflow', 'numpy', 'pydantic'} & set(sys.modules)))"
+    heavy = {"torch", "ray", "mlflow", "numpy", "pydantic"}
+    code = f"import sys, novelcap.cli.main; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 

@@ -13,6 +13,8 @@ pytestmark = pytest.mark.ray
 
 def interrupt(project, job, when, how):
     """Sends the driver a signal once `when` holds. Returns its exit status and the processes that outlive it."""
+    # Where the tests run in the background, Ctrl-C is ignored, and a child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     driver = subprocess.Popen([*NOVELCAP, "run", job], env=project.environment, stderr=subprocess.PIPE, text=True)
     while not when():
         assert driver.poll() is None, driver.stderr.read()

@@ -43,7 +43,10 @@ TABLES = {
     "header case": table(header=(" Image Name", "CAPTION ")),
     "other order": table([(n, text, name) for n, (name, text) in enumerate(ROWS)], ("", "caption", "file_name")),
     "unquoted tabs": "image\tcaption\n" + "".join(f"{name}\t{text}\n" for name, text in ROWS),
-    "kaggle flickr30k": f"image_name| comment_number| comment\n{ROWS[0][0]}| 0| {ROWS[0][1]}\n{ROWS[1][0]}| 1| {ROWS[1][1]}\nb.jpg| 4   A cat\n",
+    "kaggle flickr30k": (
+        "image_name| comment_number| comment\n"
+        f"{ROWS[0][0]}| 0| {ROWS[0][1]}\n{ROWS[1][0]}| 1| {ROWS[1][1]}\nb.jpg| 4   A cat\n"
+    ),
 }
 
 

@@ -66,7 +66,8 @@ SENTENCES = ["Dr. Who saw a zebra & ran.", "It was 3.5 m away, he said."]
 PARAGRAPH = " ".join(SENTENCES)
 BNC = """<bncDoc><teiHeader><s><w>Not text</w></s></teiHeader><wtext><p>
 <s><w>Dr. </w><w>Who </w><w>saw </w><mw><w>a </w><w>zebra </w></mw><c>&amp; </c><w>ran</w><c>.</c></s>
-<s><w>It </w><w>was </w><w>3.5 </w><w>m </w><w>away</w><c>, </c><w>he </w><w>said</w><c>.</c></s></p></wtext></bncDoc>"""
+<s><w>It </w><w>was </w><w>3.5 </w><w>m </w><w>away</w><c>, </c><w>he </w><w>said</w><c>.</c></s>
+</p></wtext></bncDoc>"""
 CORPORA = {
     "a.txt": PARAGRAPH + "\n",
     "lines.txt": "\r\n\r\n".join(SENTENCES),
@@ -87,7 +88,7 @@ def test_every_corpus_format(tmp_path, name, suffix, pack):
 def test_parquet_by_its_column(tmp_path):
     pq.write_table(pa.table({"id": [1, 2], "body": [PARAGRAPH, None]}), path := tmp_path / "a.parquet")
     assert list(sentences(path, Corpus(path="", column="body"))) == SENTENCES
-    with pytest.raises(UserError, match="no text column 'text'.*: body"):
+    with pytest.raises(UserError, match=r"no text column 'text'.*: body"):
         list(sentences(path, Corpus(path="")))
 
 

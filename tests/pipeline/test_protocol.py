@@ -17,8 +17,9 @@ from novelcap.pipeline.stage import Trained, upstream
 def test_no_held_out_word_reaches_a_pair_but_the_text_loss_sees_them(project, monkeypatch):
     seen = {"pair_loss": set(), "text_loss": set()}
     for name, words in seen.items():
+        original = getattr(LstmC, name)
 
-        def recording(self, *batch, original=getattr(LstmC, name), words=words):
+        def recording(self, *batch, original=original, words=words):
             words.update(self.setup.vocabulary.words[word] for word in batch[-1].targets.tolist())
             return original(self, *batch)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from novelcap.config.schema import Job
+from novelcap.data.dataset import ImageSet
 from novelcap.driver.results import write_captions
 from novelcap.files import write_json
 from novelcap.pipeline.features import ImageFiles
@@ -32,7 +33,7 @@ def evaluate_model(
         )
     bad = [f"{each.image} ({each.error})" for each in found if each.error]
     images = dataset.classes or dataset.captioned
-    ImageFiles(type(images)(images.root, [dataset.photos[row] for row in rows]), "", []).refuse_too_many(
+    ImageFiles(ImageSet(images.root, [dataset.photos[row] for row in rows]), "", []).refuse_too_many(
         bad, job.data.max_bad_images
     )
     rows, captions = (

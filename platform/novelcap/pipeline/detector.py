@@ -58,7 +58,7 @@ class DetectorStage(Trained):
                 self.dataset.class_rows("train")[: 0 if kind == "mil" else None],
             ]
         )
-        # The MIL detector reads captioned images alone, so jobs with and without class folders can share it.
+        # The MIL detector trains on captioned images alone.
         self.features = Features(features.stages[:1]) if kind == "mil" else features
         inputs = {
             "kind": kind,

@@ -57,7 +57,7 @@ class Tracker:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+        status = "KILLED" if isinstance(error, KeyboardInterrupt | SystemExit) else "FAILED"
         try:
             with self._lock:
                 for run_id in [*self._open, *([] if self._finished else [self.parent])]:
@@ -105,9 +105,7 @@ class Tracker:
                 "in_table": run.in_table,
                 "comparable": not departures,
             }
-            self._write(
-                run.run_id, metrics=_final_metrics(run), tags=tags | ({"error": run.error} if run.error else {})
-            )
+            self._write(run.run_id, metrics=_final_metrics(run), tags=tags | {"error": run.error or ""})
             if run.scores:
                 self._log_outputs(run)
             self.client.set_terminated(run.run_id, _STATUS[run.status])
