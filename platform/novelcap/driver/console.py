@@ -149,7 +149,7 @@ class Monitor:
         watched.first = watched.first or (now, done)
         if done != watched.last[1]:
             watched.last = now, done
-        if done > watched.first[1]:
+        if done - watched.first[1] >= 0.03 * total:  # the first steps say little of the pace
             pace = (watched.last[0] - watched.first[0]) / (done - watched.first[1])
             left = f"about {duration(max(1, (total - done) * pace - (now - watched.last[0])))} left"
         if self.console.is_terminal:
