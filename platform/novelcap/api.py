@@ -64,7 +64,7 @@ def load_results(job: str | Path, *, workspace: str | Path | None = None) -> "pd
     from novelcap.reports.exports import flat_rows
     from novelcap.reports.folder import FORMAT, RESULTS
 
-    latest = Workspace.at(workspace).report(str(job)) / RESULTS
+    latest = Workspace.at(workspace).root / "reports" / str(job) / RESULTS
     for path in (Path(job), Path(job) / RESULTS, latest):
         if path.is_file() and path.suffix == ".json":
             return pd.DataFrame(flat_rows(read_versioned(path, FORMAT)))

@@ -5,9 +5,16 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+DISK_FULL = "The disk is full. Free some space in the workspace (see `novelcap cache prune`) and on the nodes."
+_DISK_FULL = r"No space left on device|Disk quota exceeded|[Dd]isk is full|\d+ requested and \d+ written"
+
 
 class UserError(Exception):
     """A mistake that the user can mend. The message names the file, the place and the mend."""
+
+
+class Setback(Exception):
+    """The machines failed the job: a disk, a node or a server. The same command goes on once that is mended."""
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
@@ -25,10 +32,19 @@ def examples(items: Iterable[object], limit: int = 3) -> str:
 
 def cause_of(error: BaseException) -> str:
     """One line on why something failed. Ray puts a remote traceback before the line that matters."""
-    if isinstance(error, UserError):
+    if isinstance(error, UserError | Setback):
         return redact(str(error))
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return redact(lines[-1] if len(lines) > 1 else f"{type(error).__name__}: {error}")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """By its words, since Ray, NumPy, safetensors and SQLite each wrap the system's error in their own."""
+    while error:
+        if re.search(_DISK_FULL, str(error)):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def redact(text: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.errors import UserError
+from novelcap.storage.places import bucket_of, is_remote, read_bytes
 
 
 @contextmanager
@@ -39,6 +40,10 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    if is_remote(path):
+        bucket, name = bucket_of(path)
+        bucket.pipe_file(name, text.encode())
+        return
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
@@ -48,7 +53,7 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+    return json.loads(read_bytes(path))
 
 
 def read_versioned(path: Path, supported: int) -> dict[str, Any]:

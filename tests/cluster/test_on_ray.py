@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 import novelcap
-from novelcap.cluster.runner import Cluster
+from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import embedded_ray
 from novelcap.errors import UserError
 from novelcap.pipeline.runner import Runner

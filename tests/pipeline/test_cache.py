@@ -108,11 +108,11 @@ def test_editing_one_model_leaves_features_and_other_models_alone(project, monke
 def test_extraction_goes_on_from_the_last_shard(project, monkeypatch):
     stage, ran, run_shard = project.plan().captioner.features.stages[0], [], FeaturesStage.run_shard
 
-    def dying(self, work, index):
+    def dying(self, work, index, place):
         ran.append(index)
         if len(ran) == 4:
             raise KeyboardInterrupt
-        run_shard(self, work, index)
+        run_shard(self, work, index, place)
 
     monkeypatch.setattr(FeaturesStage, "run_shard", dying)
     with pytest.raises(KeyboardInterrupt):

@@ -19,9 +19,12 @@ def fetch(
     """Download a data set into the data folder, where the shipped jobs look for it."""
     from novelcap.data.fetch import fetch as download
     from novelcap.data.sources import source_named
+    from novelcap.storage.places import is_remote
     from novelcap.workspace import data_root
 
-    print(download(source_named(name), data_root(data)))
+    if is_remote(root := data_root(data)):
+        raise UserError("`fetch` writes to a folder. Fetch there, then copy it with `aws s3 sync` or rclone.")
+    print(download(source_named(name), root))
 
 
 def classes(
@@ -86,14 +89,14 @@ def list_entries(workspace: options.Workspace = None) -> None:
         [
             entry.manifest()["label"] if entry.complete else f"{entry.stage} (unfinished)",
             entry.key,
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.folder.stat().st_mtime)),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),
             _size(size),
         ]
         for entry, size in entries
     ]
     print(
         columns(
-            [["stage", "key", "written", "size"], *lines, ["total", "", "", _size(sum(size for _, size in entries))]], 3
+            [["stage", "key", "started", "size"], *lines, ["total", "", "", _size(sum(size for _, size in entries))]], 3
         )
     )
 

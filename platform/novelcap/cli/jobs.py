@@ -45,7 +45,7 @@ def run(
         # Threads that were waiting on Ray would print their errors during a normal exit.
         os._exit(130)
     print(results_text(outcome.results, read_json(outcome.folder / "details.json")["resampled"]))
-    print(f"\nReport: {outcome.folder / 'index.html'}")
+    print(f"\nReport: {place.stored(outcome.folder) / 'index.html'}")
     print(f"MLflow{'' if is_server(tracking_uri(place)) else ', once `novelcap ui` is running'}: {outcome.link}")
     if outcome.failures:
         for failure in outcome.failures:
@@ -87,8 +87,8 @@ def check(
         )
     )
     for search in prepared.searches:
-        limits = [search.settings.trials, len(search.space.grid() or [])]
-        extent = f"{min(filter(None, limits))} trials" if any(limits) else f"{search.settings.minutes:g} minutes"
+        planned = search.space.planned(search.settings.trials)
+        extent = f"{planned} trials" if planned else f"{search.settings.minutes:g} minutes"
         print(f"then {extent} over {', '.join(search.space.parameters)}")
     for kind, lines in (("note", prepared.notes()), ("warning", warnings)):
         for line in lines:

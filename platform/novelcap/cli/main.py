@@ -1,6 +1,5 @@
 """The `novelcap` command. Commands import their libraries when they run, so that --help is instant."""
 
-import errno
 import io
 import os
 import signal
@@ -11,7 +10,7 @@ import typer
 
 from novelcap import __version__
 from novelcap.cli import data, jobs, models, results
-from novelcap.errors import UserError, redact
+from novelcap.errors import DISK_FULL, Setback, UserError, is_disk_full, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -21,6 +20,7 @@ for command in (
     results.score,
     models.caption,
     models.evaluate,
+    models.teach,
     results.report,
     results.ui,
     data.fetch,
@@ -55,14 +55,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="novelcap")
-    except UserError as error:
+    except Exception as error:
+        if is_disk_full(error) or isinstance(error, Setback):
+            cause = DISK_FULL if is_disk_full(error) else redact(str(error))
+            print(f"error: {cause} Nothing is lost: the same command goes on from here.", file=sys.stderr)
+            sys.exit(1)
+        if not isinstance(error, UserError):
+            raise
         print(f"error: {redact(str(error))}", file=sys.stderr)
         sys.exit(2)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        print(
-            "error: The disk is full. Free some space (see `novelcap cache prune`), then run the same command again.",
-            file=sys.stderr,
-        )
-        sys.exit(1)

@@ -77,3 +77,39 @@ def evaluate(
     for reason in outcome["departures"]:
         print(f"note: not comparable with published results: {reason}.", file=sys.stderr)
     print(f"Captions and scores: {folder}", file=sys.stderr)
+
+
+def teach(
+    folder: Annotated[Path, typer.Argument(help="Example photos of the object.", metavar="FOLDER", show_default=False)],
+    model: options.Model,
+    word: Annotated[
+        str, typer.Option(help="The object's name, in the singular. It may be several words.", metavar="W")
+    ],
+    out: Annotated[Path, typer.Option(help="Where to write the new model.", metavar="DIR")],
+    like: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A known noun that is used as the word is. May be repeated.",
+            show_default="what the model sees in the photos",
+            metavar="NOUN",
+        ),
+    ] = None,
+    workspace: options.Workspace = None,
+) -> None:
+    """Add an object to a trained model from example photos, without training."""
+    from novelcap.serving.references import locate
+    from novelcap.workspace import Workspace
+
+    photos = _image_paths([folder])
+    with locate(model, Workspace.at(workspace)) as (card, root):
+        from novelcap.serving.teach import teach as add_lesson
+
+        outcome = add_lesson(card, root, word, photos, out, like or ())
+    for each in outcome.skipped:
+        print(f"warning: Skipped {each}.", file=sys.stderr)
+    print(
+        f"'{word}' is used like {', '.join(outcome.like)}. "
+        f"Of the {outcome.photos} photos, {outcome.found:.0%} are recognised from the others.",
+        file=sys.stderr,
+    )
+    print(out)

@@ -1,7 +1,6 @@
 """Commands that score and show results."""
 
 import json
-import socket
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,7 +66,7 @@ def ui(
 ) -> None:
     """Serve the MLflow UI on this machine only."""
     from novelcap.tracking.store import is_server, open_store, tracking_uri, ui_address
-    from novelcap.tracking.ui import serve
+    from novelcap.tracking.ui import is_listening, serve
     from novelcap.workspace import Workspace
 
     place = Workspace.at(workspace)
@@ -75,9 +74,8 @@ def ui(
         print(f"MLFLOW_TRACKING_URI is a server, which has its own UI: {ui_address(place)}")
         return
     _, experiment = open_store(place, create=False)
-    with socket.socket() as probe:
-        if probe.connect_ex(("127.0.0.1", port)) == 0:
-            raise UserError(f"Port {port} is in use. Choose another with --port.")
+    if is_listening(port):
+        raise UserError(f"Port {port} is in use. Choose another with --port.")
     serve(
         place,
         port,

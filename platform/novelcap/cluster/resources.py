@@ -1,7 +1,7 @@
 """Turns a stage's request into workers, CPUs and GPUs on the cluster at hand."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from novelcap.config.schema import Request
 from novelcap.errors import UserError
@@ -53,6 +53,11 @@ class Nodes:
         workers, gpus = request.workers or 1, self._gpus(request)
         wanted = min(workers * together, max(1, self.room(1, gpus)))
         return Allocation(workers, request.cpus or self._share(wanted, gpus, spare_cpus), gpus)
+
+    def shrunk(self, allocation: Allocation) -> Allocation | None:
+        """With as many of its workers as fit, if any do."""
+        room = self.room(allocation.cpus, allocation.gpus)
+        return replace(allocation, workers=min(allocation.workers, room)) if room else None
 
     def refuse_misfit(self, allocation: Allocation, section: str, spare_cpus: int = 0) -> None:
         if allocation.gpus > 1:

@@ -1,145 +1,70 @@
-"""Runs a plan's stages on Ray, as many at once as fit. Ray starts only if there is work for it."""
+"""Computes one stage on Ray, and goes on with the nodes that are left when one is lost."""
 
-import logging
-import queue
-import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable
 from typing import Any
 
-from novelcap.cluster.resources import Allocation, Nodes
-from novelcap.cluster.start import ray_session
-from novelcap.config.schema import Request, Resources
-from novelcap.errors import UserError
+from novelcap.cluster.resources import Allocation
+from novelcap.errors import Setback, UserError, is_disk_full
 from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.stage import Sharded, Stage, Trained, upstream
+from novelcap.pipeline.stage import Sharded, Stage, Trained
+
+
+class NotPlaced(Exception):
+    """A training's workers found no room in time."""
 
 
 def needs_ray(stage: Stage) -> bool:
     return isinstance(stage, Trained) or (isinstance(stage, Sharded) and stage.worth_a_cluster)
 
 
-class RayRunner(Runner):
-    """Computes stages with the given allocation: shards by Ray Data, trainings by Ray Train."""
+def needs_ray_train(stage: Trained, allocation: Allocation) -> bool:
+    """Ray Train starts five processes for each training, which a lone worker that only prepares for one can skip."""
+    return stage.name == "captioner" or stage.streams_images or allocation.workers > 1
 
-    def __init__(self, allocation: Allocation) -> None:
+
+class RayRunner(Runner):
+    """Shards go to Ray Data and trainings to Ray Train."""
+
+    def __init__(
+        self,
+        allocation: Allocation,
+        wait_minutes: float = 0,
+        say: Callable[[str], None] = print,
+    ) -> None:
         super().__init__()
-        self.allocation = allocation
+        self.allocation, self.wait_minutes, self.say = allocation, wait_minutes, say
 
     def run_shards(self, stage: Sharded) -> None:
         from novelcap.cluster.shards import run_shards
 
-        run_shards(stage, self.allocation) if stage.worth_a_cluster else super().run_shards(stage)
+        self._surviving(run_shards, stage) if stage.worth_a_cluster else super().run_shards(stage)
 
     def run_training(self, stage: Trained) -> None:
-        from novelcap.cluster.train import run_training
+        if needs_ray_train(stage, self.allocation):
+            from novelcap.cluster.train import run_training as run
+        else:
+            from novelcap.cluster.task import run_training as run
+        self._surviving(run, stage)
 
-        run_training(stage, self.allocation)
+    def _surviving(self, run: Callable[[Any, Allocation], None], stage: Stage) -> None:
+        """Each attempt starts from the shards or the epoch that the last one stored."""
+        from novelcap.cluster import nodes
 
-
-class Cluster:
-    def __init__(self, address: str | None, on_start: Callable[[Stage], None] = lambda stage: None) -> None:
-        self.address, self.on_start = address, on_start
-        self._stack, self._started = ExitStack(), False
-
-    def __enter__(self) -> "Cluster":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
-
-    def nodes(self) -> Nodes:
-        if not self._started:
-            self._stack.enter_context(ray_session(self.address))
-            self._started = True
-        import ray
-
-        alive: list[dict[str, Any]] = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return Nodes([(int(each.get("CPU", 0)), int(each.get("GPU", 0))) for each in alive])
-
-    def allocate(self, stage: Stage, resources: Resources, together: int = 1) -> Allocation:
-        """Refuses a request that does not fit, after giving an autoscaler `wait_minutes` to make room."""
-        deadline = time.monotonic() + 60 * resources.wait_minutes
         while True:
-            nodes, spare, section = self.nodes(), 0, "extract"
-            if isinstance(stage, Trained):
-                spare, section = int(stage.streams_images), stage.resources
-                allocation = nodes.for_training(getattr(resources, section), together, spare)
-            else:
-                assert isinstance(stage, Sharded)
-                allocation = nodes.for_shards(
-                    resources.extract if stage.uses_gpu else Request(), stage.shards, stage.uses_gpu
-                )
+            before = nodes.alive()
             try:
-                nodes.refuse_misfit(allocation, section, spare)
-                return allocation
-            except UserError:
-                if time.monotonic() >= deadline:
+                return run(stage, self.allocation)
+            except NotPlaced:
+                pass
+            except Exception as error:
+                ours = isinstance(error, UserError | Setback) or is_disk_full(error)
+                if ours or len(before) == 1 or not (lost := nodes.lost_among(before)):
                     raise
-            from ray.autoscaler.sdk import request_resources
-
-            request_resources(bundles=[allocation.bundle] * allocation.workers + [{"CPU": 1}] * spare)
-            self._stack.callback(request_resources, bundles=[])
-            time.sleep(5)
-
-    def ensure(self, targets: Iterable[tuple[Stage, Resources]]) -> dict[str, Exception]:
-        """Computes the targets and what they need. Returns the error of each stage that failed or could not start.
-
-        Only the failure of a training is survived; any other is raised, since it would fail every row.
-        """
-        targets = list(targets)
-        resources = {stage.key: wanted for target, wanted in targets for stage in upstream([target], only_missing=True)}
-        waiting = upstream([target for target, _ in targets], only_missing=True)
-        for stage in filter(needs_ray, waiting):
-            self.allocate(stage, resources[stage.key])
-        running: dict[str, float] = {}  # the share of the cluster that each holds
-        ended: queue.Queue[tuple[Stage, Exception | None]] = queue.Queue()
-        errors: dict[str, Exception] = {}
-        while waiting or running:
-            for stage in list(waiting):
-                if failed := [errors[need.key] for need in stage.needs if need.key in errors]:
-                    errors[stage.key] = failed[0]
-                    waiting.remove(stage)
-            busy = running.keys() | {stage.key for stage in waiting}
-            ready = [stage for stage in waiting if not any(need.key in busy for need in stage.needs)]
-            for stage in ready:
-                together = len(running) + sum(isinstance(each, Trained) for each in ready if each in waiting)
-                runner, share = self._runner(stage, resources[stage.key], together)
-                if sum(running.values()) + share > 1 + 1e-9:
-                    break  # in order, or a stage that needs the whole cluster would wait for all the others
-                waiting.remove(stage)
-                running[stage.key] = share
-                self.on_start(stage)
-                threading.Thread(target=_compute, args=[runner, stage, ended], daemon=True).start()
-            if running:
-                stage, error = ended.get()
-                del running[stage.key]
-                if error and not isinstance(stage, Trained):
-                    raise error
-                if error:
-                    errors[stage.key] = error
-        return errors
-
-    def _runner(self, stage: Stage, resources: Resources, together: int) -> tuple[Runner, float]:
-        if not needs_ray(stage):
-            # These two read the user's files: a mistake in one should end the job before anything long starts.
-            return Runner(), float(stage.name in ("backbone", "vocabulary"))
-        # Imported here because two threads importing Ray's libraries at once can deadlock.
-        from novelcap.cluster import train  # noqa: F401
-
-        alone = not isinstance(stage, Trained) or stage.streams_images
-        allocation = self.allocate(stage, resources, 1 if alone else together)
-        return RayRunner(allocation), 1.0 if alone else allocation.workers / self.nodes().room(
-            allocation.cpus, allocation.gpus
-        )
-
-
-def _compute(runner: Runner, stage: Stage, ended: "queue.Queue[tuple[Stage, Exception | None]]") -> None:
-    try:
-        runner.compute(stage)
-    except Exception as error:
-        logging.getLogger(__name__).exception("%s failed", stage.label)
-        ended.put((stage, error))
-    else:
-        ended.put((stage, None))
+                self.say(f"Lost the node {', '.join(lost)}; {stage.label} goes on without it")
+            deadline = time.monotonic() + 60 * self.wait_minutes
+            while not (fitting := nodes.sizes().shrunk(self.allocation)):
+                if time.monotonic() > deadline:
+                    raise Setback(f"No node is left that {stage.label} fits on. Start one.")
+                time.sleep(5)
+            self.allocation = fitting

@@ -1,44 +1,37 @@
 """Ray Data: a stage's shards over an actor pool, and a stream of image batches for fine-tuning."""
 
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import ray
-import torch
 
+from novelcap.cluster.nodes import use_allocation
 from novelcap.cluster.resources import Allocation
 from novelcap.errors import UserError
 from novelcap.pipeline.stage import Sharded
-
-
-def use_allocation(allocation: Allocation) -> None:
-    """Holds this process to its share, since Ray only does the bookkeeping."""
-    torch.set_num_threads(allocation.cpus)
-    if not allocation.gpus:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 class _ShardActor:
     """Reads its own files and writes its own output, so no read task competes with the pool for CPUs."""
 
     def __init__(self, stage: "ray.ObjectRef[Sharded]", allocation: Allocation) -> None:
-        use_allocation(allocation)
+        self.place = use_allocation(allocation)
         self.stage: Sharded = ray.get(stage)
         self.work = self.stage.shard_worker()
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[str]]:
         try:
             for index in batch["shard"].tolist():
-                self.stage.run_shard(self.work, index)
+                self.stage.run_shard(self.work, index, self.place)
         except UserError as error:
             return {"mistake": [str(error)]}
         return {"mistake": [""]}
 
 
 def run_shards(stage: Sharded, allocation: Allocation) -> None:
-    missing = stage.missing_shards()
+    if not (missing := stage.missing_shards()):
+        return
     shards = ray.data.from_items([{"shard": index} for index in missing], override_num_blocks=len(missing))
     outcomes = shards.map_batches(
         _ShardActor,
@@ -47,6 +40,9 @@ def run_shards(stage: Sharded, allocation: Allocation) -> None:
         compute=ray.data.ActorPoolStrategy(size=min(allocation.workers, len(missing)), max_tasks_in_flight_per_actor=2),
         num_cpus=allocation.cpus,
         num_gpus=allocation.gpus,
+        # An actor whose node is gone would wait for ever to restart. The runner plans anew instead.
+        max_restarts=0,
+        max_task_retries=0,
     )
     for outcome in outcomes.iter_rows():
         if outcome["mistake"]:

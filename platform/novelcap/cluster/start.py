@@ -51,14 +51,19 @@ def environment(changes: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def cluster_address(given: str | None) -> str | None:
+    """None stands for the embedded Ray."""
+    address = given or os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
+
+
 @contextmanager
 def ray_session(address: str | None = None) -> Iterator[None]:
     """Uses the Ray that this process is already connected to, else the one at `address`, else an embedded one."""
-    address = address or os.environ.get("RAY_ADDRESS")
     with environment(_QUIET):
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             yield
-        elif address and address != "local":
+        elif address := cluster_address(address):
             with _connected(address):
                 yield
         else:
@@ -73,7 +78,7 @@ def _connected(address: str) -> Iterator[None]:
     _never_start_by_itself()
     if "://" in address:
         raise UserError(
-            "The driver must run on a node of the cluster: give the head as HOST:PORT or `auto`, not as a URL."
+            "`run` takes a cluster's head as HOST:PORT or `auto`, on one of its nodes. For a URL, use `submit`."
         )
     # Inside a Ray job, the job's own environment already says where the package is.
     shipped = (

@@ -12,16 +12,20 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from novelcap.cluster.nodes import here, use_allocation
 from novelcap.cluster.resources import Allocation
 from novelcap.cluster.runner import RayRunner
-from novelcap.cluster.shards import use_allocation
 from novelcap.config.loader import with_settings
 from novelcap.config.schema import Job
-from novelcap.errors import UserError, cause_of
+from novelcap.errors import DISK_FULL, Setback, UserError, cause_of, is_disk_full
 from novelcap.pipeline.plan import Planner
 from novelcap.pipeline.runner import Runner
 from novelcap.pipeline.stage import Sharded, Trained
+from novelcap.storage.places import node_folder
 from novelcap.training.loop import History, best_epoch
+
+# A trial whose process or node dies starts again from its last epoch. Its own errors are results, not failures.
+_RESTARTS = 2
 
 
 class TrialSource(Protocol):
@@ -59,10 +63,13 @@ def _trial(config: dict[str, Any], context: _Context) -> dict[str, Any]:
                 tune.report({"epoch": len(history), "best": best})
 
         nested = context.allocation.workers > 1
-        use_allocation(Allocation(1, 1, 0) if nested else context.allocation)
-        (_NestedRunner(context.allocation) if nested else Runner(report)).ensure(plan.captions["val"] for plan in plans)
+        place = use_allocation(Allocation(1, 1, 0) if nested else context.allocation)
+        runner = _NestedRunner(context.allocation, job.resources.wait_minutes) if nested else Runner(report, place)
+        runner.ensure(plan.captions["val"] for plan in plans)
     except Exception as error:
         logging.getLogger(__name__).exception("Trial %s failed", config["number"])
+        if is_disk_full(error) or isinstance(error, Setback):
+            return {"failure": DISK_FULL if is_disk_full(error) else str(error), "setback": True}
         return {"failure": cause_of(error), "lasting": isinstance(error, UserError)}
     return {"failure": None}
 
@@ -78,16 +85,20 @@ class _Search(_Unsaved, Searcher):
     def __init__(self, source: TrialSource, first: tuple[int, dict[str, Any]]) -> None:
         Searcher.__init__(self, metric="best", mode="max")
         self.source, self.handed_out, self.numbers = source, [first], dict[str, int]()
+        self.setback: str | None = None
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str:
-        if not (trial := self.handed_out.pop() if self.handed_out else self.source.next_trial()):
+        if self.setback or not (trial := self.handed_out.pop() if self.handed_out else self.source.next_trial()):
             return str(Searcher.FINISHED)
         self.numbers[trial_id] = trial[0]
         return {"number": trial[0], "settings": json.dumps(trial[1])}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         outcome = {"failure": "its process died, perhaps for lack of memory; see the log"} if error else result or {}
-        if trial_id in self.numbers:
+        if outcome.get("setback"):
+            # It says nothing of the trial, which stays open in the study for the next run.
+            self.setback = outcome["failure"]
+        elif trial_id in self.numbers:
             self.source.trial_ended(self.numbers.pop(trial_id), outcome.get("failure"), bool(outcome.get("lasting")))
 
     def save(self, checkpoint_path: str) -> None:
@@ -114,19 +125,25 @@ def run_trials(
     allocation: Allocation,
     concurrency: int,
 ) -> None:
-    # A nested trial only waits for its workers, so it must not hold a CPU that they need.
-    bundle = {"memory": float(1 << 20)} if allocation.workers > 1 else allocation.bundle
+    # A nested trial only waits for its workers, so it must not hold a CPU that they need,
+    # nor be lost with their node.
+    bundle = {"memory": float(1 << 20), **here()} if allocation.workers > 1 else allocation.bundle
     trainable = tune.with_parameters(_trial, context=_Context(planner, job, allocation))
-    with tempfile.TemporaryDirectory(prefix=".ray-", dir=planner.store.root, ignore_cleanup_errors=True) as scratch:
+    search = _Search(source, first)
+    with tempfile.TemporaryDirectory(prefix="tune-", dir=node_folder(), ignore_cleanup_errors=True) as scratch:
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
             tune_config=tune.TuneConfig(
-                search_alg=_Search(source, first),
+                search_alg=search,
                 scheduler=_Stopper(source),
                 num_samples=-1,
                 max_concurrent_trials=concurrency,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
-            run_config=tune.RunConfig(name="sweep", storage_path=scratch, verbose=0),
+            run_config=tune.RunConfig(
+                name="sweep", storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(max_failures=_RESTARTS)
+            ),
         ).fit()
+    if search.setback:
+        raise Setback(search.setback)

@@ -77,6 +77,10 @@ class Space:
     places: dict[str, str]
     base: dict[str, Any]  # the job's own settings, which conditions fall back on
 
+    def planned(self, limit: int | None) -> int | None:
+        """How many trials a sweep of at most `limit` has, if that is known."""
+        return min(filter(None, [limit, len(self.grid() or [])]), default=None)
+
     def extremes(self) -> dict[str, list[Any]]:
         """For each setting, values that are all valid only if the whole range is."""
         return {

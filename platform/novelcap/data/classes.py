@@ -14,6 +14,7 @@ from novelcap.data.splits import stable_order
 from novelcap.data.text_files import is_system_file, read_lines
 from novelcap.data.tokens import split_words
 from novelcap.errors import UserError, nearest
+from novelcap.storage.places import files_in, is_remote, within
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _WORDNET_ID = re.compile(r"n\d{8}")
@@ -21,6 +22,9 @@ _WORDNET_ID = re.compile(r"n\d{8}")
 
 def image_files(folder: Path) -> list[str]:
     """Image files at any depth, relative to `folder`, sorted."""
+    if is_remote(folder):
+        listed = (name for name in files_in(folder) if name.lower().endswith(IMAGE_SUFFIXES))
+        return sorted(name for name in listed if not any(map(is_system_file, name.split("/"))))
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not is_system_file(name)]
@@ -31,10 +35,10 @@ def image_files(folder: Path) -> list[str]:
 
 def folder_names(settings: Classes, data_root: Path) -> dict[str, list[str]]:
     """Each class folder with its names, the usual one first."""
-    root = data_root / Path(settings.root).expanduser()
+    root = within(data_root, settings.root)
     if not root.is_dir():
         raise UserError(f"Cannot find the class folders {root}. Check --data and data.classes.root.")
-    mapping = data_root / Path(settings.mapping).expanduser() if settings.mapping else root / "LOC_synset_mapping.txt"
+    mapping = within(data_root, settings.mapping) if settings.mapping else root / "LOC_synset_mapping.txt"
     known = {}
     if settings.mapping or mapping.exists():
         for _, line in read_lines(mapping):
@@ -51,11 +55,11 @@ def folder_names(settings: Classes, data_root: Path) -> dict[str, list[str]]:
 
 def read_classes(settings: Classes, data_root: Path) -> tuple[tuple[NovelObject, ...], list[Photo], list[int]]:
     """The classes, their photos with splits, and each photo's class."""
-    root = data_root / Path(settings.root).expanduser()
+    root = within(data_root, settings.root)
     available = folder_names(settings, data_root)
     chosen = {folder: names[:1] for folder, names in available.items()}
     if settings.list:
-        chosen = _read_class_list(data_root / Path(settings.list).expanduser(), available)
+        chosen = _read_class_list(within(data_root, settings.list), available)
     objects = tuple(NovelObject.of(names[0], names[1:] or [plural(names[0])]) for names in chosen.values())
     check_objects(objects, f"{settings.list or root} (`novelcap classes` builds a list without clashes)")
     photos, labels = [], []

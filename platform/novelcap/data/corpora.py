@@ -14,6 +14,7 @@ from novelcap.config.schema import Corpus
 from novelcap.data.readers.common import field_of
 from novelcap.data.text_files import is_system_file, open_bytes, parse_json, stream_lines
 from novelcap.errors import UserError
+from novelcap.storage.places import files_in, is_remote
 
 MAX_XML_DEPTH = 200
 _ABBREVIATION = r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs|No)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)"
@@ -24,11 +25,8 @@ _LINK = re.compile(r"</?a\b[^>]*>")
 def corpus_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(map(is_system_file, file.relative_to(path).parts))
-    )
+    names = (name.split("/") for name, (size, _) in files_in(path).items() if size)
+    files = [path.joinpath(*parts) for parts in sorted(names) if not any(map(is_system_file, parts))]
     if not files:
         raise UserError(f"Cannot find any text in {path}. Check --data and the corpus's path in data.corpora.")
     return files
@@ -84,7 +82,7 @@ def _paragraphs(path: Path, kind: str, column: str) -> Iterator[str]:
 
 def _parquet(path: Path, column: str) -> Iterator[str]:
     try:
-        file = pyarrow.parquet.ParquetFile(path)
+        file = pyarrow.parquet.ParquetFile(path.open("rb") if is_remote(path) else path)
         schema = file.schema_arrow
         textual = [
             field.name for field in schema if "string" in str(field.type) and not pyarrow.types.is_nested(field.type)

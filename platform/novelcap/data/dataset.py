@@ -19,6 +19,7 @@ from novelcap.data.readers.common import Listing, Photo
 from novelcap.data.splits import SPLITS, assign_splits
 from novelcap.data.tokens import Tokenizer
 from novelcap.errors import UserError
+from novelcap.storage.places import within
 
 READERS: dict[str, Callable[[Paired, Path], Listing]] = {
     "flickr8k": flickr.read_flickr8k,
@@ -38,7 +39,7 @@ class ImageSet:
     notes: Sequence[str] = ()  # what was left out, and why
 
     def path(self, index: int) -> Path:
-        return self.root / self.photos[index].file
+        return within(self.root, self.photos[index].file)
 
 
 @dataclass
@@ -93,9 +94,9 @@ class Dataset:
         """The training images that keep their captions."""
         return np.array([row for row, objects in self.removed_by.items() if not objects], dtype=np.int64)
 
-    def objects_in(self, split: str) -> list[set[int]]:
-        """The novel objects of each of the split's evaluation rows."""
-        rows = self.evaluation_rows(split)
+    def objects_in(self, split: str, rows: np.ndarray | None = None) -> list[set[int]]:
+        """The novel objects of each of the split's evaluation rows, or of `rows` among them."""
+        rows = self.evaluation_rows(split) if rows is None else rows
         if self.classes:
             return [{int(label)} for label in self.label_of(rows)]
         matcher = Matcher([each.positive for each in self.objects])
@@ -116,7 +117,7 @@ class Dataset:
 
 def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
     """The captioned images, and whether a seed made one of their splits."""
-    root = data_root / Path(settings.root).expanduser()
+    root = within(data_root, settings.root)
     listing = READERS[settings.kind](settings, root)
     photos, seeded = assign_splits(listing, settings, data_root)
     for photo in photos:
@@ -128,9 +129,7 @@ def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Datase
     captioned, seeded = read_captioned(settings.paired, data_root)
     if settings.classes:
         objects, photos, labels = read_classes(settings.classes, data_root)
-        dataset = Dataset(
-            captioned, objects, ImageSet(data_root / Path(settings.classes.root).expanduser(), photos), labels
-        )
+        dataset = Dataset(captioned, objects, ImageSet(within(data_root, settings.classes.root), photos), labels)
     else:
         dataset = Dataset(captioned, load_objects(settings.held_out or [], data_root))
     if smoke:

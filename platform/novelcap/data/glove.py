@@ -29,7 +29,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
             yield from stream_lines(stream, path)
         return
     try:
-        with zipfile.ZipFile(file) as archive:
+        with file.open("rb") as stored, zipfile.ZipFile(stored) as archive:
             members = [
                 name for name in archive.namelist() if not name.endswith("/") and not is_system_file(Path(name).name)
             ]

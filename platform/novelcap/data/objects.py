@@ -8,6 +8,7 @@ from novelcap.config.yaml_reader import read_yaml
 from novelcap.data.text_files import read_lines
 from novelcap.data.tokens import as_token, mention_words, split_words
 from novelcap.errors import UserError, nearest
+from novelcap.storage.places import within
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: 
     if isinstance(spec, str):
         if spec in PROTOCOLS:
             return PROTOCOLS[spec]
-        path = root / Path(spec).expanduser()
+        path = within(root, spec)
         if not path.is_file():
             raise UserError(f"'{spec}' is neither a file of objects nor a protocol. {nearest(spec, PROTOCOLS)}")
         source, objects = str(path), _read_objects(path)

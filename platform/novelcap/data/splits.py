@@ -10,6 +10,7 @@ from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, image_id
 from novelcap.data.text_files import read_lines
 from novelcap.errors import UserError, examples
+from novelcap.storage.places import within
 
 SPLITS = ("train", "val", "test")
 
@@ -24,9 +25,7 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     photos = listing.photos
     for photo in photos:
         photo.captions = [caption for caption in photo.captions if caption]
-    files = listing.split_files | {
-        split: data_root / Path(name).expanduser() for split, name in settings.splits.items()
-    }
+    files = listing.split_files | {split: within(data_root, name) for split, name in settings.splits.items()}
     _refuse_repeats(photos)
     if files:
         listing.notes += _assign_from_lists(photos, files)

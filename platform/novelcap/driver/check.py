@@ -7,7 +7,8 @@ from novelcap.data.glove import vectors_for
 from novelcap.driver.prepare import Prepared
 from novelcap.pipeline.features import ImageFiles
 from novelcap.pipeline.stage import Stage, upstream
-from novelcap.pipeline.text import VocabularyStage, no_vector_warning
+from novelcap.pipeline.vocabulary import VocabularyStage, no_vector_warning
+from novelcap.storage.places import within
 from novelcap.vision.images import BadImage, load_rgb
 
 # Decoding takes a few milliseconds an image, so a larger set is sampled unless asked.
@@ -39,7 +40,7 @@ def _check_images(files: ImageFiles, max_bad: float, every_image: bool) -> list[
     sampled = not every_image and len(names) > _DECODED_BY_DEFAULT
     chosen = list(dict.fromkeys(files.empty + names[:: len(names) // 1000 if sampled else 1]))
     with ThreadPoolExecutor() as pool:
-        causes = pool.map(_problem, (files.images.root / name for name in chosen))
+        causes = pool.map(_problem, (within(files.images.root, name) for name in chosen))
         bad = [f"{name} ({cause})" for name, cause in zip(chosen, causes, strict=True) if cause]
     files.refuse_too_many(bad, max_bad)
     sample = [

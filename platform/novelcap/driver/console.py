@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
 from novelcap.pipeline.stage import Stage
+from novelcap.workspace import Workspace
 
 _LINE_EVERY = 60  # seconds between progress lines where there is no terminal
 _MAX_WARNINGS = 5
@@ -45,6 +46,17 @@ def chatter_to(log: Path) -> Iterator[Console]:
         except Exception:
             logging.getLogger(__name__).exception("The job stopped")
             raise
+
+
+@contextmanager
+def job_log(workspace: Workspace, name: str) -> Iterator[Console]:
+    """`chatter_to` the workspace's log of that name."""
+    try:
+        with chatter_to(workspace.log(name)) as console:
+            yield console
+    finally:
+        with suppress(Exception):  # the job's own error matters more
+            workspace.keep(workspace.log(name))
 
 
 def duration(seconds: float) -> str:
@@ -128,9 +140,8 @@ class Monitor:
             for warning in warnings[:_MAX_WARNINGS]:
                 self.console.print(f"warning: {warning}")
             if len(warnings) > _MAX_WARNINGS:
-                self.console.print(
-                    f"warning: {len(warnings) - _MAX_WARNINGS:,} more are listed in {stage.folder / 'manifest.json'}"
-                )
+                manifest = stage.entry.home / "manifest.json"
+                self.console.print(f"warning: {len(warnings) - _MAX_WARNINGS:,} more are listed in {manifest}")
 
     def refresh(self) -> None:
         with self._lock:

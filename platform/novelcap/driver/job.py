@@ -1,15 +1,16 @@
 """A job from its settings to its report."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import Timeout
-
-from novelcap.cluster.runner import Cluster
+from novelcap.cluster.preflight import Needs
+from novelcap.cluster.scheduler import Cluster
+from novelcap.cluster.start import cluster_address
 from novelcap.config.loader import JobFile
-from novelcap.driver.console import Monitor, chatter_to
+from novelcap.driver.console import Monitor, job_log
 from novelcap.driver.prepare import Prepared, prepare
 from novelcap.driver.publish import publish
 from novelcap.driver.runs import Run, choose
@@ -19,7 +20,10 @@ from novelcap.pipeline.scores import Judge
 from novelcap.pipeline.stage import STAGE_NAMES, upstream
 from novelcap.pipeline.store import Store
 from novelcap.reports.terminal import census_line
+from novelcap.scoring import java
 from novelcap.scoring.scorer import WarmMeteor
+from novelcap.storage.locks import Busy
+from novelcap.tracking.store import is_server, tracking_uri, ui_address
 from novelcap.tracking.tracker import Tracker
 from novelcap.workspace import Workspace
 
@@ -42,29 +46,30 @@ def run_job(
     for name in recompute:
         if name not in STAGE_NAMES:
             raise UserError(f"--recompute: there is no stage '{name}'. {nearest(name, STAGE_NAMES)}")
-    name, log = file.job.name, workspace.log(file.job.name)
-    prepared = prepare(file, Store(workspace.create().cache, frozenset(recompute)), data_root)
-    with chatter_to(log) as console, Monitor(console) as monitor:
+    name, log, on_cluster = file.job.name, workspace.log(file.job.name), bool(cluster_address(address))
+    server = ui_address(workspace) if is_server(tracking_uri(workspace)) else None
+    prepared = prepare(file, Store(workspace.create().cache, frozenset(recompute), on_cluster), data_root)
+    if on_cluster and not prepared.planner.dataset.classes and not java.available():
+        raise UserError(f"The driver's node scores the captions, and it has no Java. {java.HOW_TO_GET}")
+    needs = Needs(workspace, prepared.samples(), server)
+    with job_log(workspace, name) as console, Monitor(console) as monitor, ExitStack() as stack:
         monitor.say(f"{name}: {census_line(prepared.census)}")
         for note in prepared.notes():
             monitor.say(f"note: {note}")
-        lock = workspace.lock(f"job-{name}")
         try:
-            lock.acquire(blocking=False)
-        except Timeout:
+            stack.enter_context(workspace.lock(f"job-{name}", wait=False))
+        except Busy:
             monitor.say(f"Waiting for another run of {name} in this workspace to end")
-            lock.acquire()
-        try:
-            with Tracker(workspace, prepared) as tracker, WarmMeteor() as meteor:
-                monitor.on_tick = tracker.log_curves
-                with Cluster(address, monitor.watch) as cluster:
-                    session = JobSession(workspace, prepared.planner, cluster, monitor, Judge(meteor), tracker)
-                    runs, sweeps = _compute(prepared, session)
-                session.record(runs)
-                results = publish(prepared, runs, sweeps, workspace, tracker)
-                return Outcome(results, workspace.report(name), tracker.link(runs), log)
-        finally:
-            lock.release()
+            stack.enter_context(workspace.lock(f"job-{name}"))
+        with Tracker(workspace, prepared, monitor.say) as tracker, WarmMeteor() as meteor:
+            monitor.on_tick = tracker.log_curves
+            with Cluster(address, monitor.watch, monitor.say, needs) as cluster:
+                session = JobSession(workspace, prepared.planner, cluster, monitor, Judge(meteor), tracker)
+                runs, sweeps = _compute(prepared, session)
+            session.record(runs)
+            tracker.settle(runs)
+            results = publish(prepared, runs, sweeps, workspace, tracker)
+            return Outcome(results, workspace.report(name), tracker.link(runs), workspace.stored(log))
 
 
 def _compute(prepared: Prepared, session: JobSession) -> tuple[list[Run], list[dict[str, Any]]]:
@@ -79,7 +84,8 @@ def _compute(prepared: Prepared, session: JobSession) -> tuple[list[Run], list[d
         if stage.done:
             session.monitor.warn_about(stage)
     if missing := upstream((stage for stage, _ in [*targets, *shared]), only_missing=True):
-        session.monitor.say(f"Computing {len(missing)} stages; the log is {session.workspace.log(prepared.job.name)}")
+        log = session.workspace.stored(session.workspace.log(prepared.job.name))
+        session.monitor.say(f"Computing {len(missing)} stages; the log is {log}")
         for search in prepared.searches:
             session.cluster.allocate(search.probes[0][0].captioner, search.job.resources)
     session.begin(prepared.fixed)

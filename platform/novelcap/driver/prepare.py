@@ -9,6 +9,7 @@ from novelcap.data.census import Census
 from novelcap.driver.runs import Run, model_name
 from novelcap.driver.search import Search
 from novelcap.errors import examples
+from novelcap.pipeline.corpus import CorpusStage
 from novelcap.pipeline.keys import digest
 from novelcap.pipeline.plan import Plan, Planner
 from novelcap.pipeline.stage import Stage, upstream
@@ -44,6 +45,11 @@ class Prepared:
         return digest(
             [self.job.name, self.row_names, [run.key for run in self.fixed], [each.key for each in self.searches]]
         )
+
+    def samples(self) -> list[Path]:
+        """A file of each input that workers read."""
+        corpora = [stage.groups[0][0] for stage in self.stages() if isinstance(stage, CorpusStage)]
+        return [path for files in self.planner.files for path in files.sample()] + corpora
 
     def notes(self) -> list[str]:
         notes = [f"not comparable with published results: {reason}." for reason in self.planner.dataset.departures]

@@ -2,12 +2,11 @@
 
 from contextlib import ExitStack
 
-from filelock import Timeout
-
 from novelcap.errors import UserError
 from novelcap.files import read_versioned
 from novelcap.pipeline.store import Store
 from novelcap.reports.folder import FORMAT, RESULTS
+from novelcap.storage.locks import Busy
 from novelcap.workspace import Workspace
 
 
@@ -16,8 +15,8 @@ def prune_cache(workspace: Workspace, everything: bool, dry_run: bool) -> list[i
     with ExitStack() as locks:
         for path in workspace.root.glob("locks/job-*.lock"):
             try:
-                locks.enter_context(workspace.lock(path.stem).acquire(blocking=False))
-            except Timeout:
+                locks.enter_context(workspace.lock(path.stem, wait=False))
+            except Busy:
                 raise UserError(
                     f"{path.stem.removeprefix('job-')} is running in this workspace. Prune when it has ended."
                 ) from None

@@ -14,7 +14,8 @@ from novelcap.driver.runs import Run
 from novelcap.files import write_json, write_text
 from novelcap.pipeline.keys import code_digest, digest
 from novelcap.pipeline.stage import upstream
-from novelcap.reports.folder import FORMAT, current_results, replacing_report
+from novelcap.reports.folder import FORMAT, RESULTS, current_results, replacing_report
+from novelcap.serving.card import CARD, parts_of
 from novelcap.serving.export import export_model, model_card
 from novelcap.tracking.tracker import Tracker
 from novelcap.workspace import Workspace
@@ -29,7 +30,7 @@ def publish(
     identity = digest([prepared.key, settings | {"resources": None}])
     templates = [path.read_text(encoding="utf-8") for path in sorted(shipped.folder("dashboards").glob("*.*"))]
     state = digest([identity, rows, templates, code_digest(["novelcap.reports.render", build_gallery.__module__])])
-    folder, best = workspace.report(job.name), next((run for run in runs if run.best), None)
+    folder, best = workspace.fetch(workspace.report(job.name)), next((run for run in runs if run.best), None)
     results = current_results(folder)
     if not results or results.get("state") != state:
         from novelcap.reports.render import render
@@ -64,7 +65,10 @@ def publish(
             write_text(draft / "job.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
             write_json(draft / "results.json", results, indent=1)
             render(draft)
+        workspace.keep(folder, last=RESULTS)
     if best:
-        export_model(model_card(best.plan, best.title), workspace.cache, workspace.model(job.name))
+        card = model_card(best.plan, best.title)
+        export_model(card, prepared.planner.store.holding(parts_of(card)), model := workspace.model(job.name))
+        workspace.keep(model, last=CARD)
     tracker.finish(runs, folder, workspace.model(job.name) if best else None, state)
     return results

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from novelcap.cluster.runner import Cluster
+from novelcap.cluster.scheduler import Cluster
 from novelcap.driver.console import Monitor
 from novelcap.driver.runs import Run
 from novelcap.errors import cause_of

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import optuna
@@ -34,7 +34,16 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
 
 
 class Study:
-    def __init__(self, name: str, url: str, settings: Sweep, space: Space, objectives: Sequence[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        settings: Sweep,
+        space: Space,
+        objectives: Sequence[str],
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.on_change = on_change
         self.name, self.settings, self.space, self.objectives = name, settings, space, list(objectives)
         self.grid = space.grid()
         self.sampler = settings.sampler
@@ -69,7 +78,7 @@ class Study:
 
     @property
     def planned(self) -> int | None:
-        return min(filter(None, [self.settings.trials, len(self.grid or [])]), default=None)
+        return self.space.planned(self.settings.trials)
 
     def unfinished(self) -> list[FrozenTrial]:
         """Trials that an earlier run left behind, and new attempts at those that failed for a passing reason."""
@@ -106,6 +115,7 @@ class Study:
         for name, value in notes.items():
             self._live(number).set_user_attr(name, value)
         self._study.tell(number, values, state)
+        self.on_change()
 
     def pareto_front(self) -> list[int]:
         return sorted(trial.number for trial in self._study.best_trials)
@@ -149,6 +159,7 @@ class Study:
             state=TrialState.RUNNING, params=params, distributions=distributions, user_attrs={"settings": point}
         )
         self._study.add_trial(trial)
+        self.on_change()
         return self._study.trials[-1]
 
     def _live(self, number: int) -> optuna.Trial:

@@ -1,6 +1,8 @@
 """Runs one sweep: hands the study's trials to Tune, scores each as it ends, and tells the study."""
 
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
@@ -12,24 +14,37 @@ from novelcap.driver.search import Search
 from novelcap.driver.session import JobSession
 from novelcap.driver.study import Study
 from novelcap.errors import UserError
+from novelcap.pipeline.keys import digest
 from novelcap.pipeline.stage import upstream
 from novelcap.scoring.names import TITLES
+from novelcap.storage.transfer import copy
+from novelcap.workspace import Workspace
 
 _STATUS = {TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+
+
+def _own_database(study: str, workspace: Workspace) -> tuple[str, Callable[[], None]]:
+    """Its URL, and what to call after each change. In a bucket each study is a file, guarded by its job's lock."""
+    if not workspace.remote:
+        return workspace.database("optuna"), lambda: None
+    name = f"studies/{study.partition('/')[0]}-{digest(study)[:10]}"
+    (file := workspace.local / f"{name}.db").parent.mkdir(exist_ok=True)
+    for stale in file.parent.glob(f"{file.name}*"):
+        stale.unlink()
+    with suppress(FileNotFoundError):
+        copy(workspace.stored(file), file)
+    return workspace.database(name), lambda: workspace.keep(file)
 
 
 class SweepRun:
     def __init__(self, search: Search, session: JobSession) -> None:
         self.search, self.session, settings = search, session, search.settings
         name = f"{search.job.name}/{search.row}/{search.key}"
+        url, on_change = (
+            (settings.storage, lambda: None) if settings.storage else _own_database(name, session.workspace)
+        )
         with session.workspace.lock("optuna"):
-            self.study = Study(
-                name,
-                settings.storage or session.workspace.database("optuna"),
-                settings,
-                search.space,
-                search.objectives,
-            )
+            self.study = Study(name, url, settings, search.space, search.objectives, on_change)
         self._runs: dict[int, list[Run]] = {}
         self._pruned: set[int] = set()
         self._resumed: list[FrozenTrial] = []
@@ -92,7 +107,7 @@ class SweepRun:
         else:
             self.session.evaluate(runs, "val")
             values = [validation_score(runs, objective) for objective in self.search.objectives]
-            self.study.tell(number, TrialState.COMPLETE, values, mlflow_runs=[run.run_id for run in runs])
+            self.study.tell(number, TrialState.COMPLETE, values)
             known = [
                 name for name in self.search.job.selection if runs[0].scores["val"].facts["metrics"][name] is not None
             ]

@@ -17,7 +17,7 @@ from novelcap.pipeline.features import Features
 from novelcap.pipeline.inputs import Detections, ImageInputs, chunks
 from novelcap.pipeline.stage import Session, Stage, Trained
 from novelcap.pipeline.store import Store
-from novelcap.pipeline.text import VocabularyStage
+from novelcap.pipeline.vocabulary import VocabularyStage
 from novelcap.scoring.selection import QuickScorer
 from novelcap.training.arrays import Labels
 from novelcap.training.captioning import CaptionerData, CaptionerTask, LanguageTask
@@ -44,9 +44,8 @@ class LanguageStage(Trained):
             "weights": _corpus_weights(job, vocabulary),
             "seed": seed,
         }
-        super().__init__(
-            store, [vocabulary], inputs, f"{captioner.title or job.model.kind} {job.model.words}", [kind.__module__]
-        )
+        about = f"{captioner.title or job.model.kind} {job.model.words} on {'+'.join(job.text.corpora)}"
+        super().__init__(store, [vocabulary], inputs, about, [kind.__module__])
 
     def fit(self, session: Session) -> None:
         kind, settings = captioner_class(self.job.model.kind).language_model, self.job.text.train
@@ -109,9 +108,10 @@ class CaptionerStage(Trained):
             describe_captioner(model.setup, self.folder)
 
         rows = self.features.usable(self.dataset.evaluation_rows("val"))
-        truth = dict(zip(self.dataset.evaluation_rows("val").tolist(), self.dataset.objects_in("val"), strict=True))
         scorer = QuickScorer(
-            self.dataset.objects, [truth[row] for row in rows], [self.dataset.photos[row].captions for row in rows]
+            self.dataset.objects,
+            self.dataset.objects_in("val", rows),
+            [self.dataset.photos[row].captions for row in rows],
         )
 
         def validate(candidate: Captioner) -> dict[str, float]:

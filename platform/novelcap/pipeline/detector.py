@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
 from novelcap.config import schema
@@ -24,10 +25,11 @@ from novelcap.training.devices import default_device, to_device
 from novelcap.training.loop import fit
 from novelcap.vision.detectors import HEADS, Detector
 from novelcap.vision.images import Preprocessing
-from novelcap.vision.trained import detect_in_files, load_detector
+from novelcap.vision.trained import BACKGROUND, detect_in_files, load_detector
 
 # Region logits in all. Below this, starting actors would take longer than the arithmetic.
 _WORTH_A_CLUSTER = 2e9
+_BACKGROUND = 1000
 
 
 class DetectorStage(Trained):
@@ -89,6 +91,13 @@ class DetectorStage(Trained):
         task = DetectorTask(model, DetectorData(rows, labels, inputs, exclusive, calibration), session.worker)
         fit(task, self.settings.train, self.folder, self.seed, session.worker, session.observer)
 
+    def finish(self) -> dict[str, Any]:
+        rows, cpu = self.features.usable(self.rows), torch.device("cpu")
+        features = self.features.rows("pooled", cpu).sample(rows, _BACKGROUND)
+        shares = Labels(self.image_words.label_sets(rows, self.words), len(self.words)).shares(rows)
+        save_file({"features": features.half(), "shares": shares}, self.folder / BACKGROUND)
+        return super().finish()
+
     def _on_features(self, session: Session, rows: np.ndarray) -> tuple[Detector, Callable[..., Iterable[Tensor]], int]:
         features = self.features.rows(self.array, session.worker.device).keep_on_device()
         head = HEADS[self.kind](self.settings, features.shape[-1], self.words)
@@ -115,7 +124,7 @@ class DetectorStage(Trained):
             sample = backbone(torch.zeros(1, size, size, 3, dtype=torch.uint8))[self.array == "regions"]
         if session.worker.leads:
             shutil.copy(self.backbone.folder / "backbone.json", self.folder)
-        load = _Pixels(backbone.preprocessing, {int(row): str(self.dataset.path(row)) for row in self.rows})
+        load = _Pixels(backbone.preprocessing, {int(row): self.dataset.path(row) for row in self.rows})
 
         def inputs(batches: list[np.ndarray]) -> Iterable[Tensor]:
             return (to_device(pixels, session.worker.device) for pixels in session.stream(load, batches))
@@ -130,10 +139,10 @@ class DetectorStage(Trained):
 @dataclass(frozen=True)
 class _Pixels:
     preprocessing: Preprocessing
-    paths: dict[int, str]
+    paths: dict[int, Path]
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([self.preprocessing(Path(self.paths[int(row)])) for row in rows])
+        return np.stack([self.preprocessing(self.paths[int(row)]) for row in rows])
 
 
 class ObjectsStage(ImageArrays):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from novelcap.config import schema
 from novelcap.data.dataset import ImageSet
 from novelcap.errors import UserError, examples
 from novelcap.pipeline.image_arrays import ImageArrays
-from novelcap.pipeline.keys import digest, file_facts
+from novelcap.pipeline.keys import digest
 from novelcap.pipeline.stage import Stage
 from novelcap.pipeline.store import Store
+from novelcap.storage.places import facts_of, file_facts, is_remote, within
+from novelcap.storage.transfer import copy
 from novelcap.training.arrays import Rows
 from novelcap.training.devices import default_device
 from novelcap.vision.extraction import extract
@@ -24,17 +27,18 @@ class BackboneStage(Stage):
     """Runs on the driver, so that only the driver needs the internet."""
 
     name = "backbone"
+    scratch = ("download-*",)
 
     def __init__(self, store: Store, settings: schema.Backbone, data_root: Path) -> None:
         self.settings = settings
         self.weights: str | Path = settings.weights
         if settings.weights not in ("pretrained", "random"):
-            self.weights = data_root / Path(settings.weights).expanduser()
+            self.weights = within(data_root, settings.weights)
             if not self.weights.is_file():
                 raise UserError(
                     f"backbone.weights must be pretrained, random or a file, and there is no {self.weights}."
                 )
-        weights = file_facts(self.weights) if isinstance(self.weights, Path) else self.weights
+        weights = self.weights if isinstance(self.weights, str) else file_facts(self.weights)
         super().__init__(
             store,
             [],
@@ -52,7 +56,10 @@ class BackboneStage(Stage):
         from novelcap.vision import backbones, saved
 
         torch.manual_seed(0)
-        saved.save_backbone(backbones.build(self.settings, self.weights), self.settings, self.folder)
+        weights = self.weights
+        if not isinstance(weights, str) and is_remote(weights):
+            copy(weights, weights := self.folder / f"download-{weights.name}")
+        saved.save_backbone(backbones.build(self.settings, weights), self.settings, self.folder)
         return {}
 
 
@@ -66,8 +73,16 @@ class ImageFiles:
 
     @classmethod
     def of(cls, images: ImageSet) -> "ImageFiles":
-        facts = [(photo.file, *file_facts(images.root / photo.file)) for photo in images.photos]
+        found = facts_of(map(images.path, range(len(images.photos))))
+        facts = [(photo.file, *each) for photo, each in zip(images.photos, found, strict=True)]
         return cls(images, digest(facts), [name for name, size, _ in facts if not size])
+
+    def sample(self) -> list[Path]:
+        """The first file that is there, if any."""
+        empty = set(self.empty)
+        return list(
+            islice((self.images.path(at) for at, each in enumerate(self.images.photos) if each.file not in empty), 1)
+        )
 
     def refuse_too_many(self, bad: Sequence[str], max_share: float) -> None:
         if len(bad) > max_share * len(self.images.photos):

@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 # Plumbing, and modules whose effect reaches a key by value: the settings, and the data set's content.
-_NOT_HASHED = ("config", "errors", "files", "data.dataset", "pipeline.keys", "pipeline.stage", "pipeline.store")
+_NOT_HASHED = (
+    "config",
+    "errors",
+    "files",
+    "storage",
+    "data.dataset",
+    "pipeline.keys",
+    "pipeline.stage",
+    "pipeline.store",
+)
 
 
 def digest(value: Any) -> str:
@@ -24,15 +33,6 @@ def digest(value: Any) -> str:
         )
 
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()[:20]
-
-
-def file_facts(path: Path) -> tuple[int, int]:
-    """Size and time of change, or zeros for a missing file."""
-    try:
-        facts = path.stat()
-    except OSError:
-        return 0, 0
-    return facts.st_size, facts.st_mtime_ns
 
 
 def code_digest(modules: Iterable[str]) -> str:

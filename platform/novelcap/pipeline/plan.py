@@ -15,11 +15,13 @@ from novelcap.errors import UserError, examples
 from novelcap.models.registry import captioner_class
 from novelcap.pipeline.captioner import CaptionerStage, LanguageStage
 from novelcap.pipeline.captions import CaptionsStage
+from novelcap.pipeline.corpus import CorpusStage
 from novelcap.pipeline.detector import DetectorStage, ObjectsStage
 from novelcap.pipeline.features import BackboneStage, Features, FeaturesStage, ImageFiles
 from novelcap.pipeline.keys import code_digest, digest
 from novelcap.pipeline.store import Store
-from novelcap.pipeline.text import CorpusStage, VocabularyStage
+from novelcap.pipeline.vocabulary import VocabularyStage
+from novelcap.storage.places import within
 
 T = TypeVar("T")
 
@@ -73,7 +75,7 @@ class Planner:
         return Features([FeaturesStage(self.store, files, backbone, job.data.max_bad_images) for files in self.files])
 
     def path(self, name: str) -> Path:
-        return self.data_root / Path(name).expanduser()
+        return within(self.data_root, name)
 
     def _vocabulary(self, job: Job) -> VocabularyStage:
         def corpus(name: str) -> CorpusStage:
@@ -148,7 +150,7 @@ def read_data(job: Job, store: Store, data_root: Path) -> Dataset:
                 draw_scenes(entry.folder / "scenes", count, seed)
                 entry.commit({"label": "generated scenes", "needs": [], "facts": {}})
         settings = settings.model_copy(
-            update={"paired": settings.paired.model_copy(update={"root": str(entry.folder / "scenes")})}
+            update={"paired": settings.paired.model_copy(update={"root": str(entry.home / "scenes")})}
         )
     dataset = load_dataset(settings, data_root, job.smoke)
     if settings.paired.kind == "scenes":

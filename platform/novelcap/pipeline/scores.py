@@ -26,9 +26,8 @@ class Judge:
     def scorer(self, dataset: Dataset, split: str, rows: np.ndarray) -> Scorer:
         key = (dataset.digest(split), rows.tobytes())
         if key not in self._scorers:
-            truth = dict(zip(dataset.evaluation_rows(split).tolist(), dataset.objects_in(split), strict=True))
             self._scorers[key] = Scorer(
-                [dataset.photos[row].captions for row in rows], dataset.objects, [truth[row] for row in rows]
+                [dataset.photos[row].captions for row in rows], dataset.objects, dataset.objects_in(split, rows)
             )
         return self._scorers[key]
 

@@ -1,6 +1,7 @@
 """The three shapes of a stage: plain, cut into shards, or trained."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +12,8 @@ import numpy as np
 
 from novelcap.files import read_json, write_json
 from novelcap.pipeline.keys import code_digest, digest
-from novelcap.pipeline.store import Entry, Store
-from novelcap.training.loop import History, Observer, best_epoch, drop_checkpoint
+from novelcap.pipeline.store import MANIFEST, Entry, Store
+from novelcap.training.loop import CHECKPOINT, WEIGHTS, History, Observer, best_epoch
 from novelcap.training.workers import Worker
 
 STAGE_NAMES = (
@@ -34,6 +35,7 @@ Stream = Callable[[Callable[[np.ndarray], np.ndarray], list[np.ndarray]], Iterab
 
 class Stage:
     name: ClassVar[str]
+    scratch: ClassVar[tuple[str, ...]] = ()  # patterns of the files that only a resumed run would need
 
     def __init__(
         self, store: Store, needs: Sequence["Stage"], inputs: dict[str, Any], about: str = "", code: Sequence[str] = ()
@@ -53,7 +55,7 @@ class Stage:
 
     @property
     def outdated(self) -> bool:
-        return self.forced and self.entry.started_before(self.store.opened)
+        return self.forced and self.entry.started < self.store.opened
 
     @property
     def done(self) -> bool:
@@ -71,8 +73,9 @@ class Stage:
         """Writes the rest of the output into `folder`. Returns facts for the manifest; `warnings` reach the user."""
         raise NotImplementedError
 
-    def tidy(self) -> None:
-        """Deletes what only a resumed run would have needed."""
+    def places(self) -> dict[str, int]:
+        """How many of its shards or workers ran on each node and GPU."""
+        return {}
 
     def progress(self) -> tuple[int, int] | None:
         """Parts done and parts in all, while some process computes it."""
@@ -82,6 +85,7 @@ class Stage:
 class Sharded(Stage):
     """Independent pieces, each kept as it ends."""
 
+    scratch = ("shard-*",)
     shards: int
     worth_a_cluster: bool = True
     uses_gpu: bool = True
@@ -94,20 +98,23 @@ class Sharded(Stage):
         return self.folder / f"shard-{index:06d}.{suffix}"
 
     def missing_shards(self) -> list[int]:
-        return [index for index in range(self.shards) if not self.shard_path(index, "json").exists()]
+        done = set(self.entry.names("shard-*.json"))
+        return [index for index in range(self.shards) if f"shard-{index:06d}.json" not in done]
 
-    def run_shard(self, work: Callable[[int], dict[str, Any]], index: int) -> None:
-        write_json(self.shard_path(index, "json"), work(index))
+    def run_shard(self, work: Callable[[int], dict[str, Any]], index: int, place: str) -> None:
+        """Whatever `work` writes must be named NAME-INDEX.SUFFIX, as `shard_path` does."""
+        facts = work(index)
+        self.entry.share(f"[!.]*-{index:06d}.*", keep=False)
+        write_json(self.entry.home / f"shard-{index:06d}.json", {"place": place, "facts": facts})
 
     def shard_facts(self) -> Iterator[dict[str, Any]]:
-        return (read_json(path) for path in sorted(self.folder.glob("shard-*.json")))
+        return (read_json(self.entry.home / name)["facts"] for name in self.entry.names("shard-*.json"))
 
-    def tidy(self) -> None:
-        for path in self.folder.glob("shard-*"):
-            path.unlink()
+    def places(self) -> dict[str, int]:
+        return Counter(read_json(path)["place"] for path in self.folder.glob("shard-*.json"))
 
     def progress(self) -> tuple[int, int] | None:
-        return (sum(1 for _ in self.folder.glob("shard-*.json")), self.shards) if self.folder.exists() else None
+        return (len(self.entry.names("shard-*.json")), self.shards) if self.entry.started else None
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,7 @@ class Session:
 
 
 class Trained(Stage):
+    scratch = (CHECKPOINT, "progress.json", "worker-*.place")
     resources: ClassVar[str] = "train"  # its section of `resources`
     streams_images: bool = False
 
@@ -127,40 +135,46 @@ class Trained(Stage):
         """Called on every worker."""
         raise NotImplementedError
 
-    def train(self, worker: Worker, on_epoch: Callable[[History], None] | None = None, stream: Stream = map) -> None:
-        written = 0.0
+    def train(
+        self, worker: Worker, place: str, on_epoch: Callable[[History], None] | None = None, stream: Stream = map
+    ) -> None:
+        entry, written = self.entry, 0.0
 
         def on_step(done: int, total: int) -> None:
             nonlocal written
-            if worker.leads and time.monotonic() - written > 1:
+            if worker.leads and time.monotonic() - written > (5 if self.store.copied else 1):
                 written = time.monotonic()
-                write_json(self.folder / "progress.json", [done, total])
+                write_json(entry.home / "progress.json", [done, total])
 
         def after_epoch(history: History) -> None:
             if worker.leads:
                 write_json(self.folder / "history.json", history)
+                for pattern in ("[!.]*.json", "[!.]*.safetensors"):
+                    entry.share(pattern, last=CHECKPOINT)
             if on_epoch:
                 on_epoch(history)
 
+        # The manifest too, since this node may hold one from before a --recompute.
+        entry.collect([CHECKPOINT, WEIGHTS, MANIFEST])
+        write_json(entry.home / f"worker-{worker.rank}.place", place)
         self.fit(Session(worker, Observer(on_step, after_epoch), stream))
 
     def history(self) -> History:
         """The epochs so far."""
         try:
-            return [] if self.outdated else list(read_json(self.folder / "history.json"))
+            return [] if self.outdated else list(read_json(self.entry.home / "history.json"))
         except FileNotFoundError:
             return []
 
     def finish(self) -> dict[str, Any]:
         return {"epoch": best_epoch(self.history()) + 1}
 
-    def tidy(self) -> None:
-        drop_checkpoint(self.folder)
-        (self.folder / "progress.json").unlink(missing_ok=True)
+    def places(self) -> dict[str, int]:
+        return Counter(read_json(path) for path in self.folder.glob("worker-*.place"))
 
     def progress(self) -> tuple[int, int] | None:
         try:
-            done, total = read_json(self.folder / "progress.json")
+            done, total = read_json(self.entry.home / "progress.json")
         except FileNotFoundError:
             return None
         return done, total

@@ -1,42 +1,61 @@
 """A saved model over many images, sharded by Ray Data when they are enough to pay for it."""
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from novelcap.cluster.runner import Cluster
+from novelcap.cluster.preflight import Needs
+from novelcap.cluster.scheduler import Cluster
+from novelcap.cluster.start import cluster_address
 from novelcap.config.schema import Decode, Resources
-from novelcap.driver.console import Monitor, chatter_to
+from novelcap.driver.console import Monitor, job_log
 from novelcap.files import read_json, write_json
-from novelcap.pipeline.keys import file_facts
-from novelcap.pipeline.stage import Sharded
+from novelcap.pipeline.stage import Sharded, Stage
 from novelcap.pipeline.store import Store
 from novelcap.serving.card import parts_of
+from novelcap.serving.export import export_model
 from novelcap.serving.model import Captioned, SavedModel
+from novelcap.storage.places import facts_of
 from novelcap.workspace import Workspace
 
 RAY_FROM = 500
 _SHARD = 128
 
 
+class ModelCopy(Stage):
+    """The model in the cache, where every node finds it."""
+
+    name = "captioner"
+
+    def __init__(self, store: Store, card: dict[str, Any], root: Path) -> None:
+        self.card, self.root = card, root
+        weights = [path for part in parts_of(card) for path in sorted((root / part).glob("*.safetensors"))]
+        super().__init__(store, [], {"card": card, "weights": list(map(_checksum, weights))}, f"copy of {card['name']}")
+
+    def finish(self) -> dict[str, Any]:
+        export_model(self.card, self.root, self.folder / "model")
+        return {}
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 class PhotoCaptions(Sharded):
     name = "captions"
 
-    def __init__(
-        self, store: Store, card: dict[str, Any], root: Path, decoding: Decode | None, paths: Sequence[Path]
-    ) -> None:
-        self.card, self.root, self.decoding, self.paths = card, root, decoding, paths
-        self.shards, self.worth_a_cluster = math.ceil(len(paths) / _SHARD), len(paths) >= RAY_FROM
-        weights = [file_facts(path) for part in parts_of(card) for path in sorted((root / part).glob("*.safetensors"))]
-        images = [(str(path), file_facts(path)) for path in paths]
-        super().__init__(
-            store, [], {"card": card, "weights": weights, "decode": decoding, "images": images}, f"by {card['name']}"
-        )
+    def __init__(self, model: ModelCopy, decoding: Decode | None, paths: Sequence[Path]) -> None:
+        self.model, self.decoding, self.paths, self.shards = model, decoding, paths, math.ceil(len(paths) / _SHARD)
+        images = list(zip(map(str, paths), facts_of(paths), strict=True))
+        super().__init__(model.store, [model], {"decode": decoding, "images": images}, f"by {model.card['name']}")
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
-        model = SavedModel(self.card, self.root, self.decoding)
+        model = SavedModel(self.model.card, self.model.folder / "model", self.decoding)
         return lambda index: {
             "found": [asdict(each) for each in model.describe(self.paths[index * _SHARD : (index + 1) * _SHARD])]
         }
@@ -58,13 +77,14 @@ def caption_files(
     """A few photos touch neither Ray nor the workspace. Many are cached shard by shard, so a killed run goes on."""
     if len(paths) < RAY_FROM:
         return SavedModel(card, root, decoding).describe(paths)
-    stage = PhotoCaptions(
-        Store(workspace.create().cache), card, root.resolve(), decoding, [path.absolute() for path in paths]
-    )
+    on_cluster = bool(cluster_address(address))
+    store, absolute = Store(workspace.create().cache, on_cluster=on_cluster), [path.absolute() for path in paths]
+    stage = PhotoCaptions(ModelCopy(store, card, root), decoding, absolute)
+    needs = Needs(workspace, list(islice(filter(lambda path: path.exists(), absolute), 1)))
     with (
-        chatter_to(workspace.log("caption")) as console,
+        job_log(workspace, "caption") as console,
         Monitor(console) as monitor,
-        Cluster(address, monitor.watch) as cluster,
+        Cluster(address, monitor.watch, monitor.say, needs) as cluster,
     ):
         cluster.ensure([(stage, resources or Resources())])
     return [

@@ -9,9 +9,11 @@ from novelcap.files import read_json, replacing_folder, write_json
 from novelcap.pipeline.plan import Plan
 from novelcap.pipeline.stage import Stage
 from novelcap.serving.card import CARD, FORMAT, parts_of
+from novelcap.vision.trained import BACKGROUND
 
 _FILES = (
     "weights.safetensors",
+    BACKGROUND,
     "backbone.json",
     "detector.json",
     "captioner.json",
@@ -45,22 +47,30 @@ def model_card(plan: Plan, name: str) -> dict[str, Any]:
 
 
 def export_model(card: dict[str, Any], source: Path, target: Path) -> None:
-    """Gathers the card's parts from `source`, the cache or another model. Hard links make it cost no space."""
-    files = [f"{part}/{name}" for part in parts_of(card) for name in _FILES if (source / part / name).exists()]
+    """Gathers the card's parts from `source`, the cache or another model."""
     if (
         (target / CARD).exists()
         and read_json(target / CARD) == card
-        and all(_same(source / name, target / name) for name in files)
+        and all(_same(source / name, target / name) for name in _files(card, source))
     ):
         return
     with replacing_folder(target) as draft:
-        for name in files:
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            try:
-                os.link(source / name, draft / name)
-            except OSError:
-                shutil.copy2(source / name, draft / name)
+        copy_parts(card, source, draft)
         write_json(draft / CARD, card, indent=1)
+
+
+def copy_parts(card: dict[str, Any], source: Path, target: Path) -> None:
+    """As hard links where that works, which cost no space. No stored file is ever changed in place."""
+    for name in _files(card, source):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            os.link(source / name, target / name)
+        except OSError:
+            shutil.copy2(source / name, target / name)
+
+
+def _files(card: dict[str, Any], source: Path) -> list[str]:
+    return [f"{part}/{name}" for part in parts_of(card) for name in _FILES if (source / part / name).exists()]
 
 
 def _same(first: Path, second: Path) -> bool:

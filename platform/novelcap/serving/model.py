@@ -16,6 +16,8 @@ from novelcap.decoding.constraints import object_scores
 from novelcap.errors import UserError
 from novelcap.models.contract import Images
 from novelcap.models.saved import load_captioner
+from novelcap.teaching.prototype import Prototype
+from novelcap.teaching.taught import SEEN_FROM, Lesson, Taught
 from novelcap.training.devices import default_device
 from novelcap.vision.extraction import extract
 from novelcap.vision.saved import for_inference, load_backbone
@@ -45,6 +47,11 @@ class SavedModel:
         self._detectors = {
             name: load_detector(root / name, self.device) for name in {*card["detectors"], *self._constrainers}
         }
+        lessons = [
+            Lesson(each["word"], each["like"], Prototype.load(root / each["part"], self.device))
+            for each in card.get("lessons", [])
+        ]
+        self._taught = Taught(self.captioner, lessons, self.decoding) if lessons else None
         if self.decoding.method == "constrained" and not self._constrainers:
             raise UserError(
                 f"Constrained search needs a detector, and {self.name} was saved without one. "
@@ -60,7 +67,7 @@ class SavedModel:
         return [each.caption or "" for each in found]
 
     def describe(self, images: Sequence[str | Path]) -> list[Captioned]:
-        paths = list(map(Path, images))
+        paths = [Path(each) if isinstance(each, str) else each for each in images]
         return [
             each for start in range(0, len(paths), _AT_ONCE) for each in self._describe(paths[start : start + _AT_ONCE])
         ]
@@ -93,12 +100,20 @@ class SavedModel:
         images, detected, bad = self.see(paths)
         captions = decode(self.captioner, images, self.decoding, detected, seed=self.card["seed"])
         scores = [[0.0] * len(self.vocabulary.objects)] * len(paths) if detected is None else detected.tolist()
+        names = list(self.vocabulary.objects)
+        if self._taught and detected is not None:
+            # Any other photo keeps the caption that the untaught model gives it.
+            taught = self._taught.scores(images)
+            shown = (taught.amax(1) >= SEEN_FROM).nonzero()[:, 0]
+            chosen = Images(*(part[shown] for part in images))
+            for index, caption in zip(shown.tolist(), self._taught.captions(chosen, detected[shown]), strict=True):
+                captions[index] = caption
+            names += [lesson.word for lesson in self._taught.lessons]
+            scores = torch.cat([detected, taught], dim=1).tolist()
         found = []
         for index, path in enumerate(paths):
             seen = {
-                name: round(score, 3)
-                for name, score in zip(self.vocabulary.objects, scores[index], strict=True)
-                if score > _SHOWN_ABOVE
+                name: round(score, 3) for name, score in zip(names, scores[index], strict=True) if score > _SHOWN_ABOVE
             }
             found.append(
                 Captioned(str(path), None, {}, bad[index])

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.errors import UserError, cause_of
-from novelcap.serving.card import CARD, read_card
+from novelcap.files import read_versioned
+from novelcap.pipeline.store import Store
+from novelcap.serving.card import CARD, FORMAT, parts_of, read_card
 from novelcap.workspace import Workspace
 
 _RUN = re.compile(r"(?:runs:/)?([0-9a-f]{32})(?:/model)?/?")
@@ -18,17 +20,20 @@ _RUN = re.compile(r"(?:runs:/)?([0-9a-f]{32})(?:/model)?/?")
 def locate(reference: str | Path, workspace: Workspace) -> Iterator[tuple[dict[str, Any], Path]]:
     """Yields the model's card and the folder that holds its parts, which may be a download that ends with the block."""
     text = str(reference)
-    for folder in (Path(text).expanduser(), workspace.model(text)):
-        if found := _in_folder(folder):
-            yield found
-            return
+    if found := _in_folder(Path(text).expanduser()) or _of_job(text, workspace):
+        yield found
+        return
     in_mlflow = _RUN.fullmatch(text) or text.startswith(("models:/", "runs:/"))
     if not in_mlflow and ("/" in text or Path(text).exists()):
         raise UserError(f"{text} is not a model's folder: it has no {CARD}.")
     with tempfile.TemporaryDirectory(
-        prefix=".model-", dir=workspace.root if workspace.root.is_dir() else None
+        prefix=".model-", dir=workspace.local if workspace.local.is_dir() else None
     ) as scratch:
         yield _download(text, workspace, Path(scratch))
+
+
+def _of_job(name: str, workspace: Workspace) -> tuple[dict[str, Any], Path] | None:
+    return _in_folder(workspace.fetch(workspace.model(name))) if re.fullmatch(r"\w[\w.+-]*", name) else None
 
 
 def _in_folder(folder: Path) -> tuple[dict[str, Any], Path] | None:
@@ -59,9 +64,9 @@ def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict
                 run = client.get_run(run.data.tags["mlflow.parentRunId"])
             if run.data.tags.get("kind") != "job":
                 # Only a job's best model is stored whole in MLflow. The others' parts are in the cache.
-                return read_card(
-                    Path(client.download_artifacts(run.info.run_id, CARD, str(scratch))), workspace.cache
-                ), workspace.cache
+                card = Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))
+                root = Store(workspace.cache).holding(parts_of(read_versioned(card, FORMAT)))
+                return read_card(card, root), root
             reference = f"{run.info.artifact_uri}/model"
         found = _in_folder(
             Path(download_artifacts(reference, dst_path=str(scratch), tracking_uri=uri, registry_uri=uri))

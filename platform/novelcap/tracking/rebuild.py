@@ -31,6 +31,8 @@ def rebuild_report(workspace: Workspace, references: Sequence[str]) -> Path:
     client, experiment = open_store(workspace, create=False)
     parents = [finished_job(client, experiment, reference) for reference in references]
     parents = parents or [finished_job(client, experiment, None)]
+    # A report is for the user's machine, wherever the job's workspace is.
+    workspace = (Workspace.at("workspace") if workspace.remote else workspace).create()
     with tempfile.TemporaryDirectory(dir=workspace.root, prefix=".report-") as scratch:
         folders = []
         for number, parent in enumerate(parents):

@@ -1,6 +1,7 @@
 """Finds and opens the MLflow store."""
 
 import os
+from contextlib import nullcontext
 from typing import Any
 
 from novelcap.errors import UserError, cause_of, redact
@@ -13,7 +14,10 @@ _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # the UI
 
 
 def tracking_uri(workspace: Workspace) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or workspace.database("mlflow")
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if workspace.remote and not is_server(uri):
+        raise UserError(f"A workspace in a bucket ({workspace.root}) needs an MLflow server. Set MLFLOW_TRACKING_URI.")
+    return uri or workspace.database("mlflow")
 
 
 def is_server(uri: str) -> bool:
@@ -23,6 +27,8 @@ def is_server(uri: str) -> bool:
 def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
     """An MLflow client and the id of novelcap's experiment."""
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    # MLflow's own retries take minutes and can create a run twice. The outbox does the waiting.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     from mlflow import MlflowClient
 
     uri, name = tracking_uri(workspace), os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
@@ -30,7 +36,7 @@ def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
         raise UserError(f"No job has run in the workspace {workspace.root}. Check --workspace and MLFLOW_TRACKING_URI.")
     try:
         # Several processes creating one SQLite store crash in its migration.
-        with workspace.create().lock("mlflow"):
+        with nullcontext() if is_server(uri) and not create else workspace.create().lock("mlflow"):
             client = MlflowClient(uri, uri)
             experiment = client.get_experiment_by_name(name)
             if experiment is None:

@@ -30,7 +30,7 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[], None]) -> None
             command, env=os.environ | settings, cwd=workspace.root, stdout=file, stderr=file, start_new_session=True
         )
     try:
-        while server.poll() is None and not _answers(port):
+        while server.poll() is None and not is_listening(port):
             time.sleep(0.3)
         if server.poll() is None:
             on_ready()
@@ -44,6 +44,6 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[], None]) -> None
         server.wait()
 
 
-def _answers(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

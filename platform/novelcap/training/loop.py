@@ -18,7 +18,7 @@ from novelcap.training.devices import mixed_precision
 from novelcap.training.workers import Worker
 
 WEIGHTS = "weights.safetensors"
-_CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
 
 History = list[dict[str, float]]
 
@@ -77,7 +77,7 @@ def fit(
     optimizer = _optimizer(named, settings)
     total = min(settings.epochs * task.steps_per_epoch, settings.max_steps or math.inf)
     epochs = math.ceil(total / task.steps_per_epoch)
-    history = load_checkpoint(model, optimizer, folder / _CHECKPOINT) if (folder / _CHECKPOINT).exists() else []
+    history = load_checkpoint(model, optimizer, folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else []
     if history:
         observer.on_epoch(history)
 
@@ -107,14 +107,10 @@ def fit(
             history = [*history, {"epoch": epoch + 1} | record | metrics]
             if best_epoch(history) == epoch:
                 save_weights(kept, folder / WEIGHTS)
-            save_checkpoint(model, optimizer, history, folder / _CHECKPOINT)
+            save_checkpoint(model, optimizer, history, folder / CHECKPOINT)
         history = worker.from_leader(history)
         observer.on_epoch(history)
     return history
-
-
-def drop_checkpoint(folder: Path) -> None:
-    (folder / _CHECKPOINT).unlink(missing_ok=True)
 
 
 def train_step(task: Task, batch: Any, optimizer: torch.optim.Optimizer, settings: Training, worker: Worker) -> Tensor:

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from novelcap.storage.places import is_remote
 from novelcap.training.devices import mixed_precision, to_device
 from novelcap.vision.images import BadImage, Preprocessing
 
 # Pixels in a batch. A CPU is fastest when the activations stay in its cache.
 _PIXELS = {"cpu": 4 * 224**2, "cuda": 128 * 224**2}
+_DOWNLOADS = 16
 
 
 @torch.inference_mode()
@@ -33,14 +35,17 @@ def extract(
             return np.zeros((preprocessing.size, preprocessing.size, 3), np.uint8)
 
     outputs = []
-    for pixels in _batches(load, len(paths), max(1, _PIXELS[device.type] // preprocessing.size**2)):
+    size = max(1, _PIXELS[device.type] // preprocessing.size**2)
+    # A thread that reads from a bucket mostly waits.
+    threads = max(torch.get_num_threads(), _DOWNLOADS if any(map(is_remote, paths[:1])) else 1)
+    for pixels in _batches(load, len(paths), size, threads):
         with mixed_precision(device):
             outputs.append([part.float().clamp(-65504, 65504).half() for part in network(to_device(pixels, device))])
     return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)], bad
 
 
-def _batches(load: Callable[[int], np.ndarray], count: int, size: int) -> Iterator[np.ndarray]:
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+def _batches(load: Callable[[int], np.ndarray], count: int, size: int, threads: int) -> Iterator[np.ndarray]:
+    with ThreadPoolExecutor(threads) as pool:
         ahead = pool.map(load, range(min(size, count)))
         for start in range(0, count, size):
             current, ahead = ahead, pool.map(load, range(start + size, min(start + 2 * size, count)))

@@ -1,11 +1,14 @@
 """From an image file to the square of pixels that a backbone takes."""
 
+import io
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
+
+from novelcap.storage.places import is_remote, read_bytes
 
 MAX_PIXELS = 150_000_000
 
@@ -14,10 +17,11 @@ class BadImage(Exception):
     """A file that cannot be read as a whole picture."""
 
 
-def load_rgb(path: Path | str, at_least: int | None = None) -> Image.Image:
+def load_rgb(path: Path, at_least: int | None = None) -> Image.Image:
     """The picture as a viewer shows it. A big JPEG is decoded smaller, down to `at_least` pixels a side."""
+    source = _downloaded(path) if is_remote(path) else path
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+        with warnings.catch_warnings(action="ignore"), Image.open(source) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if at_least:
@@ -31,6 +35,14 @@ def load_rgb(path: Path | str, at_least: int | None = None) -> Image.Image:
         raise BadImage("the file is empty or not an image") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise BadImage(str(error)) from error
+
+
+def _downloaded(path: Path) -> io.BytesIO:
+    """Any other failure is the bucket's, and must not be remembered as a bad image."""
+    try:
+        return io.BytesIO(read_bytes(path))
+    except FileNotFoundError as error:
+        raise BadImage("the file is missing") from error
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -51,7 +63,7 @@ class Preprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
-    def __call__(self, path: Path | str) -> np.ndarray:
+    def __call__(self, path: Path) -> np.ndarray:
         """Bytes of shape (size, size, 3). The backbone normalises them on its own device."""
         # The margin of two keeps reduced decoding from showing after the resize.
         image = load_rgb(path, at_least=2 * self.size)

@@ -12,6 +12,9 @@ from novelcap.training.checkpoints import load_weights
 from novelcap.vision.detectors import Detector, described_head
 from novelcap.vision.extraction import extract
 
+# Beside a detector: features of some training photos, and each word's share of them all. For `teach`.
+BACKGROUND = "background.safetensors"
+
 
 def load_detector(folder: Path, device: torch.device) -> Detector:
     detector = Detector(described_head(folder))

@@ -7,6 +7,7 @@ from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, clean, field_of, first_existing, image_id, list_of, split_name
 from novelcap.data.text_files import read_json_or_lines
 from novelcap.errors import UserError
+from novelcap.storage.places import within
 
 FETCH = "Set --data to the folder that holds it, or run `novelcap fetch coco2014`."
 
@@ -14,7 +15,7 @@ FETCH = "Set --data to the folder that holds it, or run `novelcap fetch coco2014
 def read_coco(settings: Paired, root: Path) -> Listing:
     if settings.captions:
         name = first_existing(root, [settings.captions], "the captions", "Check data.paired.captions.")
-        return Listing(_photos(root / name, settings.images or "."))
+        return Listing(_photos(within(root, name), settings.images or "."))
     years = [settings.year] if settings.year else [2014, 2017]
     train = first_existing(root, (f"annotations/captions_train{year}.json" for year in years), "COCO's captions", FETCH)
     year = train[-9:-5]
@@ -23,7 +24,7 @@ def read_coco(settings: Paired, root: Path) -> Listing:
         name = first_existing(root, [f"annotations/captions_{part}{year}.json"], "COCO's captions", FETCH)
         parents = [settings.images] if settings.images else [".", "images"]
         folder = first_existing(root, (f"{parent}/{part}{year}" for parent in parents), "COCO's images", FETCH)
-        found = _photos(root / name, folder)
+        found = _photos(within(root, name), folder)
         for photo in found:
             photo.split = "train" if part == "train" else "val+test"
         photos += found
@@ -59,7 +60,9 @@ def read_karpathy(settings: Paired, root: Path) -> Listing:
     found = [settings.captions] if settings.captions else sorted(path.name for path in root.glob("dataset_*.json"))
     if len(found) > 1:
         raise UserError(f"{root} holds {' and '.join(found)}. Name one in data.paired.captions.")
-    path = root / first_existing(root, found or ["dataset_*.json"], "Karpathy's file", "Set data.paired.captions.")
+    path = within(
+        root, first_existing(root, found or ["dataset_*.json"], "Karpathy's file", "Set data.paired.captions.")
+    )
     photos = []
     for number, image in enumerate(list_of(read_json_or_lines(path), "images", str(path)), 1):
         place = f"{path}, image {number}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.errors import UserError
+from novelcap.storage.places import within
 
 
 @dataclass(slots=True)
@@ -71,6 +72,6 @@ def first_existing(root: Path, candidates: Iterable[str], what: str, mend: str) 
     """The first candidate under `root`, as a relative path."""
     names = list(candidates)
     for name in names:
-        if (root / name).exists():
+        if within(root, name).exists():
             return name
     raise UserError(f"Cannot find {what}: looked for {' and '.join(names)} in {root}. {mend}")

@@ -7,6 +7,7 @@ from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, clean, first_existing
 from novelcap.data.text_files import read_lines
 from novelcap.errors import UserError
+from novelcap.storage.places import within
 
 FETCH = "Set --data to the folder that holds it, or run `novelcap fetch flickr8k`."
 # A spreadsheet saves the file again with another separator, or with quotation marks around its cells.
@@ -15,7 +16,7 @@ _LINE = re.compile(r'"?([^\t"]+?)#\d+"?(?:[\s,;]\s*(?:"((?:[^"]|"")*)"|(.*)))?',
 
 def read_flickr8k(settings: Paired, root: Path) -> Listing:
     places = [settings.captions] if settings.captions else ["Flickr8k_text/Flickr8k.token.txt", "Flickr8k.token.txt"]
-    tokens = root / first_existing(root, places, "Flickr8k's captions", FETCH)
+    tokens = within(root, first_existing(root, places, "Flickr8k's captions", FETCH))
     # The original archive misspells its folder.
     folders = [settings.images] if settings.images else ["Flicker8k_Dataset", "Flickr8k_Dataset", "Images"]
     photos = _photos(tokens, first_existing(root, folders, "Flickr8k's photos", FETCH))
@@ -27,7 +28,9 @@ def read_flickr(settings: Paired, root: Path) -> Listing:
     places = [settings.captions or "results_20130124.token"]
     tokens = first_existing(root, places, "the token file", "Set data.paired.captions.")
     folders = [settings.images] if settings.images else ["flickr30k-images", "images", "."]
-    return Listing(_photos(root / tokens, first_existing(root, folders, "the photos", "Set data.paired.images.")))
+    return Listing(
+        _photos(within(root, tokens), first_existing(root, folders, "the photos", "Set data.paired.images."))
+    )
 
 
 def _photos(path: Path, folder: str) -> list[Photo]:

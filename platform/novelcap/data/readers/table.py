@@ -12,6 +12,7 @@ from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, clean, field_of, first_existing, split_name
 from novelcap.data.text_files import parse_json, read_lines, read_text
 from novelcap.errors import UserError
+from novelcap.storage.places import within
 
 IMAGE_COLUMNS = ("file_name", "filename", "image", "image_name", "image_path", "image_file", "file", "path", "photo")
 CAPTION_COLUMNS = ("caption", "captions", "comment", "text", "sentence", "description")
@@ -24,11 +25,11 @@ def read_table(settings: Paired, root: Path) -> Listing:
     names = (
         [settings.captions] if settings.captions else ["captions.csv", "captions.tsv", "captions.txt", "results.csv"]
     )
-    path = root / first_existing(root, names, "the table of captions", "Set data.paired.captions.")
+    path = within(root, first_existing(root, names, "the table of captions", "Set data.paired.captions."))
     records = list(_table_records(path, settings))
     folders = [settings.images] if settings.images else [".", "images", "Images", "flickr30k_images"]
     sample = [_file_name(image, place) for place, image, _, _ in records[:100]]
-    folder = max(folders, key=lambda folder: sum((root / folder / name).exists() for name in sample))
+    folder = max(folders, key=lambda folder: sum(within(root, f"{folder}/{name}").exists() for name in sample))
     return _listing({folder: records})
 
 
@@ -37,9 +38,9 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
     for folder in ("train", "validation", "valid", "val", "dev", "test", "."):
         if folder == "." and folders:
             break
-        if (path := root / folder / "metadata.jsonl").exists():
+        if (path := within(root, f"{folder}/metadata.jsonl")).exists():
             records = _json_records(path, settings)
-        elif (path := root / folder / "metadata.csv").exists():
+        elif (path := within(root, f"{folder}/metadata.csv")).exists():
             records = _table_records(path, settings)
         else:
             continue

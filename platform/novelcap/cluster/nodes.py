@@ -1,0 +1,58 @@
+"""The cluster's nodes as Ray sees them."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from novelcap.cluster.resources import Allocation, Nodes
+
+_ANSWER_WITHIN = 300
+
+
+def alive() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def here() -> dict[str, float]:
+    """A resource that only this node has."""
+    return {f"node:{ray.util.get_node_ip_address()}": 0.001}
+
+
+def sizes() -> Nodes:
+    return Nodes([(int(node["Resources"].get("CPU", 0)), int(node["Resources"].get("GPU", 0))) for node in alive()])
+
+
+def ask_each(nodes: list[dict[str, Any]], question: Callable[[], Any]) -> list[Any]:
+    """Each node's answer, or the Ray error that came instead."""
+    task = ray.remote(num_cpus=0, max_retries=0)(lambda: question())
+    asked = [
+        task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote()
+        for node in nodes
+    ]
+    answers = []
+    for each in asked:
+        try:
+            answers.append(ray.get(each, timeout=_ANSWER_WITHIN))
+        except ray.exceptions.RayError as error:
+            answers.append(error)
+    return answers
+
+
+def lost_among(nodes: list[dict[str, Any]]) -> list[str]:
+    """Asks them, since Ray's own list keeps a dead node for some seconds."""
+    answers = ask_each(nodes, lambda: None)
+    return [node["NodeManagerAddress"] for node, answer in zip(nodes, answers, strict=True) if answer]
+
+
+def use_allocation(allocation: Allocation) -> str:
+    """Holds this worker to its share, since Ray only does the bookkeeping. Returns its node and GPU."""
+    import torch
+
+    torch.set_num_threads(allocation.cpus)
+    if not allocation.gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    cards = "".join(f", {allocation.gpus:g} of GPU {card}" for card in ray.get_gpu_ids())
+    return f"{ray.util.get_node_ip_address()}{cards}"

@@ -1,0 +1,1 @@
+"""Adding an object to a trained model from a few photos."""
