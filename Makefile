@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check
+.PHONY: demo test test-cluster bench lint check
 
 demo: .venv/ready
 	$(BIN)/novelcap demo
 
 test: .venv/ready
 	$(BIN)/pytest
+
+# Needs Linux, PostgreSQL's server and SeaweedFS. Whatever it starts lives and dies in namespaces of its own.
+test-cluster: .venv/ready
+	tests/multinode/isolated $(BIN)/pytest tests/multinode $(PYTEST_ARGS)
+
+bench: .venv/ready
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 lint: .venv/ready
 	@test ! -e platform/__init__.py || { echo "platform/__init__.py shadows the standard library: delete it"; exit 1; }

@@ -10,7 +10,7 @@ import pytest
 import novelcap
 from helpers import TABLE_ROWS
 from novelcap.cli.main import main
-from novelcap.cluster import runner
+from novelcap.cluster import scheduler
 from novelcap.scoring import java
 from novelcap.workspace import Workspace
 
@@ -32,7 +32,7 @@ ROW_KEYS = {
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    monkeypatch.setattr(runner, "ray_session", lambda address: pytest.fail("a cached job started Ray"))
+    monkeypatch.setattr(scheduler, "ray_session", lambda address: pytest.fail("a cached job started Ray"))
 
 
 @pytest.fixture

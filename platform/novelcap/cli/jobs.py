@@ -22,9 +22,7 @@ def run(
     address: options.Address = None,
     smoke: options.Smoke = False,
     row: options.Rows = None,
-    recompute: Annotated[
-        list[str] | None, typer.Option(help="Compute this stage and those after it again.", metavar="STAGE")
-    ] = None,
+    recompute: options.Recompute = None,
 ) -> None:
     """Run a job, going on from whatever is already computed."""
     from novelcap.config.loader import load_job

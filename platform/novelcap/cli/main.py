@@ -1,5 +1,7 @@
 """The `novelcap` command. Commands import their libraries when they run, so that --help is instant."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -9,7 +11,7 @@ from typing import Annotated
 import typer
 
 from novelcap import __version__
-from novelcap.cli import data, jobs, models, results
+from novelcap.cli import data, jobs, models, results, submissions
 from novelcap.errors import DISK_FULL, Setback, UserError, is_disk_full, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,6 +19,10 @@ for command in (
     jobs.demo,
     jobs.run,
     jobs.check,
+    submissions.submit,
+    submissions.status,
+    submissions.logs,
+    submissions.stop,
     results.score,
     models.caption,
     models.evaluate,
@@ -46,6 +52,9 @@ def novelcap(
 
 
 def main() -> None:
+    # Importing PyTorch and MLflow makes millions of lasting objects. Collecting less often saves seconds.
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdout, sys.stderr):

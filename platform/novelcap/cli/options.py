@@ -13,7 +13,10 @@ Overrides = Annotated[
 Workspace = Annotated[
     str | None,
     typer.Option(
-        envvar="NOVELCAP_WORKSPACE", help="The folder for all output.", show_default="./workspace", metavar="DIR"
+        envvar="NOVELCAP_WORKSPACE",
+        help="The folder or s3:// URL for all output.",
+        show_default="./workspace",
+        metavar="DIR",
     ),
 ]
 Data = Annotated[
@@ -26,6 +29,9 @@ Address = Annotated[
 Smoke = Annotated[bool, typer.Option("--smoke", help="Every stage on a few images and steps.")]
 Rows = Annotated[
     list[str] | None, typer.Option("--row", help="Only this row of the job's table. May be repeated.", metavar="NAME")
+]
+Recompute = Annotated[
+    list[str] | None, typer.Option(help="Compute this stage and those after it again.", metavar="STAGE")
 ]
 Model = Annotated[
     str, typer.Option(help="A job's name, a model's folder, an MLflow run id or a model URI.", metavar="REF")

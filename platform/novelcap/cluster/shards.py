@@ -36,7 +36,7 @@ def run_shards(stage: Sharded, allocation: Allocation) -> None:
     outcomes = shards.map_batches(
         _ShardActor,
         fn_constructor_args=[ray.put(stage), allocation],
-        batch_size=None,
+        batch_size=1,
         compute=ray.data.ActorPoolStrategy(size=min(allocation.workers, len(missing)), max_tasks_in_flight_per_actor=2),
         num_cpus=allocation.cpus,
         num_gpus=allocation.gpus,

@@ -82,5 +82,9 @@ def _refuse_unteachable(model: SavedModel, word: str, like: Sequence[str]) -> No
 def _nouns_seen(model: SavedModel, scores: Tensor, usual: np.ndarray) -> list[str]:
     """The nouns that the model's detector sees in the examples more than elsewhere. They need no word vectors."""
     vocabulary, words = model.vocabulary, model.captioner.setup.detected_words
-    excess = np.where(vocabulary.nouns[words], scores.mean(0).numpy() - usual, -np.inf)
-    return [vocabulary.words[words[column]] for column in np.argsort(-excess, kind="stable")[:_LIKE]]
+    is_noun = vocabulary.nouns[words] | np.isin(words, vocabulary.novel)
+    # Divided so that a rare noun, such as boat, beats its common setting, such as water.
+    excess = np.where(is_noun, (scores.mean(0).numpy() - usual) / np.sqrt(usual + 0.02), -np.inf)
+    first, *others = np.argsort(-excess, kind="stable")[:_LIKE]
+    close = [column for column in others if excess[column] >= 0.6 * abs(excess[first])]
+    return [vocabulary.words[words[column]] for column in (first, *close)]

@@ -11,7 +11,7 @@ from novelcap.config.schema import Constraints, Decode
 from novelcap.data.tokens import as_token
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.decoding.captions import Caption, decode
-from novelcap.models.contract import Captioner, Images
+from novelcap.models.contract import Captioner, Images, State
 from novelcap.teaching.prototype import Prototype
 
 SEEN_FROM = 0.5
@@ -20,7 +20,7 @@ SEEN_FROM = 0.5
 @dataclass(frozen=True)
 class Lesson:
     word: str
-    like: list[str]  # the known nouns whose mean vector the word takes
+    like: list[str]  # the known nouns whose mean vector and place the word takes
     prototype: Prototype
 
 
@@ -32,14 +32,14 @@ class Taught:
         # A word that the model's own detector has gets its score from the lesson instead.
         self.kept = [column for column, word in enumerate(old.detected_words) if word not in words]
         detected = [old.detected_words[column] for column in self.kept] + words
-        self.model = type(base)(replace(old, vocabulary=vocabulary, detected_words=detected))
+        model = type(base)(replace(old, vocabulary=vocabulary, detected_words=detected))
         weights = base.state_dict()
         for name in ("language.words.embedding", "language.words.glove"):
             table = weights[name] = torch.cat([weights[name], weights[name][: len(vocabulary) - len(old.vocabulary)]])
             for word, lesson in zip(words, lessons, strict=True):
                 table[word] = table[vocabulary.encode(lesson.like)].mean(0)
-        self.model.load_state_dict(weights)
-        self.model.to(table.device).eval()
+        model.load_state_dict(weights)
+        self.model = _Replacing(model, words, [vocabulary.encode(each.like) for each in lessons]).to(table.device)
         # Copying alone names the word too seldom, so the search is made to.
         rules = decoding.constraints if decoding.method == "constrained" else Constraints()
         self.obeys_detector = decoding.method == "constrained"
@@ -56,6 +56,30 @@ class Taught:
         images = Images(images.features, torch.cat([images.objects[:, self.kept], best], dim=1))
         wanted = torch.cat([detected.clamp(max=0.999) * self.obeys_detector, best], dim=1)
         return decode(self.model, images, self.decoding, wanted)
+
+
+class _Replacing(Captioner):
+    """Gives the taught word the probability of the nouns that it is like, or a robin would be "a bird with a robin"."""
+
+    words: Tensor  # (lessons,)
+    replaced: Tensor  # (lessons, vocabulary)
+
+    def __init__(self, copier: Captioner, words: list[int], like: list[list[int]]) -> None:
+        super().__init__(copier.setup)
+        self.copier, replaced = copier, torch.zeros(len(words), len(copier.setup.vocabulary), dtype=torch.bool)
+        for row, word, nouns in zip(replaced, words, like, strict=True):
+            row[[word, *nouns]] = True
+        self.register_buffer("words", torch.tensor(words))
+        self.register_buffer("replaced", replaced)
+
+    def start(self, images: Images) -> State:
+        return images.objects[:, -len(self.words) :].argmax(1), *self.copier.start(images)
+
+    def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+        lesson, (scores, rest) = state[0], self.copier.step(words, state[1:])
+        taken = scores.masked_fill(~self.replaced[lesson], -torch.inf).logsumexp(1, keepdim=True)
+        scores = scores.masked_fill(self.replaced[lesson], -torch.inf).scatter(1, self.words[lesson, None], taken)
+        return scores, (lesson, *rest)
 
 
 def _with_words(old: Vocabulary, names: list[str]) -> Vocabulary:

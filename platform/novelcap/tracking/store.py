@@ -27,6 +27,7 @@ def is_server(uri: str) -> bool:
 def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
     """An MLflow client and the id of novelcap's experiment."""
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     # MLflow's own retries take minutes and can create a run twice. The outbox does the waiting.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     from mlflow import MlflowClient

@@ -74,7 +74,7 @@ def fit(
     """Trains from the checkpoint in `folder`, if any, and leaves the chosen epoch's weights there."""
     model = task.model.to(worker.device)
     named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-    optimizer = _optimizer(named, settings)
+    optimizer = make_optimizer(named, settings)
     total = min(settings.epochs * task.steps_per_epoch, settings.max_steps or math.inf)
     epochs = math.ceil(total / task.steps_per_epoch)
     history = load_checkpoint(model, optimizer, folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else []
@@ -138,7 +138,7 @@ def learning_rate(settings: Training, step: int, total: int) -> float:
     return settings.rate
 
 
-def _optimizer(named: dict[str, nn.Parameter], settings: Training) -> torch.optim.Optimizer:
+def make_optimizer(named: dict[str, nn.Parameter], settings: Training) -> torch.optim.Optimizer:
     # Weight decay is Eq. 10's L2 term, which leaves biases out.
     groups = [{"params": [each], "weight_decay": settings.weight_decay * (each.ndim > 1)} for each in named.values()]
     if settings.optimizer == "sgd":

@@ -1,0 +1,1 @@
+"""Speed and scale, each beside its baseline. docs/performance.md has the figures."""

@@ -1,0 +1,43 @@
+"""A whole job at one and ten times Flickr8k's size: its time, and the driver's private memory."""
+
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import generated, jobs
+from benchmarks.measure import private_gb, report, sampling
+
+
+def measure(images: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        job = generated.job_file(
+            folder,
+            "growth",
+            data=generated.captioned(folder / "data", images, 1000),
+            detector={"words": 100, "train": {"epochs": 1}},
+            model={"words": "one_hot", "embedding": 16, "hidden": 32},
+        )
+        started, peaks = time.perf_counter(), [0.0]
+        driver = subprocess.Popen(jobs.command(job), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        with sampling(lambda: peaks.append(private_gb(driver.pid)), 0.1):
+            assert driver.wait() == 0
+        found = {"job, s": time.perf_counter() - started, "driver, GB": max(peaks)}
+        for path in sorted(folder.glob("workspace/cache/*/*/manifest.json")):
+            manifest = json.loads(path.read_text())
+            found[f"{manifest['stage']}, s"] = manifest["seconds"]
+        return found
+
+
+def main() -> None:
+    small, large = measure(8000), measure(80_000)
+    for what, first in small.items():
+        linear = ("10x or less", large[what] <= 10 * first) if what == "job, s" else ()
+        figures = f"{first:.1f} at 8,000 images and {large[what]:.1f} at 80,000"
+        report(what, figures, f"{large[what] / max(first, 0.1):.1f}x", *linear)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""An LSTM-C training step at the paper's sizes, with the text loss. On a GPU, a whole epoch of held-out COCO's size.
+
+It needs neither Ray nor MLflow.
+"""
+
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks import generated
+from benchmarks.measure import report, report_rates, timed
+from benchmarks.paper_model import COPIED, FEATURES, WORDS, Plain, paper_model
+from novelcap.config.schema import CaptionerTraining
+from novelcap.data.sentences import Sentences
+from novelcap.data.vocabulary import SPECIAL
+from novelcap.models.contract import Images
+from novelcap.training.arrays import Labels, Rows
+from novelcap.training.batches import TextMix
+from novelcap.training.captioning import CaptionerData, CaptionerTask
+from novelcap.training.loop import make_optimizer, train_step
+from novelcap.training.workers import Worker
+
+
+def main() -> None:
+    worker, rng = Worker(), np.random.default_rng(0)
+    device, on_gpu = worker.device, worker.device.type == "cuda"
+    count, size, plain_steps = (351_000, 1024, 20) if on_gpu else (16 * 128, 128, 5)
+    captions = Sentences.of((each + len(SPECIAL) for each in generated.sentences(count, WORDS - 3, rng)), 20)
+    arrays = [rng.random((count // 5 + 1, width), np.float32).astype(np.float16) for width in (FEATURES, COPIED)]
+    features, objects = (Rows([array], device).keep_on_device() for array in arrays)
+    rows, everything = np.arange(count) // 5, np.arange(count)
+    data = CaptionerData(
+        lambda at: Images(features[at], objects[at]),
+        captions,
+        rows,
+        everything,
+        TextMix([captions], [1.0]),
+        everything[:0],
+        Labels({}, 0),
+    )
+    settings = CaptionerTraining(batch_size=size, text_batch_size=size)
+
+    def task_of(dropout: float) -> CaptionerTask:
+        return CaptionerTask(paper_model(device, dropout), data, settings, worker, lambda model: {})
+
+    def padded(chosen: np.ndarray) -> Tensor:
+        words, real = captions.padded(chosen)
+        return torch.from_numpy(np.where(real, words, -100)).to(device)
+
+    def plain_loss(model: Plain, pairs: np.ndarray, text: np.ndarray) -> Tensor:
+        images = (torch.from_numpy(array[rows[pairs]]).to(device).float() for array in arrays)
+        return (model.pair_loss(*images, padded(pairs)) + model.text_loss(padded(text))) / len(pairs)
+
+    with torch.no_grad():
+        task, few = task_of(0.0), everything[:16]
+        ours = sum(task.losses({"pair_loss": few, "text_loss": few}).values())
+        torch.testing.assert_close(ours, plain_loss(Plain(task.model), few, few), rtol=1e-3, atol=0)
+
+    task = task_of(0.5)
+    moving = {name: each for name, each in task.model.named_parameters() if each.requires_grad}
+    optimizer = make_optimizer(moving, settings)
+
+    def epoch(steps: int | None = None) -> None:
+        for batch in islice(task.batches(rng), steps):
+            train_step(task, batch, optimizer, settings, worker)
+
+    epoch(2)
+    seconds, _ = timed(epoch)
+
+    plain = Plain(paper_model(device, 0.5))
+    adam = torch.optim.Adam(plain.parameters(), settings.rate)
+
+    def plain_epoch(steps: int) -> None:
+        for _ in range(steps):
+            adam.zero_grad()
+            plain_loss(plain, *(rng.choice(count, size, replace=False) for _ in range(2))).backward()
+            torch.nn.utils.clip_grad_norm_(plain.parameters(), 10)
+            adam.step()
+
+    plain_epoch(1)
+    baseline = plain_steps * size / timed(lambda: plain_epoch(plain_steps))[0]
+    report_rates(f"training, batch {size}, {device.type}", "captions/s", count / seconds, baseline, 3 if on_gpu else 2)
+    if on_gpu:
+        report(f"an epoch on {torch.cuda.get_device_name()}", f"{seconds:.1f} s", "", "8 s on an H100", seconds <= 8)
+
+
+if __name__ == "__main__":
+    main()

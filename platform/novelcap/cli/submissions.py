@@ -1,0 +1,105 @@
+"""Commands for jobs on a cluster, through the Ray Jobs API."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from novelcap.cli import options
+from novelcap.errors import UserError, redact
+
+if TYPE_CHECKING:
+    from novelcap.cluster.submit import Jobs
+
+Url = Annotated[
+    str | None,
+    typer.Option(envvar=["RAY_API_SERVER_ADDRESS", "RAY_ADDRESS"], help="The cluster's dashboard.", metavar="URL"),
+]
+Which = Annotated[
+    str | None, typer.Argument(help="A submission's id, or a job's name.", metavar="[ID]", show_default="the latest")
+]
+
+
+def submit(
+    job: options.Job,
+    overrides: options.Overrides = None,
+    address: Url = None,
+    workspace: options.Workspace = None,
+    data: options.Data = None,
+    smoke: options.Smoke = False,
+    row: options.Rows = None,
+    recompute: options.Recompute = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the id and return at once.")] = False,
+) -> None:
+    """Run a job on a cluster. --workspace and --data are as the cluster sees them."""
+    from novelcap.cluster.submit import Jobs
+    from novelcap.config.loader import load_job
+
+    file, arguments = load_job(job, overrides or (), smoke=smoke, only_rows=row or ()), []
+    for flag, value in (("--workspace", workspace), ("--data", data)):
+        if value and not value.startswith(("/", "s3://")):
+            raise UserError(f"{flag} must be a full path that all nodes share, or s3://BUCKET/PREFIX, not {value}.")
+        arguments += [flag, value] if value else []
+    arguments += [f"--recompute={stage}" for stage in recompute or ()]
+    jobs = Jobs(address)
+    submission = jobs.submit(file, arguments)
+    if detach:
+        print(submission)
+        return
+    print(f"Submitted {submission}", file=sys.stderr)
+    _follow(jobs, submission)
+
+
+def status(submission: Which = None, address: Url = None) -> None:
+    """Show how the cluster's jobs stand, or one of them."""
+    from novelcap.cluster.submit import Jobs
+    from novelcap.reports.terminal import columns
+
+    jobs = Jobs(address)
+    lines = [
+        [
+            each.id,
+            each.status,
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(each.started)),
+            "" if each.exit_status is None else str(each.exit_status),
+        ]
+        for each in ([jobs.find(submission)] if submission else jobs.all())
+    ]
+    print(columns([["id", "status", "submitted", "exit"], *lines], 3))
+
+
+def logs(
+    submission: Which = None,
+    address: Url = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on until the job ends, and exit as it does.")] = False,
+) -> None:
+    """Print a submitted job's output."""
+    from novelcap.cluster.submit import Jobs
+
+    jobs = Jobs(address)
+    found = jobs.find(submission).id
+    _follow(jobs, found) if follow else print(jobs.logs(found), end="")
+
+
+def stop(
+    submission: Annotated[str, typer.Argument(help="A submission's id, or a job's name.", metavar="ID")],
+    address: Url = None,
+) -> None:
+    """Stop a submitted job. Submitting it again goes on from there."""
+    from novelcap.cluster.submit import Jobs
+
+    jobs = Jobs(address)
+    ended = jobs.stop(jobs.find(submission).id)
+    print(f"{ended.id} {ended.status}")
+
+
+def _follow(jobs: "Jobs", submission: str) -> NoReturn:
+    try:
+        ended = jobs.follow(submission, lambda text: print(text, end="", flush=True))
+    except KeyboardInterrupt:
+        print(f"The job goes on. `novelcap stop {submission}` stops it.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    if ended.status == "failed" and ended.exit_code not in (1, 2):
+        print(f"error: {redact(ended.message.partition(chr(10))[0])}", file=sys.stderr)
+    raise typer.Exit(ended.exit_status or 0)

@@ -1,0 +1,140 @@
+"""A client of the Ray Jobs API. It starts no Ray of its own."""
+
+import logging
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from novelcap.cluster.bundle import write_bundle
+from novelcap.cluster.start import environment
+from novelcap.config.loader import JobFile
+from novelcap.errors import Setback, UserError, cause_of, nearest, redact
+
+_FORWARDED = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME")
+_POLL_SECONDS = 1
+_OUTAGE_SECONDS = 120
+# Ray would kill a stopped job after 3 s, before it has closed its MLflow runs.
+_TIME_TO_STOP = {"RAY_JOB_STOP_WAIT_TIME_S": "60"}
+
+
+@dataclass(frozen=True)
+class Submission:
+    id: str
+    job: str
+    status: str  # pending, running, succeeded, failed or stopped
+    started: float
+    exit_code: int | None
+    message: str
+
+    @classmethod
+    def of(cls, info: Any) -> "Submission":
+        name, status = (info.metadata or {}).get("novelcap.job", ""), info.status.value.lower()
+        return cls(info.submission_id, name, status, info.start_time / 1000, info.driver_exit_code, info.message or "")
+
+    @property
+    def exit_status(self) -> int | None:
+        """What `novelcap run` ended with, or None while it runs."""
+        if self.status == "failed":
+            code = self.exit_code or 1
+            return code if code > 0 else 128 - code
+        return {"succeeded": 0, "stopped": 130}.get(self.status)
+
+
+class Jobs:
+    def __init__(self, address: str | None) -> None:
+        if not address or not address.startswith(("http://", "https://")):
+            raise UserError("Give --address as the URL of the cluster's dashboard, such as http://HEAD:8265.")
+        self.address = address.rstrip("/")
+        from ray.job_submission import JobSubmissionClient
+
+        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        # Ray lets its own variables override the address that it is given.
+        with self._asking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
+            self._client = JobSubmissionClient(self.address, headers=_authorization())
+
+    def submit(self, file: JobFile, arguments: Sequence[str]) -> str:
+        """`arguments` are options of `novelcap run`."""
+        variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
+        with tempfile.TemporaryDirectory() as scratch:
+            runtime = write_bundle(Path(scratch), file, arguments, variables) | {"env_vars": _TIME_TO_STOP}
+            with self._asking():
+                return str(
+                    self._client.submit_job(
+                        entrypoint="python -m novelcap.cluster.submitted",
+                        submission_id=f"{file.job.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}",
+                        runtime_env=runtime,
+                        metadata={"novelcap.job": file.job.name},
+                    )
+                )
+
+    def all(self) -> list[Submission]:
+        """Those that `submit` made, oldest first."""
+        with self._asking():
+            found = [Submission.of(each) for each in self._client.list_jobs() if each.submission_id]
+        return sorted((each for each in found if each.job), key=lambda each: each.started)
+
+    def find(self, reference: str | None) -> Submission:
+        """By id, or the latest of a job's name, or the latest of all."""
+        known = self.all()
+        if matching := [each for each in known if reference in (None, each.id, each.job)]:
+            return matching[-1]
+        hint = nearest(reference or "", {each.job for each in known}) if known else "Nothing has been submitted."
+        raise UserError(f"The cluster has no job{f' {reference!r}' if reference else ''}. {hint}")
+
+    def logs(self, submission: str) -> str:
+        with self._asking():
+            return redact(self._client.get_job_logs(submission))
+
+    def follow(self, submission: str, show: Callable[[str], None]) -> Submission:
+        """Shows the log as it grows, through short outages, until the job ends."""
+        shown, answered = 0, time.monotonic()
+        while True:
+            try:
+                with self._asking():
+                    now = Submission.of(self._client.get_job_info(submission))
+                log, answered = self.logs(submission), time.monotonic()
+            except UserError as error:
+                if time.monotonic() - answered > _OUTAGE_SECONDS:
+                    raise Setback(f"{error} {submission} may still be running: see `novelcap status`.") from None
+            else:
+                whole = len(log) if now.exit_status is not None else log.rfind("\n") + 1
+                show(log[shown:whole])
+                shown = max(shown, whole)
+                if now.exit_status is not None:
+                    return now
+            time.sleep(_POLL_SECONDS)
+
+    def stop(self, submission: str) -> Submission:
+        with self._asking():
+            self._client.stop_job(submission)
+        return self.follow(submission, lambda text: None)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        from ray.exceptions import AuthenticationError
+
+        try:
+            yield
+        except (AuthenticationError, OSError, RuntimeError) as error:
+            if isinstance(error, AuthenticationError) or "uthentication" in str(error):
+                raise UserError(
+                    f"The cluster at {self.address} wants its token, and got none or another. "
+                    "Set RAY_AUTH_TOKEN, or put it in ~/.ray/auth_token."
+                ) from None
+            raise UserError(f"Cannot use the Ray Jobs API at {self.address}: {cause_of(error)}") from None
+
+
+def _authorization() -> dict[str, str]:
+    """From where Ray looks for its token. Ray's own client sends it only if RAY_AUTH_MODE says so."""
+    token = os.environ.get("RAY_AUTH_TOKEN")
+    path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser()
+    if not token and path.is_file():
+        token = path.read_text()
+    return {"Authorization": f"Bearer {token.strip()}"} if token else {}
