@@ -201,9 +201,10 @@ def test_a_full_disk_and_then_ctrl_c_on_a_shared_folder(rig, researcher):
     filler.unlink()
 
     def working():
-        titles = (" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]))
+        titles = (" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]) if each.pid not in older)
         return [title for title in titles if "meteor" in title or "novelcap run" in title or "ImplicitFunc" in title]
 
+    older = psutil.pids()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     driver = subprocess.Popen(rig.on_head([*NOVELCAP, "run", job, "--address", GCS, *user.places]))
     until(lambda: driver.poll() is not None or user.runs("folder", status="finished"), "a trial to end")

@@ -80,6 +80,8 @@ def test_a_job_logs_to_a_tracking_server(project, monkeypatch):
     project.compute(job := project.job())
     with mlflow_ui(project) as address:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", address.replace("://", "://ann:s3cret@"))
+        for name in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
+            monkeypatch.setenv(name, "")
         monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "over http")
         results = novelcap.run(job, workspace=project.workspace, data=project.data)
         assert [run.info.run_id for run in project.mlflow_runs(kind="row")] == [results["run_id"][0]]

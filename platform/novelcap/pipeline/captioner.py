@@ -129,8 +129,10 @@ class CaptionerStage(Trained):
         training = self.features.usable(np.concatenate([dataset.captioned_rows("train"), dataset.class_rows("train")]))
         words = {}
         if "images" in captioner_class(self.job.model.kind).unpaired:
+            # A class image has no sentence. With the end token as a label, its caption would end at once.
             words = {
-                row: [END, *found] for row, found in self.image_words.label_sets(training, vocabulary.words).items()
+                row: [END] * bool(dataset.photos[row].captions) + found
+                for row, found in self.image_words.label_sets(training, vocabulary.words).items()
             }
         return CaptionerData(
             images,

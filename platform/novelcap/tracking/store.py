@@ -3,6 +3,7 @@
 import os
 from contextlib import nullcontext
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from novelcap.errors import UserError, cause_of, redact
 from novelcap.workspace import Workspace
@@ -17,7 +18,17 @@ def tracking_uri(workspace: Workspace) -> str:
     uri = os.environ.get("MLFLOW_TRACKING_URI", "")
     if workspace.remote and not is_server(uri):
         raise UserError(f"A workspace in a bucket ({workspace.root}) needs an MLflow server. Set MLFLOW_TRACKING_URI.")
-    return uri or workspace.database("mlflow")
+    return _without_login(uri) or workspace.database("mlflow")
+
+
+def _without_login(uri: str) -> str:
+    """MLflow prints a server's URI in its messages, so the name and password move to its own variables."""
+    parts = urlsplit(uri)
+    if not is_server(uri) or parts.password is None:
+        return uri
+    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username or "")
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts.password)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def is_server(uri: str) -> bool:
@@ -27,6 +38,7 @@ def is_server(uri: str) -> bool:
 def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
     """An MLflow client and the id of novelcap's experiment."""
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     # MLflow's own retries take minutes and can create a run twice. The outbox does the waiting.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
