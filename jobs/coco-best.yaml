@@ -19,4 +19,4 @@ decode:
   name_once: true
   beam_size: 3
   length_penalty: 1.0
-  constraints: {threshold: 0.3, forbid_below: 0.3, max_objects: 2}
+  constraints: {threshold: 0.3, forbid_below: 0.15, max_objects: 2}

@@ -10,7 +10,7 @@ decode:
   name_once: true
   beam_size: 3
   length_penalty: 1.0
-  constraints: {threshold: 0.3, forbid_below: 0.3, max_objects: 2}
+  constraints: {threshold: 0.3, forbid_below: 0.15, max_objects: 2}
 rows:
   LSTM-C, picked lambda:
     {detector.merge_forms: false, model.lambda: 0.0, model.delta_power: 1.0, decode.method: greedy, decode.name_once: false}

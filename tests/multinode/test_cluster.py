@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -20,6 +21,7 @@ from novelcap.files import read_json
 from novelcap.pipeline.plan import Planner
 from novelcap.pipeline.runner import Runner
 from novelcap.pipeline.scores import Judge, ScoresStage
+from novelcap.pipeline.store import Store
 from novelcap.storage.places import files_in, read_bytes
 
 TWO_WORKERS = {"resources.train.workers": 2}
@@ -81,6 +83,23 @@ def test_results_and_models_reach_the_users_machine(rig, researcher):
     photo = next((researcher.project.data / "scenes" / "val2014").iterdir())
     assert "\ta " in researcher.cli("caption", "--model", "spread", photo, *researcher.places[:2])
     assert "features scenes" in researcher.cli("cache", "list", *researcher.places[:2])
+
+
+def test_a_saved_model_is_evaluated_on_the_buckets_data_and_sharded_over_the_nodes(rig, researcher):
+    job = researcher.project.root / "spread.yaml"
+    researcher.cli("evaluate", "--model", "spread", job, *researcher.places)
+    (stored,) = (researcher.workspace.root / "evaluations").glob("*/scores.json")
+    (best,) = (row for row in researcher.results("spread")["rows"] if row["best"] and row["split"] == "test")
+    assert read_json(stored)["metrics"] == best["metrics"]
+
+    for copy in range(10):
+        shutil.copytree(researcher.project.data / "scenes" / "val2014", rig.root / "photos" / str(copy))
+    arguments = ["caption", "--model", "spread", rig.root / "photos", "--address", GCS, *researcher.places[:2]]
+    done = subprocess.run(rig.on_head([*NOVELCAP, *arguments]), capture_output=True, text=True, timeout=1200)
+    captions = [line.split("\t")[1] for line in done.stdout.splitlines()]
+    assert (len(captions), captions) == (500, captions[:50] * 10), done.stderr
+    (entry,) = (each for each in Store(researcher.workspace.cache).entries() if each.names("captions.json"))
+    assert nodes_of(entry) <= set(WORKERS)
 
 
 def test_mistakes_end_with_one_message(rig, researcher):
@@ -201,7 +220,9 @@ def test_a_full_disk_and_then_ctrl_c_on_a_shared_folder(rig, researcher):
     filler.unlink()
 
     def working():
-        titles = (" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]) if each.pid not in older)
+        titles = (
+            " ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]) if each.pid not in older
+        )
         return [title for title in titles if "meteor" in title or "novelcap run" in title or "ImplicitFunc" in title]
 
     older = psutil.pids()

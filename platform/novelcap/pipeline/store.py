@@ -14,7 +14,7 @@ from typing import Any
 
 from novelcap.files import read_versioned, write_json, write_text
 from novelcap.storage.locks import Busy, held
-from novelcap.storage.places import delete, files_in, is_remote, node_copy, read_bytes
+from novelcap.storage.places import delete, files_in, is_remote, names_in, node_copy, read_bytes
 from novelcap.storage.transfer import copy
 
 FORMAT = 1
@@ -47,7 +47,7 @@ class Entry:
         return read_versioned(self.home / MANIFEST, FORMAT)
 
     def names(self, pattern: str = "*") -> list[str]:
-        return sorted(name for name in files_in(self.home) if fnmatchcase(name, pattern))
+        return [name for name in names_in(self.home) if fnmatchcase(name, pattern)]
 
     def size(self) -> int:
         return sum(size for size, _ in files_in(self.home).values())
@@ -110,7 +110,7 @@ class Entry:
 
     def drop(self, patterns: Collection[str]) -> None:
         for folder in {self.home, self._local}:
-            for name in files_in(folder, deep=False):
+            for name in names_in(folder):
                 if _matches(name, patterns):
                     (folder / name).unlink(missing_ok=True)
 

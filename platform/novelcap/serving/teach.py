@@ -40,6 +40,8 @@ def teach(
         raise UserError(f"{out} exists. `teach` writes a new model: choose another --out.")
     model, word = SavedModel(card, root), " ".join(word.lower().split())
     _refuse_unteachable(model, word, like)
+    if not all((root / part / BACKGROUND).exists() for part in card["detectors"]):
+        raise UserError(f"{model.name} lacks the {BACKGROUND} of its detector. Run its job again.")
     images, _, bad = model.see(photos)
     usable = [index for index in range(len(photos)) if index not in bad]
     if len(usable) < MIN_PHOTOS:

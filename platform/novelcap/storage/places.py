@@ -77,6 +77,11 @@ def files_in(folder: Path, deep: bool = True) -> dict[str, tuple[int, int]]:
     return {name: file_facts(folder / name) for name in _local_names(folder, deep)}
 
 
+def names_in(folder: Path) -> list[str]:
+    """The files directly in a folder."""
+    return sorted(files_in(folder, deep=False) if is_remote(folder) else _local_names(folder, deep=False))
+
+
 def _local_names(folder: Path, deep: bool) -> Iterator[str]:
     for parent, _, names in os.walk(folder):
         yield from (Path(parent, name).relative_to(folder).as_posix() for name in names)

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 
 from novelcap.errors import cause_of, is_disk_full
 
@@ -62,7 +63,8 @@ class Outbox:
                 changed, self.away = away != self.away, away
                 self._changed.notify_all()
             if changed:
-                self.say("MLflow is away; the job goes on and its records wait" if away else "MLflow is back")
+                with suppress(Exception):  # whoever waits in `drain` needs this thread alive
+                    self.say("MLflow is away; the job goes on and its records wait" if away else "MLflow is back")
             if away:
                 self._closed.wait(_RETRY_SECONDS)
 
