@@ -25,7 +25,7 @@ from novelcap.pipeline.store import Store
 from novelcap.storage.places import files_in, read_bytes
 
 TWO_WORKERS = {"resources.train.workers": 2}
-LONG = {"train.epochs": 25, "train.patience": None}
+LONG = {"train.epochs": 40, "train.patience": None}
 SLOW_BACKBONE = {"backbone.name": "timm/resnet18.a1_in1k", "backbone.image_size": 384}
 
 

@@ -139,7 +139,9 @@ def test_recompute_redoes_a_stage_and_those_after_it_once(project):
 def test_runners_that_start_together_compute_a_stage_once(project, monkeypatch):
     ran, run_shard = [], FeaturesStage.run_shard
     monkeypatch.setattr(
-        FeaturesStage, "run_shard", lambda self, work, index: (ran.append(index), run_shard(self, work, index))
+        FeaturesStage,
+        "run_shard",
+        lambda self, work, index, place: (ran.append(index), run_shard(self, work, index, place)),
     )
     threads = [
         threading.Thread(target=Runner().ensure, args=[project.plan().captioner.features.stages]) for _ in range(3)

@@ -83,7 +83,10 @@ def test_evaluate_gives_the_jobs_scores(table, best):
 
 def test_a_model_from_a_later_release_or_with_parts_elsewhere_is_refused(table, tmp_path):
     card = json.loads((table.workspace / "models" / "table" / "model.json").read_text())
-    for change, message in (({"format": 2}, "Upgrade novelcap"), ({"backbone": "../outside"}, "lacks its part")):
+    for change, message in (
+        ({"format": 2}, "Upgrade novelcap"),
+        ({"backbone": "../outside"}, "not a folder of its own"),
+    ):
         (tmp_path / "model.json").write_text(json.dumps(card | change))
         with pytest.raises(UserError, match=message):
             novelcap.load_model(tmp_path)
