@@ -47,6 +47,10 @@ def is_disk_full(error: BaseException | None) -> bool:
     return False
 
 
+def is_setback(error: BaseException) -> bool:
+    return isinstance(error, Setback) or is_disk_full(error)
+
+
 def redact(text: str) -> str:
     """Hides the passwords and tokens in any URLs."""
     text = re.sub(r"(://[^/\s:@]*:)[^\s/]*@", r"\1***@", text)

@@ -12,7 +12,7 @@ import typer
 
 from novelcap import __version__
 from novelcap.cli import data, jobs, models, results, submissions
-from novelcap.errors import DISK_FULL, Setback, UserError, is_disk_full, redact
+from novelcap.errors import DISK_FULL, UserError, is_disk_full, is_setback, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -65,7 +65,7 @@ def main() -> None:
     try:
         app(prog_name="novelcap")
     except Exception as error:
-        if is_disk_full(error) or isinstance(error, Setback):
+        if is_setback(error):
             cause = DISK_FULL if is_disk_full(error) else redact(str(error))
             print(f"error: {cause} Nothing is lost: the same command goes on from here.", file=sys.stderr)
             sys.exit(1)

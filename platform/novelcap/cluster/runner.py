@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from novelcap.cluster.resources import Allocation
-from novelcap.errors import Setback, UserError, is_disk_full
+from novelcap.errors import Setback, UserError, is_setback
 from novelcap.pipeline.runner import Runner
 from novelcap.pipeline.stage import Sharded, Stage, Trained
 
@@ -58,7 +58,7 @@ class RayRunner(Runner):
             except NotPlaced:
                 pass
             except Exception as error:
-                ours = isinstance(error, UserError | Setback) or is_disk_full(error)
+                ours = isinstance(error, UserError) or is_setback(error)
                 if ours or len(before) == 1 or not (lost := nodes.lost_among(before)):
                     raise
                 self.say(f"Lost the node {', '.join(lost)}; {stage.label} goes on without it")

@@ -12,7 +12,7 @@ from novelcap.cluster.resources import Allocation, Nodes
 from novelcap.cluster.runner import RayRunner, needs_ray, needs_ray_train
 from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Request, Resources
-from novelcap.errors import Setback, UserError, is_disk_full
+from novelcap.errors import UserError, is_setback
 from novelcap.pipeline.runner import Runner
 from novelcap.pipeline.stage import Sharded, Stage, Trained, upstream
 
@@ -111,7 +111,7 @@ class Cluster:
             if running:
                 stage, error = ended.get()
                 del running[stage.key]
-                if error and (not isinstance(stage, Trained) or isinstance(error, Setback) or is_disk_full(error)):
+                if error and (not isinstance(stage, Trained) or is_setback(error)):
                     raise error
                 if error:
                     errors[stage.key] = error

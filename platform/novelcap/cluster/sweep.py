@@ -17,7 +17,7 @@ from novelcap.cluster.resources import Allocation
 from novelcap.cluster.runner import RayRunner
 from novelcap.config.loader import with_settings
 from novelcap.config.schema import Job
-from novelcap.errors import DISK_FULL, Setback, UserError, cause_of, is_disk_full
+from novelcap.errors import DISK_FULL, Setback, UserError, cause_of, is_disk_full, is_setback
 from novelcap.pipeline.plan import Planner
 from novelcap.pipeline.runner import Runner
 from novelcap.pipeline.stage import Sharded, Trained
@@ -68,7 +68,7 @@ def _trial(config: dict[str, Any], context: _Context) -> dict[str, Any]:
         runner.ensure(plan.captions["val"] for plan in plans)
     except Exception as error:
         logging.getLogger(__name__).exception("Trial %s failed", config["number"])
-        if is_disk_full(error) or isinstance(error, Setback):
+        if is_setback(error):
             return {"failure": DISK_FULL if is_disk_full(error) else str(error), "setback": True}
         return {"failure": cause_of(error), "lasting": isinstance(error, UserError)}
     return {"failure": None}

@@ -14,7 +14,7 @@ from typing import Any
 
 from novelcap.files import read_versioned, write_json, write_text
 from novelcap.storage.locks import Busy, held
-from novelcap.storage.places import delete, files_in, is_remote, names_in, node_copy, read_bytes
+from novelcap.storage.places import delete, files_in, is_remote, names_in, node_copy, read_bytes, stays_inside
 from novelcap.storage.transfer import copy
 
 FORMAT = 1
@@ -143,7 +143,7 @@ class Entry:
                     return
             delete(self._local / MANIFEST)
             for name in self.manifest()["files"]:
-                if ".." not in name.split("/") and not name.startswith("/"):
+                if stays_inside(name):
                     copy(self.home / name, self._local / name)
             write_text(self._local / MANIFEST, manifest.decode())
 

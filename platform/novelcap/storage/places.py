@@ -43,10 +43,17 @@ def within(root: Path, name: str) -> Path:
     if "://" in name:
         return place(name)
     path = Path(name).expanduser()
-    if not is_remote(root) or path.is_absolute():
-        return path if path.is_absolute() else root / path
+    if path.is_absolute():
+        return path
+    if not is_remote(root):
+        return root / path
     # To a bucket, `.` and `..` are names like any other.
     return place(f"{root}/{name}")
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a stored file's name, joined to a folder, is in that folder."""
+    return ".." not in name.split("/") and not name.startswith("/")
 
 
 def bucket_of(path: Path) -> tuple[Any, str]:

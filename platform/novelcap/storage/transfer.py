@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from novelcap.files import atomic
-from novelcap.storage.places import bucket_of, delete, files_in, is_remote
+from novelcap.storage.places import bucket_of, delete, files_in, is_remote, stays_inside
 
 
 def copy(source: Path, target: Path) -> None:
@@ -22,7 +22,7 @@ def copy(source: Path, target: Path) -> None:
 
 def mirror(source: Path, target: Path, last: str = "") -> None:
     """Makes the folder `target` hold what `source` does. The file named `last` arrives after the others."""
-    wanted = [name for name in files_in(source) if ".." not in name.split("/") and not name.startswith("/")]
+    wanted = [name for name in files_in(source) if stays_inside(name)]
     for name in sorted(wanted, key=lambda name: name == last):
         copy(source / name, target / name)
     for name in files_in(target).keys() - wanted:
