@@ -27,3 +27,14 @@ print(loader.load_job("demo").rows[-1].space.path, (shipped.folder("dashboards")
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True)
     assert done.stdout == f"{(tmp_path / 'site/novelcap/shipped/search_spaces/lambda.yaml').resolve()} True\n"
+
+
+def test_the_gpu_tests_and_the_training_benchmark_need_neither_ray_nor_mlflow():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["ray", "mlflow", "optuna"]))
+import pytest, benchmarks.training
+sys.exit(pytest.main(["tests/gpu", "-k", "never_waits and lstm_c", "-p", "no:cacheprovider"]))
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

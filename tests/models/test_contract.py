@@ -9,7 +9,6 @@ from novelcap.decoding.captions import decode
 from novelcap.models.registry import KINDS
 from novelcap.models.saved import describe_captioner, load_captioner
 from novelcap.training.checkpoints import save_weights
-from novelcap.training.devices import mixed_precision
 
 VARIANTS = [{"kind": kind, "words": words} for kind in KINDS for words in ("one_hot", "glove", "one_hot+glove")]
 VARIANTS.append({"kind": "lstm_c", "gate": "learnt"})
@@ -63,17 +62,3 @@ def test_saving_keeps_its_captions(model, tmp_path, method):
     assert decode(load_captioner(tmp_path, model.setup.vocabulary, CPU), images, settings, detected) == captions
     assert not any("<" in caption.text for caption in captions)
     assert method != "constrained" or all("zebra" in caption.words for caption in captions)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_cuda_with_bf16_agrees_with_the_cpu(model):
-    images, text = small_batch(model)
-    expected, cuda = model.pair_loss(images, text).item(), torch.device("cuda")
-    with mixed_precision(cuda):
-        loss = (
-            model.to(cuda)
-            .train()
-            .pair_loss(*(type(part)(*(each.to(cuda) for each in part)) for part in (images, text)))
-        )
-    loss.backward()
-    assert loss.item() == pytest.approx(expected, rel=0.1)

@@ -26,6 +26,7 @@ from novelcap.storage.places import files_in, read_bytes
 
 TWO_WORKERS = {"resources.train.workers": 2}
 LONG = {"train.epochs": 40, "train.patience": None}
+# With the tiny backbone, the first actor to start may finish every shard before the second is up.
 SLOW_BACKBONE = {"backbone.name": "timm/resnet18.a1_in1k", "backbone.image_size": 384}
 
 
@@ -55,7 +56,7 @@ def test_a_submitted_job_spreads_over_the_nodes_and_agrees_with_one_node(rig, re
     (researcher.project.root / "space.yaml").write_text("model.lambda: {grid: [0.1, 0.6]}\n")
     storage = f"{rig.database}/optuna"
     rows = {"two workers": TWO_WORKERS, "swept": {"sweep.space": "space.yaml", "sweep.storage": storage}}
-    job = researcher.job("spread", rows=rows)
+    job = researcher.job("spread", SLOW_BACKBONE | {"backbone.image_size": 288}, rows=rows)
 
     output = researcher.run(job)
 

@@ -19,6 +19,16 @@ def lstm_step(lstm: nn.LSTM, inputs: Tensor, hidden: Tensor, cell: Tensor) -> tu
     return torch.lstm_cell(inputs, (hidden, cell), *weights)  # type: ignore[arg-type]
 
 
+def lstm_outputs(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
+    """(batch, steps, width) to (batch, steps, hidden), always in float32.
+
+    Autocast would run cuDNN's LSTM in float16 even when asked for bf16, and a large batch's gradients underflow there.
+    """
+    with torch.autocast(inputs.device.type, enabled=False):
+        outputs: Tensor = lstm(inputs.float())[0]
+    return outputs
+
+
 class LanguageModel(nn.Module):
     uses: tuple[str, ...] = LANGUAGE_SETTINGS
 
@@ -39,7 +49,7 @@ class LanguageModel(nn.Module):
         inputs = self.word_input(self.dropout(vectors))  # Eq. 4
         if first is not None:
             inputs = torch.cat([first[:, None], inputs], dim=1)
-        outputs = self.lstm(inputs)[0][:, -text.inputs.shape[1] :]  # Eq. 5
+        outputs = lstm_outputs(self.lstm, inputs)[:, -text.inputs.shape[1] :]  # Eq. 5
         return text.real(vectors), self.dropout(text.real(outputs))
 
     def advance(self, words: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from novelcap.data.vocabulary import END, SPECIAL
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
-from novelcap.models.language import LANGUAGE_SETTINGS, lstm_step
+from novelcap.models.language import LANGUAGE_SETTINGS, lstm_outputs, lstm_step
 from novelcap.models.words import WordVectors
 
 # Low enough never to be chosen, yet finite, so that constrained search can still force the word in.
@@ -46,9 +46,9 @@ class Lrcn(Captioner):
         return self._logits(second[0]).log_softmax(1), (*first, *second, state[4])
 
     def pair_loss(self, images: Images, text: Text) -> Tensor:
-        first = self.dropout(self.first(self.words(text.inputs))[0])
+        first = self.dropout(lstm_outputs(self.first, self.words(text.inputs)))
         image = self.dropout(self.standardize(images.features))[:, None].expand(-1, first.shape[1], -1)
-        second = self.second(torch.cat([first, image], dim=2))[0]
+        second = lstm_outputs(self.second, torch.cat([first, image], dim=2))
         return nn.functional.cross_entropy(self._logits(self.dropout(text.real(second))), text.targets, reduction="sum")
 
     def _logits(self, outputs: Tensor) -> Tensor:
