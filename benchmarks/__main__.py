@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SPEED = ("extraction", "training", "decoding", "scoring", "trials", "sweep")
-SCALE = ("growth", "memory")
+SCALE = ("growth", "features", "memory")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run on an otherwise idle machine.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(SPEED + SCALE)} [all]")

@@ -21,9 +21,10 @@ def measure(images: int) -> dict[str, float]:
             model={"words": "one_hot", "embedding": 16, "hidden": 32},
         )
         started, peaks = time.perf_counter(), [0.0]
-        driver = subprocess.Popen(jobs.command(job), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        driver = subprocess.Popen(jobs.command(job), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         with sampling(lambda: peaks.append(private_gb(driver.pid)), 0.1):
-            assert driver.wait() == 0
+            _, said = driver.communicate()
+        assert driver.returncode == 0, said
         found = {"job, s": time.perf_counter() - started, "driver, GB": max(peaks)}
         for path in sorted(folder.glob("workspace/cache/*/*/manifest.json")):
             manifest = json.loads(path.read_text())

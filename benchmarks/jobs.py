@@ -5,9 +5,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from benchmarks.measure import timed
 from novelcap.config.loader import load_job, with_settings
+from novelcap.driver.prepare import Prepared, prepare
+from novelcap.pipeline.features import FeaturesStage
 from novelcap.pipeline.plan import Planner
 from novelcap.pipeline.runner import Runner
 from novelcap.pipeline.scores import Judge, ScoresStage
@@ -42,3 +47,30 @@ def bare_trials(job: Path) -> Iterator[float]:
             scores = ScoresStage(plan.captions["val"], judge, row.job.evaluate.resamples, row.job.selection)
             Runner().ensure([scores])
             yield scores.facts["selection"]
+
+
+def prepared(job: Path) -> Prepared:
+    return prepare(load_job(job), Store(job.parent / "cache"), job.parent)
+
+
+def make_features(job: Path, width: int, regions: tuple[int, int]) -> FeaturesStage:
+    """Generated shards, joined and stored as extraction's are."""
+
+    class Generated(Runner):
+        def run_shards(self, stage: Any) -> None:
+            rng, shapes = np.random.default_rng(0), {"pooled": (width,), "regions": regions}
+            arrays = {
+                name: rng.random((stage.shard_size, *shape), np.float32).astype(np.float16)
+                for name, shape in shapes.items()
+            }
+
+            def work(index: int) -> dict[str, Any]:
+                for name, array in arrays.items():
+                    stage.write_shard(index, name, array[: len(stage.shard_rows(index))])
+                return {"bad": {}}
+
+            for index in stage.missing_shards():
+                stage.run_shard(work, index, self.place)
+
+    Generated().ensure([stage := prepared(job).plans[0].captioner.features.stages[0]])
+    return stage

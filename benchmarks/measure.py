@@ -1,5 +1,6 @@
 """Clocks, memory and the printed lines."""
 
+import multiprocessing
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -53,3 +54,13 @@ def sampling(sample: Callable[[], None], every: float) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def peak_private_gb(action: Callable[..., Any], *arguments: Any) -> float:
+    """Of a fresh process that performs the action."""
+    (process := multiprocessing.get_context("spawn").Process(target=action, args=arguments)).start()
+    peaks = [0.0]
+    with sampling(lambda: peaks.append(private_gb(process.pid)), 0.02):
+        process.join()
+    assert process.exitcode == 0
+    return max(peaks)

@@ -127,6 +127,22 @@ def test_gpus_are_placed_as_asked_and_a_plain_ray_job_works(rig, researcher):
         assert places
 
 
+def test_a_job_waits_for_the_cluster_to_grow(rig, researcher):
+    rig.kill(WORKERS[1])
+    until(lambda: WORKERS[1] not in rig.nodes(), "Ray to miss the node")
+    submission = researcher.start(researcher.job("growing", TWO_WORKERS | {"resources.wait_minutes": 10, "seeds": [2]}))
+
+    def log():
+        return rig.ask(f"/api/jobs/{submission}/logs")["logs"]
+
+    until(lambda: "Waiting up to 10 min for the cluster to fit resources.train" in log(), "the job to wait")
+    rig.start_worker(WORKERS[1])
+
+    researcher.wait(submission)
+    researcher.assert_whole("growing")
+    assert nodes_of(researcher.entries("growing", "captioner")[0]) == set(WORKERS)
+
+
 def test_a_node_killed_during_extraction(rig, researcher):
     job = researcher.sweep("extraction", [0.2], SLOW_BACKBONE)
     submission = researcher.start(job)

@@ -1,10 +1,13 @@
 import json
 import os
+import pickle
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from helpers import CPU
 from novelcap.errors import UserError
 from novelcap.pipeline import keys
 from novelcap.pipeline.features import FeaturesStage
@@ -159,3 +162,33 @@ def test_a_later_format_is_refused(project):
     (stage.folder / "manifest.json").write_text('{"format": 99}')
     with pytest.raises(UserError, match="Upgrade novelcap"):
         stage.entry.manifest()
+
+
+def test_a_stage_is_sent_whole_while_another_thread_fills_its_cached_properties(project):
+    captions = project.trained().captions["val"]
+    captioner = captions.captioner
+    for owner, name in ((captioner.image_words, "counts"), (captioner.dataset, "tokenizer")):
+        vars(owner).pop(name, None)
+
+    class OtherThread:
+        def __reduce__(self):
+            return list, ([captioner.facts, captioner.dataset.tokenizer("a"), captioner.image_words.counts["a"] > 0],)
+
+    captioner.dataset.captioned.notes = OtherThread()
+
+    sent = pickle.loads(pickle.dumps(captions))
+
+    assert (sent.key, sent.captioner.dataset.captioned.notes) == (captions.key, [captioner.facts, ["a"], True])
+
+
+def test_features_are_mapped_so_that_a_nodes_trials_share_them(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("NOVELCAP_NODE_CACHE", str(tmp_path / "node"))
+    Runner().ensure(project.plan().captioner.features.stages)
+    files = []
+    for on_cluster in (False, True, True):
+        project.store = Store(project.store.root, on_cluster=on_cluster)
+        (part,) = project.plan().captioner.features.rows("regions", CPU).parts
+        files.append(Path(part.base.filename))
+    assert files[0].is_relative_to(project.workspace)
+    assert files[1] == files[2]
+    assert files[1].is_relative_to(tmp_path / "node")

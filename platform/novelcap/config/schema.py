@@ -251,9 +251,12 @@ class Resources(Settings):
     wait_minutes: NonNegativeFloat = 0.0
 
 
+JOB_NAME = r"\w[\w.+-]*"  # safe as a folder's name, and in an MLflow query
+
+
 class Job(Settings):
     format: Literal[1] = 1
-    name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]
+    name: Annotated[str, Field(pattern=f"^{JOB_NAME}$", max_length=100)]
     description: str = ""
     data: Data
     backbone: Backbone = Backbone()

@@ -19,6 +19,7 @@ from novelcap.data.readers.common import Listing, Photo
 from novelcap.data.splits import SPLITS, assign_splits
 from novelcap.data.tokens import Tokenizer
 from novelcap.errors import UserError
+from novelcap.sending import Sendable
 from novelcap.storage.places import within
 
 READERS: dict[str, Callable[[Paired, Path], Listing]] = {
@@ -43,7 +44,7 @@ class ImageSet:
 
 
 @dataclass
-class Dataset:
+class Dataset(Sendable):
     """Images are numbered in rows: the captioned ones first, then those of the class folders."""
 
     captioned: ImageSet

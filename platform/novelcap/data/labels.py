@@ -11,10 +11,11 @@ from novelcap.data.dataset import Dataset
 from novelcap.data.english import FUNCTION_WORDS
 from novelcap.data.tokens import as_token
 from novelcap.data.vocabulary import commonest
+from novelcap.sending import Sendable
 
 
 @dataclass
-class ImageWords:
+class ImageWords(Sendable):
     """The words of the training images. Nothing here reads a validation or test image."""
 
     dataset: Dataset

@@ -132,9 +132,8 @@ class Matcher:
         return [
             index
             for at, word in enumerate(words)
-            for index in {
-                each for phrase, each in self._by_first_word.get(word, ()) if words[at : at + len(phrase)] == phrase
-            }
+            if word in self._by_first_word
+            for index in {each for phrase, each in self._by_first_word[word] if words[at : at + len(phrase)] == phrase}
         ]
 
     def __call__(self, *texts: str) -> set[int]:

@@ -74,7 +74,7 @@ class _Watched:
     stage: Stage
     label: str
     bar: TaskID | None = None
-    first: tuple[float, int] | None = None  # when progress was first seen, and how far it was
+    first: tuple[float, int] | None = None  # when it first moved, which is after its workers' start, and how far it was
     last: tuple[float, int] = (0.0, -1)  # the same for its latest move
     printed: float = 0.0
 
@@ -157,10 +157,11 @@ class Monitor:
 
     def _show(self, watched: _Watched, done: int, total: int) -> None:
         now, left = time.monotonic(), ""
-        watched.first = watched.first or (now, done)
         if done != watched.last[1]:
+            if watched.last[1] >= 0:
+                watched.first = watched.first or (now, done)
             watched.last = now, done
-        if done - watched.first[1] >= 0.03 * total:  # the first steps say little of the pace
+        if watched.first and done - watched.first[1] >= 0.03 * total:  # the first steps say little of the pace
             pace = (watched.last[0] - watched.first[0]) / (done - watched.first[1])
             left = f"about {duration(max(1, (total - done) * pace - (now - watched.last[0])))} left"
         if self.console.is_terminal:

@@ -56,6 +56,7 @@ class SweepRun:
             from novelcap.cluster.sweep import run_trials
 
             search, cluster = self.search, self.session.cluster
+            self.session.judge.warm_up(self.session.planner.dataset)
             left = (self.study.planned or 10_000) - sum(trial.state.is_finished() for trial in self.study.trials)
             together = max(1, min(left, search.settings.concurrency or left))
             allocation = cluster.allocate(search.probes[0][0].captioner, search.job.resources, together)

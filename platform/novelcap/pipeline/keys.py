@@ -16,6 +16,7 @@ _NOT_HASHED = (
     "config",
     "errors",
     "files",
+    "sending",
     "storage",
     "data.dataset",
     "pipeline.keys",

@@ -23,6 +23,11 @@ class Judge:
         self.meteor = meteor
         self._scorers: dict[tuple[str, bytes], Scorer] = {}
 
+    def warm_up(self, dataset: Dataset) -> None:
+        """METEOR loads while the first trials train, since no trial starts while one is scored."""
+        if not dataset.classes and java.available():
+            self.meteor()
+
     def scorer(self, dataset: Dataset, split: str, rows: np.ndarray) -> Scorer:
         key = (dataset.digest(split), rows.tobytes())
         if key not in self._scorers:

@@ -13,6 +13,7 @@ import numpy as np
 from novelcap.files import read_json, write_json
 from novelcap.pipeline.keys import code_digest, digest
 from novelcap.pipeline.store import MANIFEST, Entry, Store
+from novelcap.sending import Sendable
 from novelcap.training.loop import CHECKPOINT, WEIGHTS, History, Observer, best_epoch
 from novelcap.training.workers import Worker
 
@@ -33,7 +34,7 @@ STAGE_NAMES = (
 Stream = Callable[[Callable[[np.ndarray], np.ndarray], list[np.ndarray]], Iterable[np.ndarray]]
 
 
-class Stage:
+class Stage(Sendable):
     name: ClassVar[str]
     scratch: ClassVar[tuple[str, ...]] = ()  # patterns of the files that only a resumed run would need
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from novelcap.config.schema import JOB_NAME
 from novelcap.errors import UserError, cause_of
 from novelcap.files import read_versioned
 from novelcap.pipeline.store import Store
@@ -33,7 +34,7 @@ def locate(reference: str | Path, workspace: Workspace) -> Iterator[tuple[dict[s
 
 
 def _of_job(name: str, workspace: Workspace) -> tuple[dict[str, Any], Path] | None:
-    return _in_folder(workspace.fetch(workspace.model(name))) if re.fullmatch(r"\w[\w.+-]*", name) else None
+    return _in_folder(workspace.fetch(workspace.model(name))) if re.fullmatch(JOB_NAME, name) else None
 
 
 def _in_folder(folder: Path) -> tuple[dict[str, Any], Path] | None:

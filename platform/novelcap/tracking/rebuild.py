@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from novelcap.config.schema import JOB_NAME
 from novelcap.errors import UserError, nearest
 from novelcap.files import read_versioned, write_json
 from novelcap.reports.folder import FORMAT, RESULTS, replacing_report
 from novelcap.tracking.store import open_store, search
 from novelcap.workspace import Workspace
-
-_JOB_NAME = re.compile(r"\w[\w.+-]*")
 
 
 def finished_job(client: Any, experiment: str, reference: str | None) -> Any:
@@ -40,7 +39,7 @@ def rebuild_report(workspace: Workspace, references: Sequence[str]) -> Path:
             folders.append(Path(client.download_artifacts(parent.info.run_id, "report", f"{scratch}/{number}")))
         source = folders[0] if len(folders) == 1 else _merged(folders, Path(scratch) / "merged")
         results = read_versioned(source / RESULTS, FORMAT)
-        if not _JOB_NAME.fullmatch(results["job"]):
+        if not re.fullmatch(JOB_NAME, results["job"]):
             raise UserError(f"The stored report has the job name {results['job']!r}, which cannot be a folder's.")
         with replacing_report(folder := workspace.report(results["job"]), results["identity"]) as draft:
             for path in source.iterdir():
