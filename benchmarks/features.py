@@ -10,8 +10,9 @@ import psutil
 import torch
 
 from benchmarks import generated
+from benchmarks.footprint import peak_private_gb, private_gb
 from benchmarks.jobs import make_features, prepared
-from benchmarks.measure import peak_private_gb, private_gb, report
+from benchmarks.measure import report
 
 IMAGES, CHANNELS, READERS = 80_000, 384, 2
 

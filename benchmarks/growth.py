@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 from benchmarks import generated, jobs
-from benchmarks.measure import private_gb, report, sampling
+from benchmarks.footprint import private_gb
+from benchmarks.measure import report
 
 
 def measure(images: int) -> dict[str, float]:
@@ -21,10 +22,12 @@ def measure(images: int) -> dict[str, float]:
             model={"words": "one_hot", "embedding": 16, "hidden": 32},
         )
         started, peaks = time.perf_counter(), [0.0]
-        driver = subprocess.Popen(jobs.command(job), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-        with sampling(lambda: peaks.append(private_gb(driver.pid)), 0.1):
-            _, said = driver.communicate()
-        assert driver.returncode == 0, said
+        with (output := folder / "output.txt").open("w") as file:
+            driver = subprocess.Popen(jobs.command(job), stdout=file, stderr=file)
+        while driver.poll() is None:
+            peaks.append(private_gb(driver.pid))
+            time.sleep(0.1)
+        assert driver.returncode == 0, output.read_text()
         found = {"job, s": time.perf_counter() - started, "driver, GB": max(peaks)}
         for path in sorted(folder.glob("workspace/cache/*/*/manifest.json")):
             manifest = json.loads(path.read_text())

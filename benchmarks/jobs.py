@@ -12,7 +12,6 @@ import numpy as np
 from benchmarks.measure import timed
 from novelcap.config.loader import load_job, with_settings
 from novelcap.driver.prepare import Prepared, prepare
-from novelcap.pipeline.features import FeaturesStage
 from novelcap.pipeline.plan import Planner
 from novelcap.pipeline.runner import Runner
 from novelcap.pipeline.scores import Judge, ScoresStage
@@ -23,7 +22,8 @@ NOVELCAP = [sys.executable, "-m", "novelcap"]
 
 
 def command(job: Path) -> list[str]:
-    return [*NOVELCAP, "run", str(job), "--workspace", str(job.parent / "workspace"), "--address", "local"]
+    places = ["--workspace", str(job.parent / "workspace"), "--data", str(job.parent)]
+    return [*NOVELCAP, "run", str(job), *places, "--address", "local"]
 
 
 def run(arguments: list[str]) -> float:
@@ -50,11 +50,11 @@ def bare_trials(job: Path) -> Iterator[float]:
 
 
 def prepared(job: Path) -> Prepared:
-    return prepare(load_job(job), Store(job.parent / "cache"), job.parent)
+    return prepare(load_job(job), Store(job.parent / "workspace" / "cache"), job.parent)
 
 
-def make_features(job: Path, width: int, regions: tuple[int, int]) -> FeaturesStage:
-    """Generated shards, joined and stored as extraction's are."""
+def make_features(job: Path, width: int, regions: tuple[int, int]) -> None:
+    """Puts generated ones into the job's cache, in shards that are joined as extraction's are."""
 
     class Generated(Runner):
         def run_shards(self, stage: Any) -> None:
@@ -72,5 +72,4 @@ def make_features(job: Path, width: int, regions: tuple[int, int]) -> FeaturesSt
             for index in stage.missing_shards():
                 stage.run_shard(work, index, self.place)
 
-    Generated().ensure([stage := prepared(job).plans[0].captioner.features.stages[0]])
-    return stage
+    Generated().ensure(prepared(job).plans[0].captioner.features.stages)

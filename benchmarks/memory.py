@@ -1,4 +1,4 @@
-"""The private memory of one process on inputs of the paper's scale. Each case runs in a fresh process."""
+"""The private memory of a job's largest process, on inputs of the paper's scale."""
 
 import tempfile
 from collections.abc import Callable
@@ -7,34 +7,42 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import generated
-from benchmarks.jobs import make_features, prepared
-from benchmarks.measure import peak_private_gb, report, timed
+from benchmarks import generated, jobs
+from benchmarks.footprint import peak_private_gb
+from benchmarks.measure import report, timed
 from novelcap.data.glove import vectors_for
-from novelcap.pipeline.runner import Runner
 
 LIMIT_GB = 8
 _SHORT = {"max_steps": 20}
+# Neither more steps nor longer captions would take more memory.
+_BRIEF = {
+    "detector": {"train": _SHORT},
+    "text": {"train": _SHORT},
+    "train": _SHORT,
+    "decode": {"max_words": 3},
+    "evaluate": {"test": "all"},
+}
+
+
+def run(job: Path) -> None:
+    jobs.run(jobs.command(job))
+
+
+def run_on_generated_features(job: Path) -> None:
+    jobs.make_features(job, 4096, (1, 512))
+    run(job)
 
 
 def coco(folder: Path) -> Path:
-    data = generated.captioned(folder / "data", 123_287, 8800)
     steps = {"max_steps": 2, "batch_size": 1024}
+    papers = {
+        "model": {"words": "one_hot", "embedding": 1024, "hidden": 1024},
+        "text": {"train": steps},
+        "train": steps | {"text_batch_size": 1024},
+    }
     return generated.job_file(
-        folder,
-        "coco",
-        data=data,
-        text={"train": steps},
-        detector={"train": _SHORT},
-        model={"words": "one_hot", "embedding": 1024, "hidden": 1024},
-        train=steps | {"text_batch_size": 1024},
-        decode={"max_words": 3},
+        folder, "coco", data=generated.captioned(folder / "data", 123_287, 8800), **_BRIEF | papers
     )
-
-
-def train_on_coco(job: Path) -> None:
-    make_features(job, 4096, (4, 512))
-    Runner().ensure([prepared(job).plans[0].captioner])
 
 
 def imagenet(folder: Path) -> Path:
@@ -43,7 +51,7 @@ def imagenet(folder: Path) -> Path:
         each.mkdir(parents=True)
     generated.photos((classes[at % 634] / f"{at}.jpg" for at in range(658_000)), (32, 32))
     data = generated.captioned(folder / "data", 1000, 1000) | {"held_out": None, "classes": {"root": "classes"}}
-    return generated.job_file(folder, "imagenet", data=data)
+    return generated.job_file(folder, "imagenet", data=data, classifier={"train": _SHORT}, **_BRIEF)
 
 
 def glove(folder: Path) -> Path:
@@ -59,23 +67,22 @@ def read_glove(path: Path) -> None:
 
 def corpus(folder: Path) -> Path:
     (folder / "text").mkdir()
+    words = 0
     for part in range(10):
-        lines = generated.texts(950_000, 500_000, np.random.default_rng(part))
-        (folder / "text" / f"{part}.txt").write_text("\n".join(lines))
+        text = "\n".join(generated.texts(960_000, 500_000, np.random.default_rng(part)))
+        (folder / "text" / f"{part}.txt").write_text(text)
+        words += text.count(" ") + text.count("\n") + 1
+    assert words >= 100e6, words
     data = generated.captioned(folder / "data", 1000, 1000) | {"corpora": {"large": {"path": "text"}}}
-    return generated.job_file(folder, "corpus", data=data, text={"corpora": ["captions", "large"], "train": _SHORT})
-
-
-def train_on_corpus(job: Path) -> None:
-    Runner().ensure([language := prepared(job).plans[0].captioner.language])
-    assert language.vocabulary.vocabulary().text_counts.sum() > 80e6
+    text = {"text": {"corpora": ["captions", "large"], "train": _SHORT}}
+    return generated.job_file(folder, "corpus", data=data, **_BRIEF | text)
 
 
 CASES: dict[str, tuple[Callable[[Path], Path], Callable[[Path], Any]]] = {
-    "123,287 images with 616,435 captions, up to a validated captioner 1,024 wide": (coco, train_on_coco),
-    "listing and planning 658,000 class images": (imagenet, prepared),
+    "a job on 123,287 images with 616,435 captions, at the paper's sizes": (coco, run_on_generated_features),
+    "a job on 658,000 images of 634 classes": (imagenet, run_on_generated_features),
+    "a job with a corpus of 100 million words": (corpus, run),
     "81,000 words from a GloVe file of 2.2 million rows by 300": (glove, read_glove),
-    "a corpus of 100 million words, up to the language model's first steps": (corpus, train_on_corpus),
 }
 
 

@@ -37,7 +37,7 @@ def main() -> None:
             ("novelcap --help", [*jobs.NOVELCAP, "--help"], 0.5),
             (f"a finished job of {TRIALS} trials, run again", jobs.command(job), 10),
         ):
-            seconds = np.median([jobs.run(arguments) for _ in range(3)])
+            seconds = np.median([jobs.run(arguments) for _ in range(5)])
             report(what, f"{seconds:.2f} s", "", f"{target} s", seconds < target)
 
 
