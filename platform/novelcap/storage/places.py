@@ -91,7 +91,8 @@ def names_in(folder: Path) -> list[str]:
 
 def _local_names(folder: Path, deep: bool) -> Iterator[str]:
     for parent, _, names in os.walk(folder):
-        yield from (Path(parent, name).relative_to(folder).as_posix() for name in names)
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        yield from (prefix + name for name in names)
         if not deep:
             return
 
