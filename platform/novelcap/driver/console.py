@@ -7,12 +7,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
+from novelcap.driver.pace import Pace
 from novelcap.pipeline.stage import Stage
 from novelcap.workspace import Workspace
 
@@ -74,8 +75,7 @@ class _Watched:
     stage: Stage
     label: str
     bar: TaskID | None = None
-    first: tuple[float, int] | None = None  # when it first moved, which is after its workers' start, and how far it was
-    last: tuple[float, int] = (0.0, -1)  # the same for its latest move
+    pace: Pace = field(default_factory=lambda: Pace(time.monotonic()))
     printed: float = 0.0
 
 
@@ -156,14 +156,9 @@ class Monitor:
                     self._show(watched, *progress)
 
     def _show(self, watched: _Watched, done: int, total: int) -> None:
-        now, left = time.monotonic(), ""
-        if done != watched.last[1]:
-            if watched.last[1] >= 0:
-                watched.first = watched.first or (now, done)
-            watched.last = now, done
-        if watched.first and done - watched.first[1] >= 0.03 * total:  # the first steps say little of the pace
-            pace = (watched.last[0] - watched.first[0]) / (done - watched.first[1])
-            left = f"about {duration(max(1, (total - done) * pace - (now - watched.last[0])))} left"
+        now = time.monotonic()
+        seconds = watched.pace.seconds_left(now, done, total)
+        left = f"about {duration(seconds)} left" if seconds else ""
         if self.console.is_terminal:
             if watched.bar is None:
                 watched.bar = self._bars.add_task(f"  {watched.label}", total=total, left="")
