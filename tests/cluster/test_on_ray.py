@@ -98,7 +98,8 @@ def study_of(project):
 def test_a_sweep_survives_a_failed_trial_and_stops_a_poor_one_early(project):
     changes = {"train": {"optimizer": "sgd", "clip": None, "epochs": 3, "patience": None}}
     project.trained(changes)
-    space = project.space({"train.rate": {"grid": [0.05, 1e30, 1e-9]}})
+    # 1e38 overflows float32 on every CPU. At 1e30 the loss stays finite with AVX-512.
+    space = project.space({"train.rate": {"grid": [0.05, 1e38, 1e-9]}})
     job = project.job(changes, sweep={"space": space, "asha": {"reduction": 2}, "concurrency": 1})
 
     results = novelcap.run(job, workspace=project.workspace, data=project.data).query("split == 'val'")
