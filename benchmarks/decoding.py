@@ -5,9 +5,9 @@ import torch
 from benchmarks.measure import report_rates, timed
 from benchmarks.paper_model import COPIED, FEATURES, Plain, paper_model
 from novelcap.config.schema import Decode
-from novelcap.decoding.captions import decode
+from novelcap.decoding.decode import decode
+from novelcap.devices import default_device
 from novelcap.models.contract import Images
-from novelcap.training.devices import default_device
 
 # About a real caption's length. With random weights none ends by itself.
 WORDS, BASELINE_IMAGES = 11, 30

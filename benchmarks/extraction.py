@@ -16,13 +16,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks import generated
 from benchmarks.measure import report, report_rates, timed
+from novelcap.cache.entries import Cache
 from novelcap.cluster.scheduler import Cluster
 from novelcap.config.schema import Backbone, Resources
 from novelcap.data.dataset import ImageSet
 from novelcap.data.readers.common import Photo
-from novelcap.pipeline.features import BackboneStage, FeaturesStage, ImageFiles
-from novelcap.pipeline.store import Store
-from novelcap.vision.saved import for_inference, load_backbone
+from novelcap.stages.features import BackboneStage, FeaturesStage, ImageFiles
+from novelcap.vision.saved_backbone import for_inference, load_backbone
 
 NAME, IMAGES, FORWARD_IMAGES = "resnet18.a1_in1k", 2000, 400
 CORES = len(os.sched_getaffinity(0))
@@ -36,7 +36,7 @@ class Clocked(FeaturesStage):
         return lambda index: {"began": time.time()} | work(index)
 
     def finish(self) -> dict[str, Any]:
-        return super().finish() | {"seconds": time.time() - min(each["began"] for each in self.shard_facts())}
+        return super().finish() | {"seconds": time.time() - min(each["began"] for each in self.shard_metadata())}
 
 
 class Photos(Dataset):
@@ -81,12 +81,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, files = Path(name), [f"{number}.jpg" for number in range(IMAGES)]
         generated.photos(paths := [folder / file for file in files], (640, 480))
-        store, images = Store(folder / "cache"), ImageSet(folder, [Photo(file, file) for file in files])
+        store, images = Cache(folder / "cache"), ImageSet(folder, [Photo(file, file) for file in files])
         backbone = BackboneStage(store, Backbone(name=f"timm/{NAME}", grid=0), folder)
         stage = Clocked(store, ImageFiles.of(images), backbone, 0)
         with Cluster("local") as cluster:
             cluster.ensure([(stage, Resources(extract={"gpus": 0}))])
-        rate, ceiling = IMAGES / stage.facts["seconds"], forward_alone(backbone.folder)
+        rate, ceiling = IMAGES / stage.metadata["seconds"], forward_alone(backbone.folder)
         seconds, expected = plain(paths)
         # The two crop at slightly different points: torchvision rounds to whole pixels twice.
         cosines = torch.cosine_similarity(torch.tensor(stage.array("pooled")).float(), torch.tensor(expected))

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measure import timed
+from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
 from novelcap.driver.prepare import Prepared, prepare
-from novelcap.pipeline.plan import Planner
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.scores import Judge, ScoresStage
-from novelcap.pipeline.store import Store
-from novelcap.scoring.scorer import WarmMeteor
+from novelcap.evaluation.scorer import WarmMeteor
+from novelcap.stages.plan import Planner
+from novelcap.stages.runner import Runner
+from novelcap.stages.scores import ScorerCache, ScoresStage
 
 NOVELCAP = [sys.executable, "-m", "novelcap"]
 
@@ -39,18 +39,18 @@ def results(job: Path) -> list[dict]:
 def bare_trials(job: Path) -> Iterator[float]:
     """Trains and scores each point of the job's sweep in turn, and yields its validation score."""
     (row,) = load_job(job).rows
-    planner = Planner(row.job, Store(job.parent / "bare"), job.parent)
+    planner = Planner(row.job, Cache(job.parent / "bare"), job.parent)
     with WarmMeteor() as meteor:
-        judge = Judge(meteor)
+        judge = ScorerCache(meteor)
         for point in row.space.grid():
             plan = planner.plan(with_settings(row.job, point), 0)
             scores = ScoresStage(plan.captions["val"], judge, row.job.evaluate.resamples, row.job.selection)
             Runner().ensure([scores])
-            yield scores.facts["selection"]
+            yield scores.metadata["selection"]
 
 
 def prepared(job: Path) -> Prepared:
-    return prepare(load_job(job), Store(job.parent / "workspace" / "cache"), job.parent)
+    return prepare(load_job(job), Cache(job.parent / "workspace" / "cache"), job.parent)
 
 
 def make_features(job: Path, width: int, regions: tuple[int, int]) -> None:

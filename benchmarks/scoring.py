@@ -17,8 +17,8 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from benchmarks import generated
 from benchmarks.measure import report_rates, timed
-from novelcap.scoring.files import read_captions
-from novelcap.scoring.scorer import Scorer, WarmMeteor
+from novelcap.evaluation.score_files import read_captions
+from novelcap.evaluation.scorer import Scorer, WarmMeteor
 
 
 def inputs() -> tuple[str, list[list[str]], list[str]]:

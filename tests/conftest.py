@@ -16,7 +16,7 @@ from hypothesis import settings  # noqa: E402
 import novelcap  # noqa: E402
 from helpers import TABLE_ROWS, Project  # noqa: E402
 from novelcap.data.scenes import draw_scenes  # noqa: E402
-from novelcap.scoring.scorer import WarmMeteor  # noqa: E402
+from novelcap.evaluation.scorer import WarmMeteor  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -46,7 +46,7 @@ def real_data():
 def meteor():
     """One real METEOR serves every job and scoring in this process, since each start takes ten seconds."""
     with WarmMeteor() as warm, pytest.MonkeyPatch.context() as patch:
-        for module in ("novelcap.driver.job", "novelcap.driver.evaluate", "novelcap.scoring.files"):
+        for module in ("novelcap.driver.job", "novelcap.driver.evaluate", "novelcap.evaluation.score_files"):
             patch.setattr(f"{module}.WarmMeteor", lambda: nullcontext(warm))
         yield warm
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import yaml
 
+from novelcap.cache.entries import Cache
 from novelcap.config import dotted, schema
 from novelcap.config.loader import load_job, with_settings
 from novelcap.data.objects import NovelObject
@@ -19,12 +20,11 @@ from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import build_vocabulary
 from novelcap.models.contract import Images, Setup
 from novelcap.models.registry import captioner_class
-from novelcap.pipeline.plan import Planner
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.store import Store
-from novelcap.tracking.store import open_store, search
-from novelcap.training.batches import text_batch
-from novelcap.workspace import Workspace
+from novelcap.models.text_batch import text_batch
+from novelcap.stages.plan import Planner
+from novelcap.stages.runner import Runner
+from novelcap.storage.workspace import Workspace
+from novelcap.tracking.client import open_store, search
 
 CPU = torch.device("cpu")
 NOVELCAP = [sys.executable, "-m", "novelcap"]
@@ -57,7 +57,7 @@ class Project:
         write_vectors(
             self.data / "vectors.txt", [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "king", "crab"]
         )
-        self.store = Store(self.workspace / "cache")
+        self.store = Cache(self.workspace / "cache")
 
     def job(self, changes=None, name="tiny", **sections):
         path = self.root / f"{name}.yaml"

@@ -1,20 +1,35 @@
 """Sweeps and evaluation for novel-object image captioning. What this module exports is the API; all else is private."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from novelcap.errors import UserError
+from novelcap.package import __version__
 
 if TYPE_CHECKING:
-    from novelcap.api import load_model, load_results, run, score
+    from novelcap.api.jobs import run
+    from novelcap.api.models import load_model
+    from novelcap.api.results import load_results
+    from novelcap.api.scoring import score
     from novelcap.models.contract import Captioner
 
-__version__ = "0.1.0"
 __all__ = ["Captioner", "UserError", "__version__", "load_model", "load_results", "run", "score"]
+
+# Imported on first use, since PyTorch takes seconds to load.
+_MODULES = {
+    "Captioner": "models.contract",
+    "load_model": "api.models",
+    "load_results": "api.results",
+    "run": "api.jobs",
+    "score": "api.scoring",
+}
 
 
 def __getattr__(name: str) -> Any:
-    import importlib
-
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'novelcap' has no attribute '{name}'")
-    return getattr(importlib.import_module("novelcap.models.contract" if name == "Captioner" else "novelcap.api"), name)
+    return getattr(importlib.import_module(f"novelcap.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

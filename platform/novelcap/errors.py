@@ -13,7 +13,7 @@ class UserError(Exception):
     """A mistake that the user can mend. The message names the file, the place and the mend."""
 
 
-class Setback(Exception):
+class InfrastructureError(Exception):
     """The machines failed the job: a disk, a node or a server. The same command goes on once that is mended."""
 
 
@@ -32,7 +32,7 @@ def examples(items: Iterable[object], limit: int = 3) -> str:
 
 def cause_of(error: BaseException) -> str:
     """One line on why something failed. Ray puts a remote traceback before the line that matters."""
-    if isinstance(error, UserError | Setback):
+    if isinstance(error, UserError | InfrastructureError):
         return redact(str(error))
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return redact(lines[-1] if len(lines) > 1 else f"{type(error).__name__}: {error}")
@@ -47,8 +47,8 @@ def is_disk_full(error: BaseException | None) -> bool:
     return False
 
 
-def is_setback(error: BaseException) -> bool:
-    return isinstance(error, Setback) or is_disk_full(error)
+def is_infrastructure_error(error: BaseException) -> bool:
+    return isinstance(error, InfrastructureError) or is_disk_full(error)
 
 
 def redact(text: str) -> str:

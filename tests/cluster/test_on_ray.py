@@ -9,13 +9,13 @@ import torch
 from safetensors.torch import load_file
 
 import novelcap
+from novelcap.cache.entries import Cache
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import embedded_ray
 from novelcap.errors import UserError
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.store import Store
-from novelcap.scoring.detection import average_precision
-from novelcap.workspace import Workspace
+from novelcap.evaluation.detection import average_precision
+from novelcap.stages.runner import Runner
+from novelcap.storage.workspace import Workspace
 
 pytestmark = pytest.mark.ray
 
@@ -56,7 +56,7 @@ def test_a_two_worker_step_equals_a_one_worker_step(project):
 def test_ray_data_keeps_each_images_row(project):
     plan = project.plan()
     on_ray(stage := plan.captioner.features.stages[0], plan)
-    project.store = Store(project.root / "other")
+    project.store = Cache(project.root / "other")
     Runner().ensure([local := project.plan().captioner.features.stages[0]])
     np.testing.assert_allclose(stage.array("pooled"), local.array("pooled"), atol=1e-3)
 
@@ -124,8 +124,8 @@ def test_trials_with_two_workers(project):
 
 
 def test_a_large_folder_is_captioned_by_ray_data(table, monkeypatch, tmp_path):
-    from novelcap.serving import batch
-    from novelcap.serving.references import locate
+    from novelcap.driver.find_model import locate
+    from novelcap.inference import batch
 
     paths = sorted((table.data / "scenes").glob("*2014/*.jpg"))
     monkeypatch.setattr(batch, "RAY_FROM", 100)

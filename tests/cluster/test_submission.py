@@ -13,7 +13,7 @@ from novelcap.cluster import preflight
 from novelcap.cluster.bundle import JOB, REQUEST, write_bundle
 from novelcap.config import shipped
 from novelcap.config.loader import load_job
-from novelcap.workspace import Workspace
+from novelcap.storage.workspace import Workspace
 
 MANIFESTS = shipped.folder("jobs") / "cluster"
 

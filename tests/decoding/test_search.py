@@ -9,7 +9,7 @@ import torch
 
 from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import END, SPECIAL, START, Vocabulary
-from novelcap.decoding.captions import decode
+from novelcap.decoding.decode import decode
 from novelcap.models.contract import Captioner, Images
 
 WORDS = [*SPECIAL, "a", "zebra", "zebras", "king_crab"]

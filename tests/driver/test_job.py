@@ -11,8 +11,8 @@ import novelcap
 from helpers import TABLE_ROWS
 from novelcap.cli.main import main
 from novelcap.cluster import scheduler
-from novelcap.scoring import java
-from novelcap.workspace import Workspace
+from novelcap.evaluation.text import java
+from novelcap.storage.workspace import Workspace
 
 ROW_KEYS = {
     "name",

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from helpers import CPU, PAIRED, small_batch, small_model
 from novelcap.config import schema
 from novelcap.data.sentences import Sentences
-from novelcap.decoding.captions import decode
+from novelcap.decoding.decode import decode
 from novelcap.models.contract import Images
 from novelcap.models.registry import KINDS
 from novelcap.training.arrays import Labels, Rows
@@ -166,7 +166,7 @@ def test_the_gpu_decodes_as_the_cpu_does(tmp_path, kind, method):
 @needs_gpu
 def test_the_gpu_extracts_the_cpus_features(tmp_path):
     from novelcap.vision.backbones import build
-    from novelcap.vision.saved import for_inference
+    from novelcap.vision.saved_backbone import for_inference
 
     paths, rng = [tmp_path / f"{number}.png" for number in range(5)], np.random.default_rng(0)
     for path in paths:

@@ -5,10 +5,10 @@ from helpers import CPU, small_batch, small_model
 from novelcap import Captioner
 from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import START
-from novelcap.decoding.captions import decode
+from novelcap.decoding.decode import decode
 from novelcap.models.registry import KINDS
-from novelcap.models.saved import describe_captioner, load_captioner
-from novelcap.training.checkpoints import save_weights
+from novelcap.models.saved_captioner import describe_captioner, load_captioner
+from novelcap.storage.weights import save_weights
 
 VARIANTS = [{"kind": kind, "words": words} for kind in KINDS for words in ("one_hot", "glove", "one_hot+glove")]
 VARIANTS.append({"kind": "lstm_c", "gate": "learnt"})

@@ -7,7 +7,7 @@ import pytest
 from helpers import Project
 from multinode.researcher import Researcher
 from multinode.rig import Rig, listening, until
-from novelcap.storage.places import bucket_of, place
+from novelcap.storage.paths import bucket_of, resolve_path
 from novelcap.storage.transfer import mirror
 
 
@@ -21,7 +21,7 @@ def started(request):
         try:
             rig.start()
             until(lambda: listening(8333), "SeaweedFS")
-            bucket_of(place("s3://lab"))[0].mkdir("lab")
+            bucket_of(resolve_path("s3://lab"))[0].mkdir("lab")
             yield rig
         finally:
             rig.close()
@@ -41,5 +41,5 @@ def rig(started):
 def researcher(started, scenes):
     """With the data in the bucket, and one workspace there that the tests share."""
     project = Project(started.root / "laptop", scenes)
-    mirror(project.data, place("s3://lab/data"))
+    mirror(project.data, resolve_path("s3://lab/data"))
     return Researcher(project)

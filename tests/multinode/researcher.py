@@ -7,19 +7,19 @@ import optuna
 
 from helpers import NOVELCAP
 from multinode.rig import DASHBOARD, until
-from novelcap.files import read_json
-from novelcap.pipeline.store import Store
-from novelcap.storage.places import place
+from novelcap.cache.entries import Cache
+from novelcap.storage.files import read_json
+from novelcap.storage.paths import resolve_path
 from novelcap.storage.transfer import copy
-from novelcap.tracking.store import open_store, search
-from novelcap.workspace import Workspace
+from novelcap.storage.workspace import Workspace
+from novelcap.tracking.client import open_store, search
 
 ON_CPUS = {f"resources.{section}.gpus": 0 for section in ("extract", "detector", "train")}
 
 
 class Researcher:
     def __init__(self, project, workspace="s3://lab/workspace", data="s3://lab/data"):
-        self.project, self.workspace = project, Workspace(place(workspace))
+        self.project, self.workspace = project, Workspace(resolve_path(workspace))
         self.places = ["--workspace", str(workspace), "--data", str(data)]
         self.output = []
 
@@ -64,7 +64,7 @@ class Researcher:
                 if sum(path.match(pattern) for path in paths) >= at_least and "manifest.json" not in {
                     path.name for path in paths
                 }:
-                    return Store(self.workspace.cache).entry(stage, key)
+                    return Cache(self.workspace.cache).entry(stage, key)
             return None
 
         return until(found, f"{stage} to have {pattern}")
@@ -74,7 +74,7 @@ class Researcher:
 
     def entries(self, name, stage):
         used = self.results(name)["stages"]
-        return [each for each in Store(self.workspace.cache).entries() if each.stage == stage and each.key in used]
+        return [each for each in Cache(self.workspace.cache).entries() if each.stage == stage and each.key in used]
 
     def runs(self, name, **tags):
         return search(*open_store(self.workspace), {"job": name} | tags)

@@ -10,22 +10,22 @@ import pyarrow.parquet as pq
 import pytest
 
 from helpers import Project
+from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job
-from novelcap.errors import Setback, UserError
-from novelcap.files import write_text
-from novelcap.pipeline.plan import Planner
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.store import Store
+from novelcap.errors import InfrastructureError, UserError
+from novelcap.stages.plan import Planner
+from novelcap.stages.runner import Runner
 from novelcap.storage import locks
-from novelcap.storage.places import place
+from novelcap.storage.files import write_text
+from novelcap.storage.paths import resolve_path
 from novelcap.storage.transfer import mirror
-from novelcap.workspace import Workspace
+from novelcap.storage.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("started")
 
 
 def test_one_of_many_gets_the_lock():
-    path = place("s3://lab/locks/contended")
+    path = resolve_path("s3://lab/locks/contended")
     with ExitStack() as stack, ThreadPoolExecutor(8) as pool:
 
         def attempt(_):
@@ -40,14 +40,14 @@ def test_one_of_many_gets_the_lock():
 
 def test_a_dead_holders_lock_is_taken_over_and_a_live_ones_is_not(monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 6)
-    write_text(path := place("s3://lab/locks/abandoned"), "a process that died")
+    write_text(path := resolve_path("s3://lab/locks/abandoned"), "a process that died")
     with locks.held(path) as check:
         time.sleep(8)
         with pytest.raises(locks.Busy), locks.held(path, wait=False):
             pass
         check()
         write_text(path, "another holder")
-        with pytest.raises(Setback, match="took over"):
+        with pytest.raises(InfrastructureError, match="took over"):
             check()
     assert path.read_text() == "another holder"
 
@@ -59,14 +59,14 @@ def test_class_folders_and_corpora_read_as_they_do_from_a_folder(tmp_path, scene
     (project.data / "text" / "a b#c.txt.gz").write_bytes(gzip.compress(b"A wombat digs under the wall."))
     pq.write_table(pa.table({"text": ["A king crab walks along the wall."]}), project.data / "text" / "b.parquet")
     (project.data / "classes" / "wombat" / "0.png").write_bytes(b"not an image")
-    mirror(project.data, remote := place("s3://lab/classes"))
+    mirror(project.data, remote := resolve_path("s3://lab/classes"))
     job = load_job(project.job(changes | {"data.max_bad_images": 0.1})).job
 
     found = []
-    for store, data in ((project.store, project.data), (Store(place("s3://lab/other/cache")), remote)):
+    for store, data in ((project.store, project.data), (Cache(resolve_path("s3://lab/other/cache")), remote)):
         Runner().ensure([captions := Planner(job, store, data).plan(job, 0).captions["val"]])
         vocabulary, features = captions.captioner.vocabulary, captions.captioner.features.stages[1]
-        found.append((vocabulary.corpora[0].facts, features.facts, captions.captions()[1]))
+        found.append((vocabulary.corpora[0].metadata, features.metadata, captions.captions()[1]))
 
     assert found[0] == found[1]
     assert (found[0][0]["kept"], len(found[0][1]["bad"])) == (2, 1)

@@ -16,13 +16,13 @@ from safetensors.numpy import load_file
 from helpers import NOVELCAP
 from multinode.researcher import Researcher
 from multinode.rig import BIN, DASHBOARD, GCS, WORKERS, until
+from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
-from novelcap.files import read_json
-from novelcap.pipeline.plan import Planner
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.scores import Judge, ScoresStage
-from novelcap.pipeline.store import Store
-from novelcap.storage.places import files_in, read_bytes
+from novelcap.stages.plan import Planner
+from novelcap.stages.runner import Runner
+from novelcap.stages.scores import ScorerCache, ScoresStage
+from novelcap.storage.files import read_json
+from novelcap.storage.paths import files_in, read_bytes
 
 TWO_WORKERS = {"resources.train.workers": 2}
 LONG = {"train.epochs": 40, "train.patience": None}
@@ -68,8 +68,10 @@ def test_a_submitted_job_spreads_over_the_nodes_and_agrees_with_one_node(rig, re
     assert_same_features(features, alone(researcher, job))
     for row in researcher.results("spread")["rows"]:
         plan = alone(researcher, job, {"model.lambda": row["params"]["model.lambda"]})
-        Runner().ensure([scores := ScoresStage(plan.captions[row["split"]], Judge(meteor), 100, plan.job.selection)])
-        assert row["metrics"] == pytest.approx(scores.facts["metrics"], abs=0.01)
+        Runner().ensure(
+            [scores := ScoresStage(plan.captions[row["split"]], ScorerCache(meteor), 100, plan.job.selection)]
+        )
+        assert row["metrics"] == pytest.approx(scores.metadata["metrics"], abs=0.01)
         weights = load_file(plan.captioner.folder / "weights.safetensors")
         assert any(
             all(np.allclose(tensor, weights[name], atol=1e-3) for name, tensor in found.items())
@@ -99,7 +101,7 @@ def test_a_saved_model_is_evaluated_on_the_buckets_data_and_sharded_over_the_nod
     done = subprocess.run(rig.on_head([*NOVELCAP, *arguments]), capture_output=True, text=True, timeout=1200)
     captions = [line.split("\t")[1] for line in done.stdout.splitlines()]
     assert (len(captions), captions) == (500, captions[:50] * 10), done.stderr
-    (entry,) = (each for each in Store(researcher.workspace.cache).entries() if each.names("captions.json"))
+    (entry,) = (each for each in Cache(researcher.workspace.cache).entries() if each.names("captions.json"))
     assert nodes_of(entry) <= set(WORKERS)
 
 

@@ -10,7 +10,7 @@ from novelcap.errors import UserError
 from novelcap.vision.backbones import build, preprocessing_of
 from novelcap.vision.detectors import Lexical, Mil, Softmax
 from novelcap.vision.networks import Vgg
-from novelcap.vision.saved import for_inference
+from novelcap.vision.saved_backbone import for_inference
 
 
 def pixels(size, count=2):

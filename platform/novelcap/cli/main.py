@@ -10,30 +10,14 @@ from typing import Annotated
 
 import typer
 
-from novelcap import __version__
-from novelcap.cli import data, jobs, models, results, submissions
-from novelcap.errors import DISK_FULL, UserError, is_disk_full, is_setback, redact
+from novelcap.cli import cache, check, data, fetch, jobs, models, results, scoring, submissions
+from novelcap.errors import DISK_FULL, UserError, is_disk_full, is_infrastructure_error, redact
+from novelcap.package import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    jobs.demo,
-    jobs.run,
-    jobs.check,
-    submissions.submit,
-    submissions.status,
-    submissions.logs,
-    submissions.stop,
-    results.score,
-    models.caption,
-    models.evaluate,
-    models.teach,
-    results.report,
-    results.ui,
-    data.fetch,
-    data.classes,
-):
-    app.command()(command)
-app.add_typer(data.cache, name="cache")
+for module in (jobs, check, submissions, scoring, models, results, fetch, data):
+    app.add_typer(module.commands)
+app.add_typer(cache.cache, name="cache")
 
 
 def _print_version(asked: bool) -> None:
@@ -65,7 +49,7 @@ def main() -> None:
     try:
         app(prog_name="novelcap")
     except Exception as error:
-        if is_setback(error):
+        if is_infrastructure_error(error):
             cause = DISK_FULL if is_disk_full(error) else redact(str(error))
             print(f"error: {cause} Nothing is lost: the same command goes on from here.", file=sys.stderr)
             sys.exit(1)

@@ -9,8 +9,10 @@ from typing import Annotated, Literal
 import typer
 
 from novelcap.cli import options
-from novelcap.cli.results import print_metrics
+from novelcap.cli.scoring import print_metrics
 from novelcap.errors import UserError
+
+commands = typer.Typer()
 
 
 def _image_paths(given: list[Path]) -> list[Path]:
@@ -27,6 +29,7 @@ def _image_paths(given: list[Path]) -> list[Path]:
     return paths
 
 
+@commands.command()
 def caption(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", show_default=False)],
     model: options.Model,
@@ -35,12 +38,12 @@ def caption(
     address: options.Address = None,
 ) -> None:
     """Caption your own photos."""
-    from novelcap.serving.references import locate
-    from novelcap.workspace import Workspace
+    from novelcap.driver.find_model import locate
+    from novelcap.storage.workspace import Workspace
 
     paths, place = _image_paths(images), Workspace.at(workspace)
     with locate(model, place) as (card, root):
-        from novelcap.serving.batch import caption_files
+        from novelcap.inference.batch import caption_files
 
         found = caption_files(card, root, paths, place, address=address)
     if as_json:
@@ -54,6 +57,7 @@ def caption(
         raise UserError("None of the images could be read.")
 
 
+@commands.command()
 def evaluate(
     job: options.Job,
     model: options.Model,
@@ -70,7 +74,7 @@ def evaluate(
     file = load_job(job, overrides or ())
 
     from novelcap.driver.evaluate import evaluate_model
-    from novelcap.workspace import Workspace, data_root
+    from novelcap.storage.workspace import Workspace, data_root
 
     outcome, folder = evaluate_model(model, file.job, split, Workspace.at(workspace), data_root(data), address)
     print(json.dumps(outcome, indent=1)) if as_json else print_metrics(outcome["metrics"], outcome["intervals"])
@@ -79,6 +83,7 @@ def evaluate(
     print(f"Captions and scores: {folder}", file=sys.stderr)
 
 
+@commands.command()
 def teach(
     folder: Annotated[Path, typer.Argument(help="Example photos of the object.", metavar="FOLDER", show_default=False)],
     model: options.Model,
@@ -97,12 +102,12 @@ def teach(
     workspace: options.Workspace = None,
 ) -> None:
     """Add an object to a trained model from example photos, without training."""
-    from novelcap.serving.references import locate
-    from novelcap.workspace import Workspace
+    from novelcap.driver.find_model import locate
+    from novelcap.storage.workspace import Workspace
 
     photos = _image_paths([folder])
     with locate(model, Workspace.at(workspace)) as (card, root):
-        from novelcap.serving.teach import teach as add_lesson
+        from novelcap.inference.teach import teach as add_lesson
 
         outcome = add_lesson(card, root, word, photos, out, like or ())
     for each in outcome.skipped:

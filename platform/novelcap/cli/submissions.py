@@ -20,7 +20,10 @@ Which = Annotated[
     str | None, typer.Argument(help="A submission's id, or a job's name.", metavar="[ID]", show_default="the latest")
 ]
 
+commands = typer.Typer()
 
+
+@commands.command()
 def submit(
     job: options.Job,
     overrides: options.Overrides = None,
@@ -51,10 +54,11 @@ def submit(
     _follow(jobs, submission)
 
 
+@commands.command()
 def status(submission: Which = None, address: Url = None) -> None:
     """Show how the cluster's jobs stand, or one of them."""
     from novelcap.cluster.submit import Jobs
-    from novelcap.reports.terminal import columns
+    from novelcap.reports.columns import columns
 
     jobs = Jobs(address)
     lines = [
@@ -69,6 +73,7 @@ def status(submission: Which = None, address: Url = None) -> None:
     print(columns([["id", "status", "submitted", "exit"], *lines], 3))
 
 
+@commands.command()
 def logs(
     submission: Which = None,
     address: Url = None,
@@ -82,6 +87,7 @@ def logs(
     _follow(jobs, found) if follow else print(jobs.logs(found), end="")
 
 
+@commands.command()
 def stop(
     submission: Annotated[str, typer.Argument(help="A submission's id, or a job's name.", metavar="ID")],
     address: Url = None,

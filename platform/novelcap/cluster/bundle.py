@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
-import novelcap
 from novelcap.config import dotted, shipped
 from novelcap.config.loader import JobFile
 from novelcap.errors import UserError
-from novelcap.files import write_json, write_text
+from novelcap.package import PACKAGE_FOLDER
+from novelcap.storage.files import write_json, write_text
 
 FORMAT = 1
 REQUEST, JOB = "request.json", "job.yaml"
@@ -21,7 +21,7 @@ _SKIPPED = shutil.ignore_patterns("__pycache__", ".*")
 
 def write_bundle(folder: Path, file: JobFile, arguments: Sequence[str], variables: Mapping[str, str]) -> dict[str, Any]:
     """Returns Ray's runtime environment. Settings travel in files, as a command line would show their passwords."""
-    package = shutil.copytree(Path(novelcap.__file__).parent, folder / "code" / "novelcap", ignore=_SKIPPED)
+    package = shutil.copytree(PACKAGE_FOLDER, folder / "code" / "novelcap", ignore=_SKIPPED)
     shutil.copytree(shipped.folder("dashboards"), package / "shipped" / "dashboards", dirs_exist_ok=True)
     (work := folder / "job").mkdir()
     write_text(work / JOB, yaml.safe_dump(_standalone(file, work), sort_keys=False, allow_unicode=True))

@@ -7,11 +7,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from novelcap import __version__
 from novelcap.errors import UserError, cause_of, examples
-from novelcap.files import write_text
-from novelcap.storage.places import NODE_CACHE, node_folder
-from novelcap.workspace import Workspace
+from novelcap.package import __version__
+from novelcap.storage.files import write_text
+from novelcap.storage.paths import NODE_CACHE, node_folder
+from novelcap.storage.workspace import Workspace
 
 _LIBRARIES = ("ray", "torch", "torchvision", "timm", "numpy", "pillow", "pyarrow", "pydantic", "safetensors")
 

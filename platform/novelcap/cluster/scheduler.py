@@ -7,14 +7,15 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
+from novelcap.cache.stage import Sharded, Stage, upstream
 from novelcap.cluster.preflight import Needs, check_nodes
+from novelcap.cluster.ray_runner import RayRunner, needs_ray, needs_ray_train
 from novelcap.cluster.resources import Allocation, Nodes
-from novelcap.cluster.runner import RayRunner, needs_ray, needs_ray_train
 from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Request, Resources
-from novelcap.errors import UserError, is_setback
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.stage import Sharded, Stage, Trained, upstream
+from novelcap.errors import UserError, is_infrastructure_error
+from novelcap.stages.runner import Runner
+from novelcap.stages.trained import Trained
 
 
 class Cluster:
@@ -111,7 +112,7 @@ class Cluster:
             if running:
                 stage, error = ended.get()
                 del running[stage.key]
-                if error and (not isinstance(stage, Trained) or is_setback(error)):
+                if error and (not isinstance(stage, Trained) or is_infrastructure_error(error)):
                     raise error
                 if error:
                     errors[stage.key] = error
@@ -124,7 +125,7 @@ class Cluster:
         alone = not isinstance(stage, Trained) or stage.streams_images
         allocation = self.allocate(stage, resources, 1 if alone else together)
         # Imported here because two threads importing Ray's libraries at once can deadlock.
-        from novelcap.cluster import shards, task  # noqa: F401
+        from novelcap.cluster import data, task  # noqa: F401
 
         if isinstance(stage, Trained) and needs_ray_train(stage, allocation):
             from novelcap.cluster import train  # noqa: F401

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-import novelcap
 from novelcap.errors import UserError
+from novelcap.package import PACKAGE_FOLDER
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -81,9 +81,7 @@ def _connected(address: str) -> Iterator[None]:
             "`run` takes a cluster's head as HOST:PORT or `auto`, on one of its nodes. For a URL, use `submit`."
         )
     # Inside a Ray job, the job's own environment already says where the package is.
-    shipped = (
-        None if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else {"py_modules": [str(Path(novelcap.__file__).parent)]}
-    )
+    shipped = None if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else {"py_modules": [str(PACKAGE_FOLDER)]}
     try:
         ray.init(address, runtime_env=shipped, logging_level=logging.WARNING)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:

@@ -14,7 +14,7 @@ from typing import Any
 from novelcap.cluster.bundle import write_bundle
 from novelcap.cluster.start import environment
 from novelcap.config.loader import JobFile
-from novelcap.errors import Setback, UserError, cause_of, nearest, redact
+from novelcap.errors import InfrastructureError, UserError, cause_of, nearest, redact
 
 _FORWARDED = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME")
 _POLL_SECONDS = 1
@@ -67,7 +67,7 @@ class Jobs:
             with self._asking():
                 return str(
                     self._client.submit_job(
-                        entrypoint="python -m novelcap.cluster.submitted",
+                        entrypoint="python -m novelcap.cli.submitted",
                         submission_id=f"{file.job.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}",
                         runtime_env=runtime,
                         metadata={"novelcap.job": file.job.name},
@@ -102,7 +102,9 @@ class Jobs:
                 log, answered = self.logs(submission), time.monotonic()
             except UserError as error:
                 if time.monotonic() - answered > _OUTAGE_SECONDS:
-                    raise Setback(f"{error} {submission} may still be running: see `novelcap status`.") from None
+                    raise InfrastructureError(
+                        f"{error} {submission} may still be running: see `novelcap status`."
+                    ) from None
             else:
                 whole = len(log) if now.exit_status is not None else log.rfind("\n") + 1
                 show(log[shown:whole])

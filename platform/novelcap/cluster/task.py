@@ -5,7 +5,7 @@ import ray
 from novelcap.cluster.nodes import use_allocation
 from novelcap.cluster.resources import Allocation
 from novelcap.errors import UserError
-from novelcap.pipeline.stage import Trained
+from novelcap.stages.trained import Trained
 from novelcap.training.workers import Worker
 
 

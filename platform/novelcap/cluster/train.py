@@ -12,14 +12,14 @@ import torch.distributed as distributed
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
-from novelcap.cluster import shards
+from novelcap.cluster import data
 from novelcap.cluster.nodes import use_allocation
+from novelcap.cluster.ray_runner import NotPlaced
 from novelcap.cluster.resources import Allocation
-from novelcap.cluster.runner import NotPlaced
 from novelcap.cluster.start import EMBEDDED
 from novelcap.errors import UserError
-from novelcap.pipeline.stage import Trained
-from novelcap.storage.places import node_folder
+from novelcap.stages.trained import Trained
+from novelcap.storage.paths import node_folder
 from novelcap.training.workers import Worker
 
 
@@ -64,7 +64,7 @@ def _work(config: dict[str, Any]) -> None:
     place, context = use_allocation(allocation), ray.train.get_context()
     device = get_device() if allocation.gpus and torch.cuda.is_available() else torch.device("cpu")
     # Progress goes through the stage's folder. ray.train.report would stall each epoch for the controller's poll.
-    stage.train(Worker(context.get_world_rank(), context.get_world_size(), device), place, stream=shards.stream)
+    stage.train(Worker(context.get_world_rank(), context.get_world_size(), device), place, stream=data.stream)
 
 
 def run_training(stage: Trained, allocation: Allocation) -> None:

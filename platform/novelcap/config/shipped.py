@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from novelcap.errors import UserError, nearest
-
-_PACKAGE = Path(__file__).resolve().parents[1]
+from novelcap.package import PACKAGE_FOLDER
 
 
 def folder(name: str) -> Path:
     # A checkout keeps them at its top, and a wheel inside the package.
-    in_checkout = _PACKAGE.parent.name == "platform" and (_PACKAGE.parents[1] / name).is_dir()
-    return _PACKAGE.parents[1] / name if in_checkout else _PACKAGE / "shipped" / name
+    in_checkout = PACKAGE_FOLDER.parent.name == "platform" and (PACKAGE_FOLDER.parents[1] / name).is_dir()
+    return PACKAGE_FOLDER.parents[1] / name if in_checkout else PACKAGE_FOLDER / "shipped" / name
 
 
 def find(reference: str, kind: str, beside: Path = Path()) -> Path:

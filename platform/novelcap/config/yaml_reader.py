@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from novelcap.data.text_files import read_text
 from novelcap.errors import UserError
+from novelcap.storage.text_files import read_text
 
 MAX_DEPTH = 50
 MAX_VALUES = 200_000

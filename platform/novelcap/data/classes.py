@@ -11,10 +11,10 @@ from novelcap.config.schema import Classes
 from novelcap.data.objects import Matcher, NovelObject, check_objects, plural
 from novelcap.data.readers.common import Photo
 from novelcap.data.splits import stable_order
-from novelcap.data.text_files import is_system_file, read_lines
 from novelcap.data.tokens import split_words
 from novelcap.errors import UserError, nearest
-from novelcap.storage.places import files_in, is_remote, within
+from novelcap.storage.paths import files_in, is_remote, within
+from novelcap.storage.text_files import is_system_file, read_lines
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _WORDNET_ID = re.compile(r"n\d{8}")

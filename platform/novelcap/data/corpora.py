@@ -12,9 +12,9 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from novelcap.config.schema import Corpus
 from novelcap.data.readers.common import field_of
-from novelcap.data.text_files import is_system_file, open_bytes, parse_json, stream_lines
 from novelcap.errors import UserError
-from novelcap.storage.places import files_in, is_remote
+from novelcap.storage.paths import files_in, is_remote
+from novelcap.storage.text_files import is_system_file, open_bytes, parse_json, stream_lines
 
 MAX_XML_DEPTH = 200
 _ABBREVIATION = r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs|No)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)"

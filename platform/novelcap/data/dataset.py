@@ -19,8 +19,8 @@ from novelcap.data.readers.common import Listing, Photo
 from novelcap.data.splits import SPLITS, assign_splits
 from novelcap.data.tokens import Tokenizer
 from novelcap.errors import UserError
-from novelcap.sending import Sendable
-from novelcap.storage.places import within
+from novelcap.storage.paths import within
+from novelcap.storage.pickling import Sendable
 
 READERS: dict[str, Callable[[Paired, Path], Listing]] = {
     "flickr8k": flickr.read_flickr8k,

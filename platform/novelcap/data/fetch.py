@@ -13,9 +13,9 @@ from rich.console import Console
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
 from novelcap.data.sources import Download, Source
-from novelcap.data.text_files import is_system_file
 from novelcap.errors import UserError
-from novelcap.files import atomic
+from novelcap.storage.files import atomic
+from novelcap.storage.text_files import is_system_file
 
 MAX_UNPACKED_BYTES = 200 * 10**9
 _ATTEMPTS = 4

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from novelcap.data.text_files import is_system_file, open_bytes, stream_lines
 from novelcap.errors import UserError, examples
+from novelcap.storage.text_files import is_system_file, open_bytes, stream_lines
 
 
 def glove_file(path: Path) -> Path:

@@ -11,7 +11,7 @@ from novelcap.data.dataset import Dataset
 from novelcap.data.english import FUNCTION_WORDS
 from novelcap.data.tokens import as_token
 from novelcap.data.vocabulary import commonest
-from novelcap.sending import Sendable
+from novelcap.storage.pickling import Sendable
 
 
 @dataclass

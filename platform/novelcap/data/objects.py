@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from novelcap.config.yaml_reader import read_yaml
-from novelcap.data.text_files import read_lines
 from novelcap.data.tokens import as_token, mention_words, split_words
 from novelcap.errors import UserError, nearest
-from novelcap.storage.places import within
+from novelcap.storage.paths import within
+from novelcap.storage.text_files import read_lines
 
 
 @dataclass(frozen=True)

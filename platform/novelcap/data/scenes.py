@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from novelcap.files import write_json
+from novelcap.storage.files import write_json
 
 SIZE = 128
 SHAPES = ("circle", "square", "triangle", "diamond", "cross", "arrow", "moon", "star", "heart", "ring")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, image_id
-from novelcap.data.text_files import read_lines
 from novelcap.errors import UserError, examples
-from novelcap.storage.places import within
+from novelcap.storage.paths import within
+from novelcap.storage.text_files import read_lines
 
 SPLITS = ("train", "val", "test")
 

@@ -13,7 +13,7 @@ from novelcap.data.english import likely_nouns
 from novelcap.data.glove import vectors_for
 from novelcap.data.objects import NovelObject
 from novelcap.data.tokens import as_text, as_token
-from novelcap.files import read_versioned, write_json
+from novelcap.storage.files import read_versioned, write_json
 
 END, START, UNKNOWN = 0, 1, 2
 SPECIAL = ("<end>", "<start>", "<unknown>")

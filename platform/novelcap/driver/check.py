@@ -3,12 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from novelcap.cache.stage import Stage, upstream
 from novelcap.data.glove import vectors_for
 from novelcap.driver.prepare import Prepared
-from novelcap.pipeline.features import ImageFiles
-from novelcap.pipeline.stage import Stage, upstream
-from novelcap.pipeline.vocabulary import VocabularyStage, no_vector_warning
-from novelcap.storage.places import within
+from novelcap.stages.features import ImageFiles
+from novelcap.stages.vocabulary import VocabularyStage, no_vector_warning
+from novelcap.storage.paths import within
 from novelcap.vision.images import BadImage, load_rgb
 
 # Decoding takes a few milliseconds an image, so a larger set is sampled unless asked.
@@ -20,7 +20,7 @@ def check_inputs(prepared: Prepared, every_image: bool) -> list[str]:
     warnings, stages = [], prepared.stages()
     for stage in stages:
         if stage.done:
-            warnings += stage.facts.get("warnings", [])
+            warnings += stage.metadata.get("warnings", [])
     objects = prepared.planner.dataset.objects
     for glove in {
         stage.glove for stage in stages if isinstance(stage, VocabularyStage) and stage.glove and not stage.done

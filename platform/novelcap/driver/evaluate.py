@@ -5,27 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from novelcap.cache.entries import Cache
+from novelcap.cache.keys import digest
 from novelcap.config.schema import Job
 from novelcap.data.dataset import ImageSet
-from novelcap.driver.results import write_captions
-from novelcap.files import write_json
-from novelcap.pipeline.features import ImageFiles
-from novelcap.pipeline.keys import digest
-from novelcap.pipeline.plan import read_data
-from novelcap.pipeline.scores import Judge
-from novelcap.pipeline.store import Store
+from novelcap.driver.find_model import locate
+from novelcap.driver.results_file import write_captions
+from novelcap.evaluation.scorer import WarmMeteor
+from novelcap.inference.batch import caption_files
 from novelcap.reports.folder import FORMAT
-from novelcap.scoring.scorer import WarmMeteor
-from novelcap.serving.batch import caption_files
-from novelcap.serving.references import locate
-from novelcap.workspace import Workspace
+from novelcap.stages.features import ImageFiles
+from novelcap.stages.plan import read_data
+from novelcap.stages.scores import ScorerCache
+from novelcap.storage.files import write_json
+from novelcap.storage.workspace import Workspace
 
 
 def evaluate_model(
     reference: str, job: Job, split: str, workspace: Workspace, data_root: Path, address: str | None
 ) -> tuple[dict[str, Any], Path]:
     """The scores, and the folder that holds them and the captions."""
-    dataset = read_data(job, Store(workspace.create().cache), data_root)
+    dataset = read_data(job, Cache(workspace.create().cache), data_root)
     rows = dataset.evaluation_rows(split)
     with locate(reference, workspace) as (card, root):
         found = caption_files(
@@ -41,7 +41,7 @@ def evaluate_model(
         [each.caption for each in found if each.caption is not None],
     )
     with WarmMeteor() as meteor:
-        scores = Judge(meteor).scorer(dataset, split, rows)(captions, meteor, job.evaluate.resamples)
+        scores = ScorerCache(meteor).scorer(dataset, split, rows)(captions, meteor, job.evaluate.resamples)
     departures = dataset.departures + [f"{len(bad)} unreadable {split} images were skipped"] * bool(bad)
     if card["trained_on"] != dataset.digest("train"):
         departures.append("the model was trained on other data, which may hold these images or these objects' captions")

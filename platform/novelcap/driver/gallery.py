@@ -13,7 +13,7 @@ from novelcap.data.objects import mention_matcher
 from novelcap.data.splits import stable_order
 from novelcap.data.tokens import as_text
 from novelcap.driver.runs import Run
-from novelcap.pipeline.inputs import Detections
+from novelcap.stages.inputs import Detections
 from novelcap.vision.images import load_rgb
 
 _PER_OUTCOME = 4

@@ -6,26 +6,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from novelcap.cache.entries import Cache
+from novelcap.cache.stage import STAGE_NAMES, upstream
 from novelcap.cluster.preflight import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
 from novelcap.config.loader import JobFile
-from novelcap.driver.console import Monitor, job_log
 from novelcap.driver.prepare import Prepared, prepare
 from novelcap.driver.publish import publish
 from novelcap.driver.runs import Run, choose
 from novelcap.driver.session import JobSession
 from novelcap.errors import UserError, nearest
-from novelcap.pipeline.scores import Judge
-from novelcap.pipeline.stage import STAGE_NAMES, upstream
-from novelcap.pipeline.store import Store
-from novelcap.reports.terminal import census_line
-from novelcap.scoring import java
-from novelcap.scoring.scorer import WarmMeteor
+from novelcap.evaluation.scorer import WarmMeteor
+from novelcap.evaluation.text import java
+from novelcap.reports.census import census_line
+from novelcap.stages.job_log import job_log
+from novelcap.stages.monitor import Monitor
+from novelcap.stages.scores import ScorerCache
 from novelcap.storage.locks import Busy
-from novelcap.tracking.store import is_server, tracking_uri, ui_address
+from novelcap.storage.workspace import Workspace
+from novelcap.tracking.client import is_server, tracking_uri, ui_address
 from novelcap.tracking.tracker import Tracker
-from novelcap.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def run_job(
             raise UserError(f"--recompute: there is no stage '{name}'. {nearest(name, STAGE_NAMES)}")
     name, log, on_cluster = file.job.name, workspace.log(file.job.name), bool(cluster_address(address))
     server = ui_address(workspace) if is_server(tracking_uri(workspace)) else None
-    prepared = prepare(file, Store(workspace.create().cache, frozenset(recompute), on_cluster), data_root)
+    prepared = prepare(file, Cache(workspace.create().cache, frozenset(recompute), on_cluster), data_root)
     if on_cluster and not prepared.planner.dataset.classes and not java.available():
         raise UserError(f"The driver's node scores the captions, and it has no Java. {java.HOW_TO_GET}")
     needs = Needs(workspace, prepared.samples(), server)
@@ -64,7 +65,7 @@ def run_job(
         with Tracker(workspace, prepared, monitor.say) as tracker, WarmMeteor() as meteor:
             monitor.on_tick = tracker.log_curves
             with Cluster(address, monitor.watch, monitor.say, needs) as cluster:
-                session = JobSession(workspace, prepared.planner, cluster, monitor, Judge(meteor), tracker)
+                session = JobSession(workspace, prepared.planner, cluster, monitor, ScorerCache(meteor), tracker)
                 runs, sweeps = _compute(prepared, session)
             session.record(runs)
             tracker.settle(runs)
@@ -75,7 +76,7 @@ def run_job(
 def _compute(prepared: Prepared, session: JobSession) -> tuple[list[Run], list[dict[str, Any]]]:
     sweeps = []
     if prepared.searches:
-        from novelcap.driver.sweep import SweepRun
+        from novelcap.sweeps.trials import SweepRun
 
         sweeps = [SweepRun(search, session) for search in prepared.searches]
     targets = [(run.plan.captions["val"], run.plan.job.resources) for run in prepared.fixed]

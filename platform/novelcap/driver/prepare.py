@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from novelcap.cache.entries import Cache
+from novelcap.cache.keys import digest
+from novelcap.cache.stage import Stage, upstream
 from novelcap.config.loader import JobFile
 from novelcap.config.schema import Job
 from novelcap.data.census import Census
 from novelcap.driver.runs import Run, model_name
-from novelcap.driver.search import Search
 from novelcap.errors import examples
-from novelcap.pipeline.corpus import CorpusStage
-from novelcap.pipeline.keys import digest
-from novelcap.pipeline.plan import Plan, Planner
-from novelcap.pipeline.stage import Stage, upstream
-from novelcap.pipeline.store import Store
-from novelcap.scoring import java
+from novelcap.evaluation.text import java
+from novelcap.stages.corpus import CorpusStage
+from novelcap.stages.plan import Plan, Planner
+from novelcap.sweeps.plan import Search
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Prepared:
         return notes
 
 
-def prepare(file: JobFile, store: Store, data_root: Path) -> Prepared:
+def prepare(file: JobFile, store: Cache, data_root: Path) -> Prepared:
     planner = Planner(file.job, store, data_root)
     census = Census.of(planner.dataset)
     if not file.job.smoke:

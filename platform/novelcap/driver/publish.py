@@ -6,19 +6,19 @@ from typing import Any
 
 import yaml
 
+from novelcap.cache.keys import code_digest, digest
+from novelcap.cache.stage import upstream
 from novelcap.config import shipped
 from novelcap.driver.gallery import build_gallery
 from novelcap.driver.prepare import Prepared
-from novelcap.driver.results import provenance, resolved_job, result_rows, write_captions
+from novelcap.driver.results_file import provenance, resolved_job, result_rows, write_captions
 from novelcap.driver.runs import Run
-from novelcap.files import write_json, write_text
-from novelcap.pipeline.keys import code_digest, digest
-from novelcap.pipeline.stage import upstream
+from novelcap.inference.card import CARD, parts_of
+from novelcap.inference.export import export_model, model_card
 from novelcap.reports.folder import FORMAT, RESULTS, current_results, replacing_report
-from novelcap.serving.card import CARD, parts_of
-from novelcap.serving.export import export_model, model_card
+from novelcap.storage.files import write_json, write_text
+from novelcap.storage.workspace import Workspace
 from novelcap.tracking.tracker import Tracker
-from novelcap.workspace import Workspace
 
 
 def publish(

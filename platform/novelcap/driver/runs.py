@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from novelcap.cache.keys import digest
 from novelcap.config import dotted
 from novelcap.config.schema import Job
-from novelcap.decoding import captions
+from novelcap.decoding import decode
 from novelcap.models.registry import captioner_class, settings_used
-from novelcap.pipeline.keys import digest
-from novelcap.pipeline.plan import Plan
-from novelcap.pipeline.scores import ScoresStage
 from novelcap.reports.tables import setting_text
+from novelcap.stages.plan import Plan
+from novelcap.stages.scores import ScoresStage
 
 _WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
 
@@ -46,7 +46,7 @@ class Run:
         job, kind = self.plan.job, captioner_class(self.plan.job.model.kind)
         tree = job.model_dump(include={"data", "backbone", "text", "train"})
         tree["model"] = {"kind": job.model.kind} | settings_used(job.model, kind.uses)
-        tree["decode"], tree["select"] = captions.settings_used(job.decode), {"metrics": job.selection}
+        tree["decode"], tree["select"] = decode.settings_used(job.decode), {"metrics": job.selection}
         sections = {"mil": "detector", "softmax": "classifier", "lexical": "lexical"}
         for stage in (*self.plan.captioner.objects, *self.plan.captions["val"].constrainers):
             tree[sections[stage.detector.kind]] = stage.detector.settings.model_dump()
@@ -57,7 +57,7 @@ class Run:
     def departures(self, split: str) -> list[str]:
         """Why this run's scores cannot stand beside published ones."""
         found = list(self.plan.captioner.dataset.departures)
-        if split in self.scores and (skipped := self.plan.captions[split].facts["skipped"]):
+        if split in self.scores and (skipped := self.plan.captions[split].metadata["skipped"]):
             found.append(f"{skipped} unreadable {split} images were skipped")
         if self.plan.job.backbone.weights == "random":
             found.append("the backbone has random weights")
@@ -82,7 +82,7 @@ def model_name(job: Job, swept: dict[str, Any] | None = None) -> str:
 
 def validation_score(runs: Sequence[Run], metric: str = "selection") -> float:
     """The mean over a model's seeds."""
-    facts = [run.scores["val"].facts for run in runs]
+    facts = [run.scores["val"].metadata for run in runs]
     return fmean(each["selection"] if metric == "selection" else each["metrics"][metric] for each in facts)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from novelcap.cluster.scheduler import Cluster
-from novelcap.driver.console import Monitor
 from novelcap.driver.runs import Run
 from novelcap.errors import cause_of
-from novelcap.pipeline.plan import Planner
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.scores import Judge, ScoresStage
+from novelcap.stages.monitor import Monitor
+from novelcap.stages.plan import Planner
+from novelcap.stages.runner import Runner
+from novelcap.stages.scores import ScorerCache, ScoresStage
+from novelcap.storage.workspace import Workspace
 from novelcap.tracking.tracker import Tracker
-from novelcap.workspace import Workspace
 
 
 @dataclass
@@ -20,7 +20,7 @@ class JobSession:
     planner: Planner
     cluster: Cluster
     monitor: Monitor
-    judge: Judge
+    judge: ScorerCache
     tracker: Tracker
 
     def begin(self, runs: Sequence[Run]) -> None:

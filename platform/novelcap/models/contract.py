@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from novelcap.config import schema
+from novelcap.data.standardize import Standardize
 from novelcap.data.vocabulary import Vocabulary
-from novelcap.vision.standardize import Standardize
 
 State = tuple[Tensor, ...]  # each of shape (batch, ...)
 

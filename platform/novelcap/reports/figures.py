@@ -6,8 +6,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from novelcap.evaluation.names import TITLES
 from novelcap.reports.tables import Line, lambda_setting, trial_lines
-from novelcap.scoring.names import TITLES
 
 # Type 42 fonts are what publishers ask for, and a user's $ is not mathematics.
 STYLE: Any = {

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from novelcap.files import read_versioned
+from novelcap.storage.files import read_versioned
 
 FORMAT = 1
 RESULTS = "results.json"

@@ -12,12 +12,12 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from novelcap.config import shipped
-from novelcap.files import read_versioned, write_text
+from novelcap.evaluation.intervals import paired_test
+from novelcap.evaluation.names import TITLES
 from novelcap.reports import exports, figures
 from novelcap.reports.folder import FORMAT, RESULTS
 from novelcap.reports.tables import Table, lambda_setting, main_tables, trial_lines
-from novelcap.scoring.intervals import paired_test
-from novelcap.scoring.names import TITLES
+from novelcap.storage.files import read_versioned, write_text
 
 
 def render(folder: Path) -> None:

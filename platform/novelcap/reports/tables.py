@@ -8,8 +8,8 @@ import numpy as np
 import yaml
 
 from novelcap.config import shipped
-from novelcap.scoring.intervals import interval
-from novelcap.scoring.names import TITLES
+from novelcap.evaluation.intervals import interval
+from novelcap.evaluation.names import TITLES
 
 _PER_OBJECT_UP_TO = 12
 

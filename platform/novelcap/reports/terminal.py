@@ -1,48 +1,10 @@
 """Counts and results as text."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from rich.cells import cell_len
-
-from novelcap.data.census import Census
+from novelcap.evaluation.names import TITLES
+from novelcap.reports.columns import columns
 from novelcap.reports.tables import Line, lambda_setting, main_tables, trial_lines
-from novelcap.scoring.names import TITLES
-
-
-def columns(lines: Sequence[Sequence[object]], left: int = 1) -> str:
-    """Aligned, and never cut to the terminal's width: a number must not lose digits."""
-    cells = [[" ".join(str(cell).split()) for cell in line] for line in lines]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-
-    def padded(at: int, cell: str) -> str:
-        space = " " * (widths[at] - cell_len(cell))
-        return cell + space if at < left else space + cell
-
-    return "\n".join("  ".join(padded(at, cell) for at, cell in enumerate(line)).rstrip() for line in cells)
-
-
-def census_line(census: Census) -> str:
-    def count(name: str) -> str:
-        ours, published = census.totals[name], census.published.get(name)
-        return f"{ours:,} {name}" + (f" (published: {published:,})" if published else "")
-
-    return ", ".join(map(count, census.totals))
-
-
-def census_tables(census: Census) -> str:
-    totals = [
-        ["", "here", "published"],
-        *(
-            [name, f"{count:,}", f"{census.published[name]:,}" if name in census.published else ""]
-            for name, count in census.totals.items()
-        ),
-    ]
-    objects = [
-        ["object", "train", "val", "test"],
-        *([name, *(f"{count:,}" for count in counts.values())] for name, counts in census.per_object.items()),
-    ]
-    return f"{columns([line[: 3 if census.published else 2] for line in totals])}\n\n{columns(objects)}"
 
 
 def _cell(line: Line, metric: str) -> str:

@@ -1,1 +1,1 @@
-"""Folders and S3 buckets behind one face."""
+"""One path interface for local folders and S3, with atomic writes and locks."""

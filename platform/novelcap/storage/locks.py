@@ -12,8 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from novelcap.errors import Setback
-from novelcap.storage.places import bucket_of, is_remote
+from novelcap.errors import InfrastructureError
+from novelcap.storage.paths import bucket_of, is_remote
 
 LEASE_SECONDS = 40
 _RENEWALS = 8
@@ -103,7 +103,9 @@ class _Lease:
 
     def _check(self) -> None:
         if not self._is_mine():
-            raise Setback(f"Another process took over {self.path} while this one could not reach the bucket.")
+            raise InfrastructureError(
+                f"Another process took over {self.path} while this one could not reach the bucket."
+            )
 
 
 def refuse_unlockable(path: Path) -> None:

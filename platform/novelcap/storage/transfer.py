@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from novelcap.files import atomic
-from novelcap.storage.places import bucket_of, delete, files_in, is_remote, stays_inside
+from novelcap.storage.files import atomic
+from novelcap.storage.paths import bucket_of, delete, files_in, is_remote, stays_inside
 
 
 def copy(source: Path, target: Path) -> None:

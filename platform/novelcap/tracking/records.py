@@ -8,7 +8,7 @@ from typing import Any
 
 from novelcap.data.dataset import Dataset
 from novelcap.driver.runs import Run
-from novelcap.serving.export import model_card
+from novelcap.inference.export import model_card
 
 _CAPTION_TABLE_ROWS = 1000
 
@@ -48,10 +48,10 @@ def write_epochs(client: Any, run_id: str, history: Sequence[Mapping[str, float]
 
 
 def write_outputs(client: Any, run_id: str, run: Run) -> None:
-    dataset, tables = run.plan.captioner.dataset, dict(run.plan.captioner.facts["tables"])
+    dataset, tables = run.plan.captioner.dataset, dict(run.plan.captioner.metadata["tables"])
     for split, stage in run.scores.items():
         rows, captions = run.plan.captions[split].captions()
-        tables[f"objects_{split}"] = stage.facts["objects"]
+        tables[f"objects_{split}"] = stage.metadata["objects"]
         tables[f"captions_{split}"] = [
             {
                 "image_id": dataset.photos[row].id,
@@ -89,16 +89,16 @@ def write_datasets(client: Any, run_id: str, dataset: Dataset, splits: Sequence[
 def final_metrics(run: Run) -> dict[str, float]:
     metrics: dict[str, float] = {}
     for split, stage in run.scores.items():
-        found = dict(stage.facts["metrics"])
+        found = dict(stage.metadata["metrics"])
         names = [name.removeprefix("f1/") for name in found if name.startswith("f1/")]
         found |= {
             f"detector_ap/{name}": line.get("detector_ap")
-            for name, line in zip(names, stage.facts["objects"], strict=True)
+            for name, line in zip(names, stage.metadata["objects"], strict=True)
         }
-        for name, (low, high) in stage.facts["intervals"].items():
+        for name, (low, high) in stage.metadata["intervals"].items():
             found |= {f"interval/{name}_low": low, f"interval/{name}_high": high}
         if split == "val":
-            found["selection"] = stage.facts["selection"]
+            found["selection"] = stage.metadata["selection"]
         metrics |= {f"{split}/{name}": value for name, value in found.items() if value is not None}
     return metrics
 

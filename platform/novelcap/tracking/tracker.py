@@ -13,17 +13,17 @@ from pathlib import Path
 from types import TracebackType
 from urllib.parse import quote
 
+from novelcap.cache.keys import digest
 from novelcap.config import dotted
 from novelcap.driver.prepare import Prepared
-from novelcap.driver.results import provenance, resolved_job
+from novelcap.driver.results_file import provenance, resolved_job
 from novelcap.driver.runs import Run
-from novelcap.errors import Setback
-from novelcap.pipeline.keys import digest
+from novelcap.errors import InfrastructureError
 from novelcap.reports.folder import EARLIER
+from novelcap.storage.workspace import Workspace
 from novelcap.tracking import records
+from novelcap.tracking.client import FORMAT, open_store, search, tracking_uri, ui_address
 from novelcap.tracking.outbox import Outbox
-from novelcap.tracking.store import FORMAT, open_store, search, tracking_uri, ui_address
-from novelcap.workspace import Workspace
 
 _STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED"}
 # Seconds that an absent server is waited for once the work is done, and when the job is stopped.
@@ -95,7 +95,7 @@ class Tracker:
         if not self._gave_up:
             self._outbox.send(lambda: self._finish(runs, report, model, state))
         if self._gave_up or not self._outbox.drain(WAIT_AT_END):
-            raise Setback(
+            raise InfrastructureError(
                 f"The results are in {self.workspace.stored(report)}, but MLflow has been away for "
                 f"{WAIT_AT_END / 60:g} minutes and lacks some records. Bring it back."
             )
@@ -137,7 +137,7 @@ class Tracker:
             self._epochs[run_id] = len(history)
 
     def _record(self, run: Run) -> None:
-        run_id, scores = self._begin(run), {split: stage.facts for split, stage in run.scores.items()}
+        run_id, scores = self._begin(run), {split: stage.metadata for split, stage in run.scores.items()}
         state = digest([run.status, run.error, run.selected, run.best, run.in_table, scores])
         if self._states.get(run_id) == state:
             return
@@ -177,7 +177,7 @@ class Tracker:
                 elif path.name != EARLIER:
                     self.client.log_artifacts(self.parent, str(path), f"report/{path.name}")
             if model:
-                from novelcap.serving.pyfunc import save_pyfunc
+                from novelcap.inference.pyfunc import save_pyfunc
 
                 with tempfile.TemporaryDirectory(dir=self.workspace.local, prefix=".model-") as scratch:
                     self.client.log_artifacts(self.parent, str(save_pyfunc(model, Path(scratch) / "model")), "model")

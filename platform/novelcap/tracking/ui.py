@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from novelcap.errors import UserError
-from novelcap.tracking.store import tracking_uri
-from novelcap.workspace import Workspace
+from novelcap.storage.workspace import Workspace
+from novelcap.tracking.client import tracking_uri
 
 
 def serve(workspace: Workspace, port: int, on_ready: Callable[[], None]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from novelcap.training.devices import to_device
+from novelcap.devices import to_device
 
 
 class Rows:

@@ -5,22 +5,12 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-import torch
 
 from novelcap.data.sentences import Sentences
-from novelcap.data.vocabulary import END, START
-from novelcap.models.contract import Text
-from novelcap.training.devices import to_device
+from novelcap.data.vocabulary import END
 
 # Sorting within pools of this many batches removes most padding and keeps the order random.
 _POOL = 16
-
-
-def text_batch(words: np.ndarray, real: np.ndarray, device: torch.device) -> Text:
-    """Indexes are made on the host, so that the step itself never waits for the device."""
-    inputs = np.concatenate([np.full((len(words), 1), START), words[:, :-1]], axis=1)
-    positions = np.flatnonzero(real)
-    return Text(*(to_device(part, device) for part in (inputs, words[real], positions, positions // real.shape[1])))
 
 
 def shuffled_batches(

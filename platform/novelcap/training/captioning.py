@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from novelcap.config.schema import CaptionerTraining
 from novelcap.data.sentences import Sentences
 from novelcap.models.contract import Captioner, Images
+from novelcap.models.text_batch import text_batch
 from novelcap.training.arrays import Labels
-from novelcap.training.batches import TextMix, endless_batches, shuffled_batches, text_batch
+from novelcap.training.batches import TextMix, endless_batches, shuffled_batches
 from novelcap.training.loop import Task
 from novelcap.training.workers import Worker
 

@@ -6,20 +6,10 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from novelcap.files import atomic
-
-FORMAT = "1"
-
-
-def save_weights(model: nn.Module, path: Path) -> None:
-    _save(model.state_dict(), path, {})
-
-
-def load_weights(model: nn.Module, path: Path) -> None:
-    model.load_state_dict(load_file(path))
+from novelcap.storage.weights import save_tensors
 
 
 def save_checkpoint(
@@ -28,7 +18,7 @@ def save_checkpoint(
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items() if tensor is not None}
-    _save(tensors, path, {"history": json.dumps(history)})
+    save_tensors(tensors, path, {"history": json.dumps(history)})
 
 
 def load_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, path: Path) -> list[dict[str, Any]]:
@@ -49,9 +39,3 @@ def load_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, path: Pa
     optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
     with safe_open(path, "pt") as file:
         return list(json.loads(file.metadata()["history"]))
-
-
-def _save(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str]) -> None:
-    with atomic(path) as scratch:
-        plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-        save_file(plain, scratch, metadata | {"novelcap_format": FORMAT})

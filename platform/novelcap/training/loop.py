@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from novelcap.config.schema import Training
+from novelcap.devices import mixed_precision
 from novelcap.errors import UserError
-from novelcap.training.checkpoints import load_checkpoint, save_checkpoint, save_weights
-from novelcap.training.devices import mixed_precision
+from novelcap.storage.weights import save_weights
+from novelcap.training.checkpoints import load_checkpoint, save_checkpoint
 from novelcap.training.workers import Worker
 
 WEIGHTS = "weights.safetensors"

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-from novelcap.training.devices import default_device
+from novelcap.devices import default_device
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from novelcap.config import schema
-from novelcap.files import read_versioned, write_json
-from novelcap.vision.standardize import Standardize
+from novelcap.data.standardize import Standardize
+from novelcap.storage.files import read_versioned, write_json
 
 FORMAT = 1
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from novelcap.storage.places import is_remote
-from novelcap.training.devices import mixed_precision, to_device
+from novelcap.devices import mixed_precision, to_device
+from novelcap.storage.paths import is_remote
 from novelcap.vision.images import BadImage, Preprocessing
 
 # Pixels in a batch. A CPU is fastest when the activations stay in its cache.

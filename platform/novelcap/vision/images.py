@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from novelcap.storage.places import is_remote, read_bytes
+from novelcap.storage.paths import is_remote, read_bytes
 
 MAX_PIXELS = 150_000_000
 

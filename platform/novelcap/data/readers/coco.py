@@ -5,9 +5,9 @@ from typing import Any
 
 from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, clean, field_of, first_existing, image_id, list_of, split_name
-from novelcap.data.text_files import read_json_or_lines
 from novelcap.errors import UserError
-from novelcap.storage.places import within
+from novelcap.storage.paths import within
+from novelcap.storage.text_files import read_json_or_lines
 
 FETCH = "Set --data to the folder that holds it, or run `novelcap fetch coco2014`."
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.errors import UserError
-from novelcap.storage.places import within
+from novelcap.storage.paths import within
 
 
 @dataclass(slots=True)

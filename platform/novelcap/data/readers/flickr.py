@@ -5,9 +5,9 @@ from pathlib import Path
 
 from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, clean, first_existing
-from novelcap.data.text_files import read_lines
 from novelcap.errors import UserError
-from novelcap.storage.places import within
+from novelcap.storage.paths import within
+from novelcap.storage.text_files import read_lines
 
 FETCH = "Set --data to the folder that holds it, or run `novelcap fetch flickr8k`."
 # A spreadsheet saves the file again with another separator, or with quotation marks around its cells.

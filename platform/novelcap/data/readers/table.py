@@ -10,9 +10,9 @@ from typing import Any
 
 from novelcap.config.schema import Paired
 from novelcap.data.readers.common import Listing, Photo, clean, field_of, first_existing, split_name
-from novelcap.data.text_files import parse_json, read_lines, read_text
 from novelcap.errors import UserError
-from novelcap.storage.places import within
+from novelcap.storage.paths import within
+from novelcap.storage.text_files import parse_json, read_lines, read_text
 
 IMAGE_COLUMNS = ("file_name", "filename", "image", "image_name", "image_path", "image_file", "file", "path", "photo")
 CAPTION_COLUMNS = ("caption", "captions", "comment", "text", "sentence", "description")

@@ -1,0 +1,1 @@
+"""Stage outputs, stored by key: what a key holds, when an entry counts, and pruning."""

@@ -1,0 +1,52 @@
+"""Commands for the cache."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from novelcap.cli import options
+
+cache = typer.Typer(help="List or prune cached stages.", no_args_is_help=True, rich_markup_mode=None)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+@cache.command("list")
+def list_entries(workspace: options.Workspace = None) -> None:
+    """List the cached stages."""
+    from novelcap.cache.entries import Cache
+    from novelcap.reports.columns import columns
+    from novelcap.storage.workspace import Workspace
+
+    entries = [(entry, entry.size()) for entry in Cache(Workspace.at(workspace).cache).entries()]
+    lines = [
+        [
+            entry.manifest()["label"] if entry.complete else f"{entry.stage} (unfinished)",
+            entry.key,
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),
+            _size(size),
+        ]
+        for entry, size in entries
+    ]
+    print(
+        columns(
+            [["stage", "key", "started", "size"], *lines, ["total", "", "", _size(sum(size for _, size in entries))]], 3
+        )
+    )
+
+
+@cache.command()
+def prune(
+    everything: Annotated[bool, typer.Option("--all", help="Also what the latest reports rest on.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    workspace: options.Workspace = None,
+) -> None:
+    """Delete the stages that no job's latest report rests on. Reports, models and MLflow's records stay."""
+    from novelcap.cache.prune import prune_cache
+    from novelcap.storage.workspace import Workspace
+
+    sizes = prune_cache(Workspace.at(workspace), everything, dry_run)
+    print(f"{'Would delete' if dry_run else 'Deleted'} {len(sizes)} stages, {_size(sum(sizes))}.")

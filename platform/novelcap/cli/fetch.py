@@ -1,0 +1,25 @@
+"""The command that downloads data sets."""
+
+from typing import Annotated
+
+import typer
+
+from novelcap.cli import options
+from novelcap.errors import UserError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def fetch(
+    name: Annotated[str, typer.Argument(help="coco2014, flickr8k, glove or dcc-lists.")], data: options.Data = None
+) -> None:
+    """Download a data set into the data folder, where the shipped jobs look for it."""
+    from novelcap.data.fetch import fetch as download
+    from novelcap.data.sources import source_named
+    from novelcap.storage.paths import is_remote
+    from novelcap.storage.workspace import data_root
+
+    if is_remote(root := data_root(data)):
+        raise UserError("`fetch` writes to a folder. Fetch there, then copy it with `aws s3 sync` or rclone.")
+    print(download(source_named(name), root))

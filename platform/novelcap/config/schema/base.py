@@ -1,0 +1,28 @@
+"""What all sections of a job share."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+)
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+Split = Literal["train", "val", "test"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )

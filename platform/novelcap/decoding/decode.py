@@ -1,0 +1,87 @@
+"""From images to captions, by the job's decoding settings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from novelcap.config.schema import Decode
+from novelcap.data.sentences import Sentences
+from novelcap.data.vocabulary import END
+from novelcap.decoding.beam import beam_search
+from novelcap.decoding.constraints import constraints
+from novelcap.decoding.greedy import best_of_samples, greedy
+from novelcap.decoding.rules import Rules
+from novelcap.models.contract import Captioner, Images
+from novelcap.models.text_batch import text_batch
+
+_SCORES_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    words: list[str]
+    copied: list[float] | None  # for each word, the share of its probability that was copied
+
+
+def settings_used(settings: Decode) -> dict[str, object]:
+    """The settings that the chosen method reads."""
+    own = {
+        "greedy": set[str](),
+        "sample": {"samples", "temperature", "length_penalty"},
+        "beam": {"beam_size", "length_penalty"},
+        "constrained": {"beam_size", "length_penalty", "constraints"},
+    }[settings.method]
+    return settings.model_dump(include=own | {"method", "ban_previous", "name_once", "max_words", "lambda_"})
+
+
+@torch.inference_mode()
+def decode(
+    model: Captioner,
+    images: Images,
+    settings: Decode,
+    detected: Tensor | None = None,
+    *,
+    seed: int = 0,
+    shares: bool = False,
+) -> list[Caption]:
+    """`detected` (batch, novel objects) holds the detector's scores, which constrained search needs."""
+    model.eval()
+    vocabulary, rules = model.setup.vocabulary, Rules(settings, model.setup, images.features.device)
+    width = {"beam": settings.beam_size, "constrained": settings.beam_size * 2**settings.constraints.max_objects}
+    size = max(1, _SCORES_AT_ONCE // (len(vocabulary) * width.get(settings.method, 1)))
+    captions = []
+    for start in range(0, len(images.features), size):
+        batch = Images(*(part[start : start + size] for part in images))
+        if settings.method == "greedy":
+            padded = greedy(model, batch, rules)[0]
+        elif settings.method == "sample":
+            padded = best_of_samples(model, batch, rules, seed + start)
+        elif settings.method == "beam":
+            padded = beam_search(model, batch, rules)
+        else:
+            assert detected is not None
+            padded = beam_search(model, batch, rules, *constraints(detected[start : start + size], rules))
+        rows = [[word for word in row if word != END] for row in padded.tolist()]
+        copied = _copy_shares(model, batch, rows) if shares else [None] * len(rows)
+        for row, share in zip(rows, copied, strict=True):
+            captions.append(Caption(vocabulary.decode(row), [vocabulary.words[word] for word in row], share))
+    return captions
+
+
+def _copy_shares(model: Captioner, images: Images, rows: list[list[int]]) -> list[list[float]] | list[None]:
+    sentences = Sentences.of(rows, max(map(len, rows)))
+    shares: list[list[float]] = []
+    # Every step's scores are held at once here, hence the smaller batches.
+    for chosen in np.array_split(np.arange(len(rows)), min(len(rows), 16)):
+        text = text_batch(*sentences.padded(chosen), images.features.device)
+        found = model.copy_shares(Images(*(part[torch.from_numpy(chosen)] for part in images)), text)
+        if found is None:
+            return [None] * len(rows)
+        shares += [
+            [round(value, 3) for value in part[:-1].tolist()]
+            for part in found.split(sentences.lengths[chosen].tolist())
+        ]
+    return shares

@@ -1,0 +1,1 @@
+"""Benchmarks, metrics and the scores of any captioner's predictions."""

@@ -1,0 +1,1 @@
+"""The standard caption metrics and their tokenization."""

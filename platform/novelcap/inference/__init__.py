@@ -1,0 +1,1 @@
+"""Saved models: export, captioning of new photos, and teaching a new object."""

@@ -1,0 +1,94 @@
+"""A saved model over many images, sharded by Ray Data when they are enough to pay for it."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from novelcap.cache.entries import Cache
+from novelcap.cache.stage import Sharded, Stage
+from novelcap.cluster.preflight import Needs
+from novelcap.cluster.scheduler import Cluster
+from novelcap.cluster.start import cluster_address
+from novelcap.config.schema import Decode, Resources
+from novelcap.inference.card import parts_of
+from novelcap.inference.export import export_model
+from novelcap.inference.model import Captioned, SavedModel
+from novelcap.stages.job_log import job_log
+from novelcap.stages.monitor import Monitor
+from novelcap.storage.files import read_json, write_json
+from novelcap.storage.paths import sizes_and_times
+from novelcap.storage.workspace import Workspace
+
+RAY_FROM = 500
+_SHARD = 128
+
+
+class ModelCopy(Stage):
+    """The model in the cache, where every node finds it."""
+
+    name = "captioner"
+
+    def __init__(self, store: Cache, card: dict[str, Any], root: Path) -> None:
+        self.card, self.root = card, root
+        weights = [path for part in parts_of(card) for path in sorted((root / part).glob("*.safetensors"))]
+        super().__init__(store, [], {"card": card, "weights": list(map(_checksum, weights))}, f"copy of {card['name']}")
+
+    def finish(self) -> dict[str, Any]:
+        export_model(self.card, self.root, self.folder / "model")
+        return {}
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class PhotoCaptions(Sharded):
+    name = "captions"
+
+    def __init__(self, model: ModelCopy, decoding: Decode | None, paths: Sequence[Path]) -> None:
+        self.model, self.decoding, self.paths, self.shards = model, decoding, paths, math.ceil(len(paths) / _SHARD)
+        images = list(zip(map(str, paths), sizes_and_times(paths), strict=True))
+        super().__init__(model.store, [model], {"decode": decoding, "images": images}, f"by {model.card['name']}")
+
+    def shard_worker(self) -> Callable[[int], dict[str, Any]]:
+        model = SavedModel(self.model.card, self.model.folder / "model", self.decoding)
+        return lambda index: {
+            "found": [asdict(each) for each in model.describe(self.paths[index * _SHARD : (index + 1) * _SHARD])]
+        }
+
+    def finish(self) -> dict[str, Any]:
+        write_json(self.folder / "captions.json", [each for shard in self.shard_metadata() for each in shard["found"]])
+        return {}
+
+
+def caption_files(
+    card: dict[str, Any],
+    root: Path,
+    paths: Sequence[Path],
+    workspace: Workspace,
+    decoding: Decode | None = None,
+    resources: Resources | None = None,
+    address: str | None = None,
+) -> list[Captioned]:
+    """A few photos touch neither Ray nor the workspace. Many are cached shard by shard, so a killed run goes on."""
+    if len(paths) < RAY_FROM:
+        return SavedModel(card, root, decoding).describe(paths)
+    on_cluster = bool(cluster_address(address))
+    store, absolute = Cache(workspace.create().cache, on_cluster=on_cluster), [path.absolute() for path in paths]
+    stage = PhotoCaptions(ModelCopy(store, card, root), decoding, absolute)
+    needs = Needs(workspace, list(islice(filter(lambda path: path.exists(), absolute), 1)))
+    with (
+        job_log(workspace, "caption") as console,
+        Monitor(console) as monitor,
+        Cluster(address, monitor.watch, monitor.say, needs) as cluster,
+    ):
+        cluster.ensure([(stage, resources or Resources())])
+    return [
+        Captioned(**each | {"image": str(path)})
+        for each, path in zip(read_json(stage.folder / "captions.json"), paths, strict=True)
+    ]

@@ -1,0 +1,126 @@
+"""A saved model that captions image files, exactly as the job's evaluation did."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from novelcap.config.schema import Decode
+from novelcap.data.vocabulary import Vocabulary
+from novelcap.decoding.constraints import object_scores
+from novelcap.decoding.decode import decode
+from novelcap.devices import default_device
+from novelcap.errors import UserError
+from novelcap.inference.prototype import Prototype
+from novelcap.inference.taught import SEEN_FROM, Lesson, Taught
+from novelcap.models.contract import Images
+from novelcap.models.saved_captioner import load_captioner
+from novelcap.vision.extraction import extract
+from novelcap.vision.saved_backbone import for_inference, load_backbone
+from novelcap.vision.saved_detector import detect_in_files, load_detector
+
+_AT_ONCE = 256
+_SHOWN_ABOVE = 0.1
+
+
+@dataclass(frozen=True)
+class Captioned:
+    image: str
+    caption: str | None  # None if the file could not be read
+    objects: dict[str, float]  # the novel objects that the detector sees, with their scores
+    error: str | None = None
+
+
+class SavedModel:
+    def __init__(self, card: dict[str, Any], root: Path, decoding: Decode | None = None) -> None:
+        """`root` holds the card's parts. `decoding` replaces the settings that the model was saved with."""
+        self.card, self.name, self.device = card, str(card["name"]), default_device()
+        self.decoding = decoding or Decode(**card["decode"])
+        self.vocabulary = Vocabulary.load(root / card["vocabulary"])
+        self.backbone = for_inference(load_backbone(root / card["backbone"], card["fit"], card["grid"]), self.device)
+        self.captioner = load_captioner(root / card["captioner"], self.vocabulary, self.device, self.decoding.lambda_)
+        self._constrainers: list[str] = card["constrainers"] or card["detectors"]
+        self._detectors = {
+            name: load_detector(root / name, self.device) for name in {*card["detectors"], *self._constrainers}
+        }
+        lessons = [
+            Lesson(each["word"], each["like"], Prototype.load(root / each["part"], self.device))
+            for each in card.get("lessons", [])
+        ]
+        self._taught = Taught(self.captioner, lessons, self.decoding) if lessons else None
+        if self.decoding.method == "constrained" and not self._constrainers:
+            raise UserError(
+                f"Constrained search needs a detector, and {self.name} was saved without one. "
+                "Choose another decode.method."
+            )
+
+    def caption(self, images: str | Path | Iterable[str | Path]) -> list[str]:
+        """A caption for each image file. An unreadable one is an error; `describe` goes on past it."""
+        found = self.describe([images] if isinstance(images, str | Path) else list(images))
+        for each in found:
+            if each.error:
+                raise UserError(f"Cannot read {each.image}: {each.error}.")
+        return [each.caption or "" for each in found]
+
+    def describe(self, images: Sequence[str | Path]) -> list[Captioned]:
+        paths = [Path(each) if isinstance(each, str) else each for each in images]
+        return [
+            each for start in range(0, len(paths), _AT_ONCE) for each in self._describe(paths[start : start + _AT_ONCE])
+        ]
+
+    @torch.inference_mode()
+    def see(self, paths: Sequence[Path]) -> tuple[Images, Tensor | None, dict[int, str]]:
+        """What the captioner takes, the novel objects' scores (images, objects), and the bad files' causes."""
+        arrays, bad = extract(self.backbone, self.backbone.preprocessing, paths, self.device)
+        pooled, regions = map(self._tensor, arrays)
+        scores = {}
+        for name, detector in self._detectors.items():
+            if detector.backbone is None:
+                # Rounded as the pipeline stores it, so that the captions are the evaluation's.
+                scores[name] = detector(regions if detector.head.reads_regions else pooled).half().float()
+            else:
+                scores[name] = self._tensor(detect_in_files(detector, paths, self.device))
+        images = Images(pooled, torch.cat([pooled[:, :0], *(scores[name] for name in self.card["detectors"])], dim=1))
+        if not self._constrainers:
+            return images, None, bad
+        words = [
+            self.vocabulary.index[word] for name in self._constrainers for word in self._detectors[name].head.words
+        ]
+        return (
+            images,
+            object_scores(torch.cat([scores[name] for name in self._constrainers], dim=1), words, self.vocabulary),
+            bad,
+        )
+
+    def _describe(self, paths: list[Path]) -> list[Captioned]:
+        images, detected, bad = self.see(paths)
+        captions = decode(self.captioner, images, self.decoding, detected, seed=self.card["seed"])
+        scores = [[0.0] * len(self.vocabulary.objects)] * len(paths) if detected is None else detected.tolist()
+        names = list(self.vocabulary.objects)
+        if self._taught and detected is not None:
+            # Any other photo keeps the caption that the untaught model gives it.
+            taught = self._taught.scores(images)
+            shown = (taught.amax(1) >= SEEN_FROM).nonzero()[:, 0]
+            chosen = Images(*(part[shown] for part in images))
+            for index, caption in zip(shown.tolist(), self._taught.captions(chosen, detected[shown]), strict=True):
+                captions[index] = caption
+            names += [lesson.word for lesson in self._taught.lessons]
+            scores = torch.cat([detected, taught], dim=1).tolist()
+        found = []
+        for index, path in enumerate(paths):
+            seen = {
+                name: round(score, 3) for name, score in zip(names, scores[index], strict=True) if score > _SHOWN_ABOVE
+            }
+            found.append(
+                Captioned(str(path), None, {}, bad[index])
+                if index in bad
+                else Captioned(str(path), captions[index].text, seen)
+            )
+        return found
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device).float()

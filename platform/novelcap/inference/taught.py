@@ -1,0 +1,93 @@
+"""LSTM-C with taught words in its copy vocabulary. No weight is trained or changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from novelcap.config.schema import Constraints, Decode
+from novelcap.data.tokens import as_token
+from novelcap.data.vocabulary import Vocabulary
+from novelcap.decoding.decode import Caption, decode
+from novelcap.inference.prototype import Prototype
+from novelcap.models.contract import Captioner, Images, State
+
+SEEN_FROM = 0.5
+
+
+@dataclass(frozen=True)
+class Lesson:
+    word: str
+    like: list[str]  # the known nouns whose mean vector and place the word takes
+    prototype: Prototype
+
+
+class Taught:
+    def __init__(self, base: Captioner, lessons: Sequence[Lesson], decoding: Decode) -> None:
+        self.lessons, old = lessons, base.setup
+        vocabulary = _with_words(old.vocabulary, [lesson.word for lesson in lessons])
+        words = [vocabulary.index[as_token(lesson.word)] for lesson in lessons]
+        # A word that the model's own detector has gets its score from the lesson instead.
+        self.kept = [column for column, word in enumerate(old.detected_words) if word not in words]
+        detected = [old.detected_words[column] for column in self.kept] + words
+        model = type(base)(replace(old, vocabulary=vocabulary, detected_words=detected))
+        weights = base.state_dict()
+        for name in ("language.words.embedding", "language.words.glove"):
+            table = weights[name] = torch.cat([weights[name], weights[name][: len(vocabulary) - len(old.vocabulary)]])
+            for word, lesson in zip(words, lessons, strict=True):
+                table[word] = table[vocabulary.encode(lesson.like)].mean(0)
+        model.load_state_dict(weights)
+        self.model = _Replacing(model, words, [vocabulary.encode(each.like) for each in lessons]).to(table.device)
+        # Copying alone names the word too seldom, so the search is made to.
+        rules = decoding.constraints if decoding.method == "constrained" else Constraints()
+        self.obeys_detector = decoding.method == "constrained"
+        self.decoding = decoding.model_copy(update={"method": "constrained", "name_once": True, "constraints": rules})
+
+    def scores(self, images: Images) -> Tensor:
+        """(batch, lessons)."""
+        return torch.stack([lesson.prototype(images.features) for lesson in self.lessons], dim=1)
+
+    def captions(self, images: Images, detected: Tensor) -> list[Caption]:
+        """For images that show a taught object. `detected` (batch, objects) is for the model's own novel objects."""
+        scores = self.scores(images)
+        best = torch.zeros_like(scores).scatter(1, scores.argmax(1, keepdim=True), 1.0)
+        images = Images(images.features, torch.cat([images.objects[:, self.kept], best], dim=1))
+        wanted = torch.cat([detected.clamp(max=0.999) * self.obeys_detector, best], dim=1)
+        return decode(self.model, images, self.decoding, wanted)
+
+
+class _Replacing(Captioner):
+    """Gives the taught word the probability of the nouns that it is like, or a robin would be "a bird with a robin"."""
+
+    words: Tensor  # (lessons,)
+    replaced: Tensor  # (lessons, vocabulary)
+
+    def __init__(self, copier: Captioner, words: list[int], like: list[list[int]]) -> None:
+        super().__init__(copier.setup)
+        self.copier, replaced = copier, torch.zeros(len(words), len(copier.setup.vocabulary), dtype=torch.bool)
+        for row, word, nouns in zip(replaced, words, like, strict=True):
+            row[[word, *nouns]] = True
+        self.register_buffer("words", torch.tensor(words))
+        self.register_buffer("replaced", replaced)
+
+    def start(self, images: Images) -> State:
+        return images.objects[:, -len(self.words) :].argmax(1), *self.copier.start(images)
+
+    def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+        lesson, (scores, rest) = state[0], self.copier.step(words, state[1:])
+        taken = scores.masked_fill(~self.replaced[lesson], -torch.inf).logsumexp(1, keepdim=True)
+        scores = scores.masked_fill(self.replaced[lesson], -torch.inf).scatter(1, self.words[lesson, None], taken)
+        return scores, (lesson, *rest)
+
+
+def _with_words(old: Vocabulary, names: list[str]) -> Vocabulary:
+    words = list(dict.fromkeys([*old.words, *map(as_token, names)]))
+    forms = {name: [words.index(as_token(name))] for name in names}
+    arrays = {
+        name: np.pad(array, [(0, len(words) - len(old))] + [(0, 0)] * (array.ndim - 1))
+        for name, array in vars(old).items()
+        if isinstance(array, np.ndarray)
+    }
+    return Vocabulary(words, old.objects | forms, old.mentions | forms, **arrays)

@@ -1,1 +1,0 @@
-"""The stages of a job, their plan and their cache."""

@@ -1,1 +1,0 @@
-"""Novel-object and COCO caption metrics, with intervals."""

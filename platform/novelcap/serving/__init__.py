@@ -1,1 +1,0 @@
-"""Saved models: export, loading and captioning of new photos."""

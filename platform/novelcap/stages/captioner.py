@@ -1,0 +1,150 @@
+"""Stages: the pre-trained language model, and the captioner with its epoch picked on validation."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from novelcap.cache.entries import Cache
+from novelcap.cache.stage import Stage
+from novelcap.config import schema
+from novelcap.data.labels import ImageWords
+from novelcap.data.vocabulary import END
+from novelcap.decoding.decode import decode
+from novelcap.evaluation.selection import QuickScorer
+from novelcap.models.contract import Captioner, Setup
+from novelcap.models.registry import captioner_class, settings_used
+from novelcap.models.saved_captioner import describe_captioner, load_captioner
+from novelcap.stages.detector import ObjectsStage
+from novelcap.stages.features import Features
+from novelcap.stages.inputs import Detections, ImageInputs, chunks
+from novelcap.stages.trained import Session, Trained
+from novelcap.stages.vocabulary import VocabularyStage
+from novelcap.storage.weights import load_weights
+from novelcap.training.arrays import Labels
+from novelcap.training.captioning import CaptionerData, CaptionerTask, LanguageTask
+from novelcap.training.loop import WEIGHTS, fit
+
+
+def _corpus_weights(job: schema.Job, vocabulary: VocabularyStage) -> list[float]:
+    return [job.data.corpora[corpus.title].weight for corpus in vocabulary.corpora]
+
+
+class LanguageStage(Trained):
+    name = "language"
+
+    def __init__(self, store: Cache, job: schema.Job, vocabulary: VocabularyStage, seed: int) -> None:
+        self.job, self.vocabulary, self.seed = job, vocabulary, seed
+        captioner = captioner_class(job.model.kind)
+        kind = captioner.language_model
+        assert kind
+        inputs = {
+            "class": kind.__qualname__,
+            "model": settings_used(job.model, getattr(kind, "uses", None)),
+            "train": job.text.train,
+            "weights": _corpus_weights(job, vocabulary),
+            "seed": seed,
+        }
+        about = f"{captioner.title or job.model.kind} {job.model.words} on {'+'.join(job.text.corpora)}"
+        super().__init__(store, [vocabulary], inputs, about, [kind.__module__])
+
+    def fit(self, session: Session) -> None:
+        kind, settings = captioner_class(self.job.model.kind).language_model, self.job.text.train
+        assert kind
+        torch.manual_seed(self.seed)
+        text = self.vocabulary.text(_corpus_weights(self.job, self.vocabulary))
+        task = LanguageTask(
+            kind(self.job.model, self.vocabulary.vocabulary()), text, settings.batch_size, session.worker
+        )
+        fit(task, settings, self.folder, self.seed, session.worker, session.observer)
+
+
+class CaptionerStage(Trained):
+    name = "captioner"
+
+    def __init__(
+        self,
+        store: Cache,
+        job: schema.Job,
+        image_words: ImageWords,
+        vocabulary: VocabularyStage,
+        features: Features,
+        objects: list[ObjectsStage],
+        language: LanguageStage | None,
+        seed: int,
+    ) -> None:
+        self.job, self.image_words, self.dataset, self.seed = job, image_words, image_words.dataset, seed
+        self.vocabulary, self.features, self.objects, self.language = vocabulary, features, objects, language
+        kind = captioner_class(job.model.kind)
+        # Epochs are compared by greedy decoding, so that trying another decoder trains nothing again.
+        self.decoding = schema.Decode(**job.decode.model_dump(include={"ban_previous", "name_once", "max_words"}))
+        unused = {"text": {"text_batch_size", "text_weight"}, "images": {"image_batch_size", "image_weight"}}
+        inputs = {
+            "kind": job.model.kind,
+            "model": settings_used(job.model, kind.uses),
+            "train": job.train.model_dump(
+                exclude={name for key, names in unused.items() if key not in kind.unpaired for name in names}
+            ),
+            "weights": _corpus_weights(job, vocabulary),
+            "decode": self.decoding.model_dump(include={"ban_previous", "name_once", "max_words"}),
+            "selection": job.selection,
+            "val": self.dataset.digest("val"),
+            "seed": seed,
+        }
+        needs: list[Stage] = [vocabulary, *features.stages, *objects, *([language] if language else [])]
+        super().__init__(store, needs, inputs, kind.title or job.model.kind, [kind.__module__])
+
+    def fit(self, session: Session) -> None:
+        vocabulary, kind = self.vocabulary.vocabulary(), captioner_class(self.job.model.kind)
+        images = ImageInputs(self.features, Detections(self.objects, vocabulary, session.worker.device))
+        paired = self.features.usable(self.dataset.paired_rows)
+        torch.manual_seed(self.seed)
+        model = kind(Setup(self.job.model, vocabulary, images.features.shape[1], images.detections.words))
+        if self.job.model.standardize:
+            model.standardize.fit(images.features.sample(paired))
+        if self.language:
+            load_weights(model.language, self.language.folder / WEIGHTS)
+        model.begin_paired_training()
+        if session.worker.leads:
+            describe_captioner(model.setup, self.folder)
+
+        rows = self.features.usable(self.dataset.evaluation_rows("val"))
+        scorer = QuickScorer(
+            self.dataset.objects,
+            self.dataset.objects_in("val", rows),
+            [self.dataset.photos[row].captions for row in rows],
+        )
+
+        def validate(candidate: Captioner) -> dict[str, float]:
+            captions = [
+                caption.text for part in chunks(rows) for caption in decode(candidate, images(part), self.decoding)
+            ]
+            return scorer(captions, self.job.selection)
+
+        task = CaptionerTask(model, self.training_data(images, paired), self.job.train, session.worker, validate)
+        fit(task, self.job.train, self.folder, self.seed, session.worker, session.observer, self.job.train.patience)
+
+    def training_data(self, images: ImageInputs, paired: np.ndarray) -> CaptionerData:
+        dataset, vocabulary = self.dataset, images.detections.vocabulary
+        captions, caption_rows = self.vocabulary.captions()
+        training = self.features.usable(np.concatenate([dataset.captioned_rows("train"), dataset.class_rows("train")]))
+        words = {}
+        if "images" in captioner_class(self.job.model.kind).unpaired:
+            # A class image has no sentence. With the end token as a label, its caption would end at once.
+            words = {
+                row: [END] * bool(dataset.photos[row].captions) + found
+                for row, found in self.image_words.label_sets(training, vocabulary.words).items()
+            }
+        return CaptionerData(
+            images,
+            captions,
+            caption_rows,
+            pairs=np.flatnonzero(np.isin(caption_rows, paired)),
+            text=self.vocabulary.text(_corpus_weights(self.job, self.vocabulary)),
+            image_only=np.setdiff1d(training, paired),
+            image_words=Labels(words, len(vocabulary)),
+        )
+
+    def finish(self) -> dict[str, Any]:
+        model = load_captioner(self.folder, self.vocabulary.vocabulary(), torch.device("cpu"))
+        return super().finish() | {"tables": model.tables()}

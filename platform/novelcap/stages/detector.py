@@ -1,0 +1,179 @@
+"""Stages: a trained detector, and its scores for every image."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+
+from novelcap.cache.entries import Cache
+from novelcap.config import schema
+from novelcap.data.labels import ImageWords
+from novelcap.data.splits import stable_order
+from novelcap.devices import default_device, to_device
+from novelcap.errors import UserError
+from novelcap.stages.features import BackboneStage, Features
+from novelcap.stages.image_arrays import ImageArrays
+from novelcap.stages.trained import Session, Trained
+from novelcap.training.arrays import Labels
+from novelcap.training.detection import DetectorData, DetectorTask
+from novelcap.training.loop import fit
+from novelcap.vision.detectors import HEADS, Detector
+from novelcap.vision.images import Preprocessing
+from novelcap.vision.saved_detector import BACKGROUND, detect_in_files, load_detector
+
+# Region logits in all. Below this, starting actors would take longer than the arithmetic.
+_WORTH_A_CLUSTER = 2e9
+_BACKGROUND = 1000
+
+
+class DetectorStage(Trained):
+    name = "detector"
+    resources = "detector"
+
+    def __init__(
+        self,
+        store: Cache,
+        kind: str,
+        settings: schema.Head,
+        words: list[str],
+        image_words: ImageWords,
+        features: Features,
+        backbone: BackboneStage | None,
+        seed: int,
+    ) -> None:
+        """`backbone` is the one to fine-tune, if any."""
+        self.kind, self.settings, self.words, self.image_words, self.seed = kind, settings, words, image_words, seed
+        self.dataset, self.backbone, self.streams_images = image_words.dataset, backbone, backbone is not None
+        self.array = "regions" if HEADS[kind].reads_regions else "pooled"
+        captioned = kind != "softmax" or getattr(settings, "background", False)
+        self.rows = np.concatenate(
+            [
+                (self.dataset.paired_rows if kind == "softmax" else self.dataset.captioned_rows("train"))[
+                    : None if captioned else 0
+                ],
+                self.dataset.class_rows("train")[: 0 if kind == "mil" else None],
+            ]
+        )
+        # The MIL detector trains on captioned images alone.
+        self.features = Features(features.stages[:1]) if kind == "mil" else features
+        inputs = {
+            "kind": kind,
+            "settings": settings.model_dump(exclude={"words", "count", "concepts"}),
+            "words": words,
+            "rows": self.rows,
+            "train": self.dataset.digest("train"),
+            "objects": self.dataset.objects,
+            "seed": seed,
+        }
+        super().__init__(store, [*self.features.stages, *([backbone] if backbone else [])], inputs, kind)
+
+    def fit(self, session: Session) -> None:
+        torch.manual_seed(self.seed)
+        rows = self.features.usable(self.rows)
+        labels = Labels(
+            self.image_words.label_sets(rows, self.words, getattr(self.settings, "merge_forms", False)), len(self.words)
+        )
+        held = round(getattr(self.settings, "calibration_share", 0) * len(rows))
+        calibration = rows[sorted(stable_order([self.dataset.photos[row].id for row in rows])[:held])]
+        rows = np.setdiff1d(rows, calibration)
+        model, inputs, regions = self._on_pixels(session) if self.backbone else self._on_features(session, rows)
+        model.head.start_at(labels.shares(rows), regions)
+        if session.worker.leads:
+            model.head.describe(self.folder)
+        novel = set(self.image_words.novel)
+        exclusive = [index for index, word in enumerate(self.words) if word in novel]
+        task = DetectorTask(model, DetectorData(rows, labels, inputs, exclusive, calibration), session.worker)
+        fit(task, self.settings.train, self.folder, self.seed, session.worker, session.observer)
+
+    def finish(self) -> dict[str, Any]:
+        rows, cpu = self.features.usable(self.rows), torch.device("cpu")
+        features = self.features.rows("pooled", cpu).sample(rows, _BACKGROUND)
+        shares = Labels(self.image_words.label_sets(rows, self.words), len(self.words)).shares(rows)
+        save_file({"features": features.half(), "shares": shares}, self.folder / BACKGROUND)
+        return super().finish()
+
+    def _on_features(self, session: Session, rows: np.ndarray) -> tuple[Detector, Callable[..., Iterable[Tensor]], int]:
+        features = self.features.rows(self.array, session.worker.device).keep_on_device()
+        head = HEADS[self.kind](self.settings, features.shape[-1], self.words)
+        head.standardize.fit(features.sample(rows, 1000))
+        return Detector(head), lambda batches: (features[batch] for batch in batches), features.shape[1]
+
+    def _on_pixels(self, session: Session) -> tuple[Detector, Callable[..., Iterable[Tensor]], int]:
+        from novelcap.vision.saved_backbone import load_backbone
+
+        assert self.backbone
+        finetune: schema.Finetune = getattr(self.settings, "finetune")  # noqa: B009 - only some heads have it
+        backbone = load_backbone(self.backbone.folder, finetune.fit, None).requires_grad_(False)
+        blocks = backbone.network.blocks()
+        if finetune.from_block > len(blocks):
+            raise UserError(
+                f"finetune.from_block is {finetune.from_block}, "
+                f"but {self.backbone.settings.name} has {len(blocks)} blocks."
+            )
+        for block in blocks[finetune.from_block - 1 :]:
+            for parameter in block:
+                parameter.requires_grad_()
+        size = backbone.preprocessing.size
+        with torch.no_grad():
+            sample = backbone(torch.zeros(1, size, size, 3, dtype=torch.uint8))[self.array == "regions"]
+        if session.worker.leads:
+            shutil.copy(self.backbone.folder / "backbone.json", self.folder)
+        load = _Pixels(backbone.preprocessing, {int(row): self.dataset.path(row) for row in self.rows})
+
+        def inputs(batches: list[np.ndarray]) -> Iterable[Tensor]:
+            return (to_device(pixels, session.worker.device) for pixels in session.stream(load, batches))
+
+        return (
+            Detector(HEADS[self.kind](self.settings, sample.shape[-1], self.words), backbone),
+            inputs,
+            sample.shape[1],
+        )
+
+
+@dataclass(frozen=True)
+class _Pixels:
+    preprocessing: Preprocessing
+    paths: dict[int, Path]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.stack([self.preprocessing(self.paths[int(row)]) for row in rows])
+
+
+class ObjectsStage(ImageArrays):
+    name = "objects"
+
+    def __init__(self, store: Cache, detector: DetectorStage, features: Features) -> None:
+        self.detector, self.features, self.words, self.images = (
+            detector,
+            features,
+            detector.words,
+            len(detector.dataset.photos),
+        )
+        regions = features.stages[0].grid ** 2 if detector.array == "regions" else 1
+        self.worth_a_cluster = detector.streams_images or self.images * regions * len(self.words) > _WORTH_A_CLUSTER
+        super().__init__(store, [detector, *features.stages], {}, detector.kind)
+
+    def shard_worker(self) -> Callable[[int], dict[str, Any]]:
+        device = default_device()
+        model, features = load_detector(self.detector.folder, device), self.features.rows(self.detector.array, device)
+
+        def work(index: int) -> dict[str, Any]:
+            rows = self.shard_rows(index)
+            if model.backbone is None:
+                scores = torch.cat([model(part) for part in features[rows].split(32)]).half().cpu().numpy()
+            else:
+                scores = detect_in_files(model, [self.detector.dataset.path(row) for row in rows], device)
+            self.write_shard(index, "scores", scores)
+            return {}
+
+        return work
+
+    def finish(self) -> dict[str, Any]:
+        self.join_shards("scores")
+        return {}

@@ -1,0 +1,44 @@
+"""What a captioner sees of an image, gathered by row from the stages before it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from novelcap.data.vocabulary import Vocabulary
+from novelcap.decoding.constraints import object_scores
+from novelcap.models.contract import Images
+from novelcap.stages.detector import ObjectsStage
+from novelcap.stages.features import Features
+from novelcap.training.arrays import Rows
+
+
+class Detections:
+    """The columns of one or more detectors, side by side."""
+
+    def __init__(self, stages: Sequence[ObjectsStage], vocabulary: Vocabulary, device: torch.device) -> None:
+        self.vocabulary, self.device = vocabulary, device
+        self.words = [vocabulary.index[word] for stage in stages for word in stage.words]
+        self._scores = [Rows([stage.array("scores")], device).keep_on_device() for stage in stages]
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        return torch.cat(
+            [torch.empty(len(rows), 0, device=self.device), *(scores[rows] for scores in self._scores)], dim=1
+        )
+
+    def of_objects(self, rows: np.ndarray) -> Tensor:
+        """(rows, novel objects)."""
+        return torch.cat([object_scores(self[part], self.words, self.vocabulary) for part in chunks(rows)])
+
+
+class ImageInputs:
+    def __init__(self, features: Features, detections: Detections) -> None:
+        self.features, self.detections = features.rows("pooled", detections.device).keep_on_device(), detections
+
+    def __call__(self, rows: np.ndarray) -> Images:
+        return Images(self.features[rows], self.detections[rows])
+
+
+def chunks(rows: np.ndarray, size: int = 2048) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))

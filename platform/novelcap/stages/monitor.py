@@ -1,0 +1,132 @@
+"""What the user sees while a job runs: stages with their time left. The libraries' chatter goes to a log file."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
+
+from novelcap.cache.stage import Stage
+from novelcap.stages.pace import Pace
+
+_LINE_EVERY = 60  # seconds between progress lines where there is no terminal
+_MAX_WARNINGS = 5
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 100
+        else f"{seconds / 60:.0f} min"
+        if seconds < 6000
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+@dataclass
+class _Watched:
+    stage: Stage
+    label: str
+    bar: TaskID | None = None
+    pace: Pace = field(default_factory=lambda: Pace(time.monotonic()))
+    printed: float = 0.0
+
+
+class Monitor:
+    """Follows stages through their folders, so it works wherever they run."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.on_tick: Callable[[], None] = lambda: None
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[left]}"),
+        )
+        self._bars = Progress(
+            *columns,
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            refresh_per_second=2,
+        )
+        self._watched: dict[str, _Watched] = {}
+        self._warned: set[str] = set()
+        self._lock, self._stop = threading.RLock(), threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+
+    def __enter__(self) -> "Monitor":
+        if self.console.is_terminal:
+            self._bars.start()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join(5)
+        self.refresh()
+        if self.console.is_terminal:
+            self._bars.stop()
+
+    def say(self, text: str) -> None:
+        self.refresh()
+        self.console.print(text)
+
+    def watch(self, stage: Stage, label: str | None = None) -> None:
+        with self._lock:
+            if stage.name not in ("captions", "scores") or getattr(stage, "worth_a_cluster", False):
+                self._watched.setdefault(
+                    stage.key, _Watched(stage, label or stage.label, printed=time.monotonic() - _LINE_EVERY + 15)
+                )
+
+    def forget(self, stage: Stage) -> None:
+        with self._lock:
+            if (watched := self._watched.pop(stage.key, None)) and watched.bar is not None:
+                self._bars.remove_task(watched.bar)
+
+    def warn_about(self, stage: Stage) -> None:
+        if stage.key not in self._warned:
+            self._warned.add(stage.key)
+            warnings = stage.metadata.get("warnings", [])
+            for warning in warnings[:_MAX_WARNINGS]:
+                self.console.print(f"warning: {warning}")
+            if len(warnings) > _MAX_WARNINGS:
+                manifest = stage.entry.home / "manifest.json"
+                self.console.print(f"warning: {len(warnings) - _MAX_WARNINGS:,} more are listed in {manifest}")
+
+    def refresh(self) -> None:
+        with self._lock:
+            for watched in list(self._watched.values()):
+                if watched.stage.done:
+                    self.forget(watched.stage)
+                    self.console.print(
+                        f"  {watched.label}: done in {duration(watched.stage.entry.manifest()['seconds'])}"
+                    )
+                    self.warn_about(watched.stage)
+                elif progress := watched.stage.progress():
+                    self._show(watched, *progress)
+
+    def _show(self, watched: _Watched, done: int, total: int) -> None:
+        now = time.monotonic()
+        seconds = watched.pace.seconds_left(now, done, total)
+        left = f"about {duration(seconds)} left" if seconds else ""
+        if self.console.is_terminal:
+            if watched.bar is None:
+                watched.bar = self._bars.add_task(f"  {watched.label}", total=total, left="")
+            self._bars.update(watched.bar, completed=done, left=left)
+        elif left and now - watched.printed > _LINE_EVERY:
+            watched.printed = now
+            self.console.print(f"  {watched.label}: {done / total:.0%}, {left}")
+
+    def _follow(self) -> None:
+        while not self._stop.wait(1):
+            try:
+                self.refresh()
+                self.on_tick()
+            except Exception:
+                logging.getLogger(__name__).exception("Could not follow the job's progress")

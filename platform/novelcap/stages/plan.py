@@ -1,0 +1,158 @@
+"""From settings to the stages that a run needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from novelcap.cache.entries import Cache
+from novelcap.cache.keys import code_digest, digest
+from novelcap.config import schema
+from novelcap.config.schema import Job
+from novelcap.data.dataset import Dataset, load_dataset
+from novelcap.data.labels import ImageWords
+from novelcap.data.scenes import draw_scenes
+from novelcap.errors import UserError, examples
+from novelcap.models.registry import captioner_class
+from novelcap.stages.captioner import CaptionerStage, LanguageStage
+from novelcap.stages.corpus import CorpusStage
+from novelcap.stages.detector import DetectorStage, ObjectsStage
+from novelcap.stages.features import BackboneStage, Features, FeaturesStage, ImageFiles
+from novelcap.stages.split_captions import CaptionsStage
+from novelcap.stages.vocabulary import VocabularyStage
+from novelcap.storage.paths import within
+from novelcap.storage.text_files import read_lines
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One model with one seed."""
+
+    job: Job
+    seed: int
+    captioner: CaptionerStage
+    captions: dict[str, CaptionsStage]  # by split
+
+
+class Planner:
+    """Reads a job's data once, and plans any of its rows and trials on it."""
+
+    def __init__(self, job: Job, store: Cache, data_root: Path) -> None:
+        self.store, self.data_root = store, data_root
+        self.dataset = read_data(job, store, data_root)
+        self.image_words = ImageWords(self.dataset)
+        self.files = [ImageFiles.of(images) for images in (self.dataset.captioned, self.dataset.classes) if images]
+        self._known: dict[str, Any] = {}
+
+    def plan(self, job: Job, seed: int) -> Plan:
+        kind = captioner_class(job.model.kind)
+        if kind.needs_glove(job.model) and not job.data.glove:
+            raise UserError(
+                f"{kind.title or job.model.kind} with model.words={job.model.words} needs word vectors. "
+                "Set data.glove (`novelcap fetch glove` gets them), or use model.words=one_hot "
+                "(for DCC, with model.dcc.transfer=none)."
+            )
+        if job.decode.lambda_ is not None and (job.model.gate != "fixed" or "lambda" not in (kind.uses or ["lambda"])):
+            raise UserError("decode.lambda replaces LSTM-C's fixed lambda, and this model has none.")
+        features, vocabulary = self.features(job), self._vocabulary(job)
+        objects = self._objects(job, features, seed) if kind.detector == "objects" else []
+        if kind.detector == "concepts":
+            objects = [self._concepts(job, features, seed)]
+        language = LanguageStage(self.store, job, vocabulary, seed) if kind.language_model else None
+        captioner = CaptionerStage(self.store, job, self.image_words, vocabulary, features, objects, language, seed)
+        constrainers = self._objects(job, features, seed) if job.decode.method == "constrained" else []
+        captions = {
+            split: CaptionsStage(self.store, captioner, job.decode, constrainers, split) for split in ("val", "test")
+        }
+        return Plan(job, seed, captioner, captions)
+
+    def features(self, job: Job) -> Features:
+        for files in self.files:
+            files.refuse_too_many([f"{name} (missing or empty)" for name in files.empty], job.data.max_bad_images)
+        backbone = BackboneStage(self.store, job.backbone, self.data_root)
+        return Features([FeaturesStage(self.store, files, backbone, job.data.max_bad_images) for files in self.files])
+
+    def path(self, name: str) -> Path:
+        return within(self.data_root, name)
+
+    def _vocabulary(self, job: Job) -> VocabularyStage:
+        def corpus(name: str) -> CorpusStage:
+            settings = job.data.corpora[name]
+            return self._once(
+                [name, settings],
+                lambda: CorpusStage(self.store, name, settings, self.data_root, self.dataset, job.smoke),
+            )
+
+        corpora = [corpus(name) for name in sorted(set(job.text.corpora) - {"captions"})]
+        return VocabularyStage(self.store, self.dataset, job.text, corpora, self._glove(job))
+
+    def _glove(self, job: Job) -> Path | None:
+        if not job.data.glove:
+            return None
+        path = self.path(job.data.glove)
+        matches = sorted(path.parent.glob(path.name)) if "*" in path.name else []
+        if len(matches) > 1:
+            raise UserError(f"data.glove matches {examples(each.name for each in matches)}. Name one of them.")
+        return matches[0] if matches else path
+
+    def _objects(self, job: Job, features: Features, seed: int) -> list[ObjectsStage]:
+        if not job.backbone.grid and not job.detector.finetune:
+            raise UserError(
+                "backbone.grid is 0, so no regions are kept for the detector. Raise it, or set detector.finetune."
+            )
+        words = self.image_words.for_mil(job.detector.words, job.text.min_count)
+        stages = [self._detector(job, "mil", job.detector, words, features, seed)]
+        if self.dataset.classes:
+            stages.append(self._detector(job, "softmax", job.classifier, self.image_words.class_words, features, seed))
+        return stages
+
+    def _concepts(self, job: Job, features: Features, seed: int) -> ObjectsStage:
+        listed = None
+        if job.lexical.concepts:
+            if not (path := self.path(job.lexical.concepts)).is_file():
+                raise UserError(
+                    f"Cannot find the concepts {path}. Run `novelcap fetch dcc-lists`, or check lexical.concepts."
+                )
+            listed = [line for _, line in read_lines(path)]
+        words = self.image_words.for_lexical(job.lexical.count, job.text.min_count, listed)
+        return self._detector(job, "lexical", job.lexical, words, features, seed)
+
+    def _detector(
+        self, job: Job, kind: str, settings: schema.Head, words: list[str], features: Features, seed: int
+    ) -> ObjectsStage:
+        backbone = None
+        if finetune := getattr(settings, "finetune", None):
+            resized = job.backbone.model_copy(update={"image_size": finetune.image_size or job.backbone.image_size})
+            backbone = BackboneStage(self.store, resized, self.data_root)
+        return ObjectsStage(
+            self.store,
+            DetectorStage(self.store, kind, settings, words, self.image_words, features, backbone, seed),
+            features,
+        )
+
+    def _once(self, identity: Any, make: Callable[[], T]) -> T:
+        if (key := digest(identity)) not in self._known:
+            self._known[key] = make()
+        found: T = self._known[key]
+        return found
+
+
+def read_data(job: Job, store: Cache, data_root: Path) -> Dataset:
+    settings = job.data
+    if settings.paired.kind == "scenes":
+        count, seed = settings.paired.scenes, settings.paired.split_seed
+        entry = store.entry("scenes", digest([count, seed, code_digest([draw_scenes.__module__])]))
+        with entry.lock():
+            if not entry.complete:
+                entry.begin(discard=True)
+                draw_scenes(entry.folder / "scenes", count, seed)
+                entry.commit({"label": "generated scenes", "needs": [], "facts": {}})
+        settings = settings.model_copy(
+            update={"paired": settings.paired.model_copy(update={"root": str(entry.home / "scenes")})}
+        )
+    dataset = load_dataset(settings, data_root, job.smoke)
+    if settings.paired.kind == "scenes":
+        dataset.departures.append("generated scenes, not photographs")
+    return dataset

@@ -1,0 +1,61 @@
+"""Computes stages in this process. The cluster's runner overrides where shards and trainings go."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from novelcap.cache.stage import Sharded, Stage, upstream
+from novelcap.package import __version__
+from novelcap.stages.trained import Trained
+from novelcap.storage.locks import Busy
+from novelcap.training.loop import History
+from novelcap.training.workers import Worker
+
+
+class Runner:
+    def __init__(self, on_epoch: Callable[[Trained, History], None] | None = None, place: str = "driver") -> None:
+        """`place` says, for the manifests, where this process is."""
+        self.on_epoch, self.place = on_epoch or (lambda stage, history: None), place
+
+    def ensure(self, stages: Iterable[Stage]) -> None:
+        missing = upstream(stages, only_missing=True)
+        # First what nobody else is at, so that trials which start together share the work.
+        for stage in missing:
+            if all(need.done for need in stage.needs):
+                with suppress(Busy):
+                    self.compute(stage, wait=False)
+        for stage in missing:
+            self.compute(stage)
+
+    def compute(self, stage: Stage, wait: bool = True) -> None:
+        """Computes one stage whose needs are done, unless another process does so first."""
+        if stage.done:
+            return
+        with stage.entry.lock(wait) as check_lock:
+            if stage.done:
+                return
+            started = time.monotonic()
+            stage.entry.begin(discard=stage.outdated)
+            if isinstance(stage, Sharded) and stage.missing_shards():
+                self.run_shards(stage)
+            elif isinstance(stage, Trained):
+                self.run_training(stage)
+            collected = stage.entry.collect()
+            about = {
+                "label": stage.label,
+                "needs": [f"{need.name}/{need.key}" for need in stage.needs],
+                "novelcap": __version__,
+                "places": stage.places(),
+                "facts": stage.finish(),
+                "seconds": round(time.monotonic() - started, 1),
+            }
+            check_lock()
+            stage.entry.commit(about, collected, stage.scratch)
+
+    def run_shards(self, stage: Sharded) -> None:
+        work = stage.shard_worker()
+        for index in stage.missing_shards():
+            stage.run_shard(work, index, self.place)
+
+    def run_training(self, stage: Trained) -> None:
+        stage.train(Worker(), self.place, lambda history: self.on_epoch(stage, history))

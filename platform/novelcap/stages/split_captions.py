@@ -1,0 +1,82 @@
+"""Stage: a trained captioner's captions for one split."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from novelcap.cache.entries import Cache
+from novelcap.cache.stage import Sharded
+from novelcap.config import schema
+from novelcap.decoding.decode import decode, settings_used
+from novelcap.devices import default_device
+from novelcap.models.saved_captioner import load_captioner
+from novelcap.stages.captioner import CaptionerStage
+from novelcap.stages.detector import ObjectsStage
+from novelcap.stages.inputs import Detections, ImageInputs
+from novelcap.storage.files import atomic
+
+_SHARD = 2048
+LAYOUT = pa.schema(
+    [
+        ("row", pa.int64()),
+        ("caption", pa.string()),
+        ("words", pa.list_(pa.string())),
+        ("copied", pa.list_(pa.float64())),
+    ]
+)
+
+
+class CaptionsStage(Sharded):
+    name = "captions"
+
+    def __init__(
+        self,
+        store: Cache,
+        captioner: CaptionerStage,
+        settings: schema.Decode,
+        constrainers: list[ObjectsStage],
+        split: str,
+    ) -> None:
+        """`constrainers` are the detectors that constrained search obeys."""
+        self.captioner, self.settings, self.constrainers, self.split = captioner, settings, constrainers, split
+        self.rows = captioner.dataset.evaluation_rows(split)
+        self.shards = math.ceil(len(self.rows) / _SHARD)
+        self.worth_a_cluster = self.shards > 2
+        needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
+        super().__init__(store, needs, {"decode": settings_used(settings), "rows": self.rows}, split)
+
+    def shard_worker(self) -> Callable[[int], dict[str, Any]]:
+        trained, device = self.captioner, default_device()
+        vocabulary = trained.vocabulary.vocabulary()
+        model = load_captioner(trained.folder, vocabulary, device, self.settings.lambda_)
+        images = ImageInputs(trained.features, Detections(trained.objects, vocabulary, device))
+        constrainers = Detections(self.constrainers, vocabulary, device)
+
+        def work(index: int) -> dict[str, Any]:
+            rows = trained.features.usable(self.rows[index * _SHARD : (index + 1) * _SHARD])
+            detected = constrainers.of_objects(rows) if self.constrainers else None
+            captions = decode(
+                model, images(rows), self.settings, detected, seed=trained.seed + index * _SHARD, shares=True
+            )
+            columns = [rows, *([getattr(each, name) for each in captions] for name in ("text", "words", "copied"))]
+            with atomic(self.shard_path(index, "parquet")) as scratch:
+                pq.write_table(pa.table(dict(zip(LAYOUT.names, columns, strict=True)), LAYOUT), scratch)
+            return {}
+
+        return work
+
+    def finish(self) -> dict[str, Any]:
+        table = pa.concat_tables(pq.read_table(self.shard_path(index, "parquet")) for index in range(self.shards))
+        pq.write_table(table, self.folder / "captions.parquet")
+        return {"skipped": len(self.rows) - len(table)}
+
+    def table(self) -> pa.Table:
+        return pq.read_table(self.folder / "captions.parquet")
+
+    def captions(self) -> tuple[np.ndarray, list[str]]:
+        table = self.table()
+        return table["row"].to_numpy(), table["caption"].to_pylist()

@@ -1,0 +1,81 @@
+"""A stage that trains a model, on one worker or many."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from novelcap.cache.entries import MANIFEST
+from novelcap.cache.stage import Stage
+from novelcap.storage.files import read_json, write_json
+from novelcap.training.loop import CHECKPOINT, WEIGHTS, History, Observer, best_epoch
+from novelcap.training.workers import Worker
+
+# Applies a function to each batch of rows, in order. Ray Data takes the place of `map` on a cluster.
+Stream = Callable[[Callable[[np.ndarray], np.ndarray], list[np.ndarray]], Iterable[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Session:
+    """Where a training runs."""
+
+    worker: Worker
+    observer: Observer
+    stream: Stream
+
+
+class Trained(Stage):
+    scratch = (CHECKPOINT, "progress.json", "worker-*.place")
+    resources: ClassVar[str] = "train"  # its section of `resources`
+    streams_images: bool = False
+
+    def fit(self, session: Session) -> None:
+        """Called on every worker."""
+        raise NotImplementedError
+
+    def train(
+        self, worker: Worker, place: str, on_epoch: Callable[[History], None] | None = None, stream: Stream = map
+    ) -> None:
+        entry, written = self.entry, 0.0
+
+        def on_step(done: int, total: int) -> None:
+            nonlocal written
+            if worker.leads and time.monotonic() - written > (5 if self.store.copied else 1):
+                written = time.monotonic()
+                write_json(entry.home / "progress.json", [done, total])
+
+        def after_epoch(history: History) -> None:
+            if worker.leads:
+                write_json(self.folder / "history.json", history)
+                for pattern in ("[!.]*.json", "[!.]*.safetensors"):
+                    entry.share(pattern, last=CHECKPOINT)
+            if on_epoch:
+                on_epoch(history)
+
+        # The manifest too, since this node may hold one from before a --recompute.
+        entry.collect([CHECKPOINT, WEIGHTS, MANIFEST])
+        write_json(entry.home / f"worker-{worker.rank}.place", place)
+        self.fit(Session(worker, Observer(on_step, after_epoch), stream))
+
+    def history(self) -> History:
+        """The epochs so far."""
+        try:
+            return [] if self.outdated else list(read_json(self.entry.home / "history.json"))
+        except FileNotFoundError:
+            return []
+
+    def finish(self) -> dict[str, Any]:
+        return {"epoch": best_epoch(self.history()) + 1}
+
+    def places(self) -> dict[str, int]:
+        return Counter(read_json(path) for path in self.folder.glob("worker-*.place"))
+
+    def progress(self) -> tuple[int, int] | None:
+        try:
+            done, total = read_json(self.entry.home / "progress.json")
+        except FileNotFoundError:
+            return None
+        return done, total

@@ -1,0 +1,68 @@
+"""Writes that a crash cannot leave half done."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from novelcap.errors import UserError
+from novelcap.storage.paths import bucket_of, is_remote, read_bytes
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that replaces `path` once the block ends without error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yields an empty folder that takes the place of `path` once the block ends without error."""
+    draft, old = (path.with_name(f".{word}-{uuid.uuid4().hex[:8]}") for word in ("draft", "old"))
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if path.exists():
+            path.rename(old)
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    if is_remote(path):
+        bucket, name = bucket_of(path)
+        bucket.pipe_file(name, text.encode())
+        return
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(read_bytes(path))
+
+
+def read_versioned(path: Path, supported: int) -> dict[str, Any]:
+    """Reads one of novelcap's own JSON files, refusing a format from a later release."""
+    try:
+        content: dict[str, Any] = read_json(path)
+        found = int(content["format"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged, or was not written by novelcap.") from error
+    if found > supported:
+        raise UserError(f"{path} has format {found}, and this novelcap reads up to {supported}. Upgrade novelcap.")
+    return content

@@ -1,0 +1,1 @@
+"""Hyperparameter sweeps: their plan, their Optuna study and their trials."""

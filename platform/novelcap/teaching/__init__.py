@@ -1,1 +1,0 @@
-"""Adding an object to a trained model from a few photos."""

@@ -1,0 +1,92 @@
+import json
+import shutil
+import sys
+
+import mlflow
+import pytest
+from PIL import Image
+
+import novelcap
+from novelcap.config.loader import load_job
+from novelcap.driver.evaluate import evaluate_model
+from novelcap.errors import UserError
+from novelcap.storage.workspace import Workspace
+
+
+def evaluated(table, row):
+    """The test photos of a results row, and the captions that the job gave them."""
+    records = json.loads((table.report("table") / row["captions"]).read_text())
+    return [table.data / "scenes" / "val2014" / f"scene_{each['image_id']:06d}.jpg" for each in records], [
+        each["caption"] for each in records
+    ]
+
+
+def rows_on_test(table):
+    return [row for row in table.results("table")["rows"] if row["split"] == "test"]
+
+
+@pytest.fixture
+def best(table):
+    return next(row for row in rows_on_test(table) if row["best"])
+
+
+def test_every_runs_model_gives_the_evaluations_captions(table):
+    for row in rows_on_test(table):
+        paths, captions = evaluated(table, row)
+        assert novelcap.load_model(row["run_id"], workspace=table.workspace).caption(paths) == captions
+
+
+def test_an_exported_folder_needs_no_workspace(table, best, project):
+    shutil.copytree(table.workspace / "models" / "table", exported := project.root / "exported")
+    paths, captions = evaluated(table, best)
+    (photos := project.root / "my photos").mkdir()
+    for path in paths:
+        shutil.copy(path, photos)
+    (photos / "zz broken.jpg").write_text("x")
+    (photos / "._hidden.jpg").write_text("x")
+
+    done = project.cli("caption", "--model", exported, photos, "--json")
+
+    assert [each["caption"] for each in json.loads(done.stdout)] == [*captions, None]
+    assert "zz broken.jpg" in done.stderr
+    assert not project.workspace.exists()
+    assert {path.suffix for path in exported.rglob("*.*")} == {".json", ".safetensors"}
+
+
+def test_the_mlflow_model_loads_and_registers(table, best, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Workspace(table.workspace).database("mlflow"))
+    monkeypatch.setattr("sys.path", list(sys.path))  # MLflow adds the model's code to it
+    paths, captions = evaluated(table, best)
+    uri = f"runs:/{table.results('table')['run_id']}/model"
+    assert list(mlflow.pyfunc.load_model(uri).predict(list(map(str, paths)))) == captions
+    version = mlflow.register_model(uri, "shapes").version
+    assert novelcap.load_model(f"models:/shapes/{version}", workspace=table.workspace).caption(paths) == captions
+
+
+def test_a_rotated_photo_gets_its_upright_caption(table, best, tmp_path):
+    paths, captions = evaluated(table, best)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for path in paths:
+        Image.open(path).rotate(90).convert("RGBA").save(tmp_path / path.name, "PNG", exif=exif)
+    assert (
+        novelcap.load_model("table", workspace=table.workspace).caption(tmp_path / path.name for path in paths)
+        == captions
+    )
+
+
+def test_evaluate_gives_the_jobs_scores(table, best):
+    job = load_job(table.root / "table.yaml").job
+    outcome, _ = evaluate_model("table", job, "test", Workspace(table.workspace), table.data, None)
+    assert (outcome["metrics"], outcome["comparable"]) == (best["metrics"], True)
+
+
+def test_a_model_from_a_later_release_or_with_parts_elsewhere_is_refused(table, tmp_path):
+    card = json.loads((table.workspace / "models" / "table" / "model.json").read_text())
+    for change, message in (
+        ({"format": 2}, "Upgrade novelcap"),
+        ({"backbone": "../outside"}, "not a folder of its own"),
+    ):
+        (tmp_path / "model.json").write_text(json.dumps(card | change))
+        with pytest.raises(UserError, match=message):
+            novelcap.load_model(tmp_path)
