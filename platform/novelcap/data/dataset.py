@@ -64,6 +64,8 @@ class Dataset(Sendable):
 
     @property
     def protocol(self) -> str:
+        if not self.objects:
+            return "plain"
         named = (name for name, objects in PROTOCOLS.items() if objects == self.objects)
         return "imagenet" if self.classes else next(named, "heldout-custom")
 
@@ -132,7 +134,7 @@ def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Datase
         objects, photos, labels = read_classes(settings.classes, data_root)
         dataset = Dataset(captioned, objects, ImageSet(within(data_root, settings.classes.root), photos), labels)
     else:
-        dataset = Dataset(captioned, load_objects(settings.held_out or [], data_root))
+        dataset = Dataset(captioned, load_objects(settings.held_out, data_root) if settings.held_out else ())
     if smoke:
         return _few_images(dataset)
     if full := FULL_PROTOCOLS.get(dataset.protocol):

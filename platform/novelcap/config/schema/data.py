@@ -60,8 +60,8 @@ class Data(Settings):
 
     @model_validator(mode="after")
     def _one_protocol(self) -> Self:
-        if bool(self.held_out) == bool(self.classes):
-            raise ValueError("give the novel objects in exactly one of data.held_out and data.classes")
+        if self.held_out and self.classes:
+            raise ValueError("give the novel objects in only one of data.held_out and data.classes")
         if "captions" in self.corpora:
             raise ValueError("the corpus name 'captions' stands for the training captions; choose another")
         return self

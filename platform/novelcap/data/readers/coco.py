@@ -39,7 +39,8 @@ def _photos(path: Path, folder: str) -> list[Photo]:
         key = image_id(field_of(image, ["id"], place), place)
         if key in photos:
             raise UserError(f"{place}: the id {key} is repeated.")
-        photos[key] = Photo(key, f"{folder}/{field_of(image, ['file_name'], place)}")
+        others = {name: value for name, value in image.items() if name not in ("id", "file_name")}
+        photos[key] = Photo(key, f"{folder}/{field_of(image, ['file_name'], place)}", fields=others)
     for key, captions in captions_by_image(list_of(content, "annotations", str(path)), path).items():
         if key not in photos:
             raise UserError(f"{path}: a caption belongs to image {key}, which 'images' does not list.")

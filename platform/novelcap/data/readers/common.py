@@ -15,6 +15,7 @@ class Photo:
     file: str  # relative to the data set's root
     captions: list[str] = field(default_factory=list)
     split: str | None = None
+    fields: dict[str, Any] = field(default_factory=dict)  # what else its record says, such as nocaps' domain
 
 
 @dataclass
