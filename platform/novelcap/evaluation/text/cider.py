@@ -1,54 +1,53 @@
 """CIDEr-D as pycocoevalcap computes it, with the references' statistics worked out once."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-_ORDERS = 4
+from novelcap.evaluation.text.base import MeanMetric, check_count, ratio
+from novelcap.evaluation.text.ngrams import ORDERS, Counts, Numbering, find, pair, unpair
+
 _SIGMA = 6.0
 
-_Gram = tuple[str, ...]
-_Vector = tuple[dict[_Gram, float], list[float], int]  # weights, a norm for each order, length
 
+class Cider(MeanMetric):
+    """The cosine between the TF-IDF n-gram vectors of a caption and each reference. These images alone set the IDF."""
 
-def _grams(sentence: str) -> Counter[_Gram]:
-    words = sentence.split()
-    return Counter(tuple(words[at : at + n]) for n in range(1, _ORDERS + 1) for at in range(len(words) - n + 1))
-
-
-class Cider:
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        """`references` holds each image's tokenized captions."""
-        counted = [[_grams(sentence) for sentence in sentences] for sentences in references]
-        frequency = Counter(gram for image in counted for gram in set().union(*image))
-        self._unseen = math.log(len(references))
-        self._idf = {gram: self._unseen - math.log(images) for gram, images in frequency.items() if images > 1}
-        self._references = [[self._vector(grams) for grams in image] for image in counted]
+        self._images = len(references)
+        self._grams = Numbering(references)
+        self._idf = [self._inverse_frequency(counts) for counts in self._grams.counts]
+        self._vectors = [
+            _vectors(counts, idf, len(self._grams.image))
+            for counts, idf in zip(self._grams.counts, self._idf, strict=True)
+        ]
 
     def per_image(self, captions: Sequence[str]) -> np.ndarray:
-        """Percentages, whose mean is the corpus's score."""
-        pairs = zip(captions, self._references, strict=True)
-        return np.array([self._score(self._vector(_grams(caption)), references) for caption, references in pairs])
+        check_count(captions, self._images)
+        image = self._grams.image
+        lengths, counts = self._grams.count(captions)
+        similarity = np.zeros(len(image))
+        for found, wanted, idf, (wanted_weights, wanted_norms) in zip(
+            counts, self._grams.counts, self._idf, self._vectors, strict=True
+        ):
+            weights, norms = _vectors(found, idf, len(captions))
+            index, shared = find(pair(found.sentence, found.gram), pair(image[wanted.sentence], wanted.gram))
+            # A caption gains nothing by holding an n-gram more often than the reference.
+            products = np.minimum(weights[index[shared]], wanted_weights[shared]) * wanted_weights[shared]
+            similarity += ratio(np.bincount(wanted.sentence[shared], products, len(image)), norms[image] * wanted_norms)
+        # pycocoevalcap takes the number of bigrams for the length.
+        difference = np.maximum(lengths[image] - 1, 0) - np.maximum(self._grams.lengths - 1, 0)
+        similarity *= np.exp(-(difference**2) / (2 * _SIGMA**2))
+        return 1000 * np.bincount(image, similarity) / (ORDERS * np.bincount(image))
 
-    def _vector(self, grams: Counter[_Gram]) -> _Vector:
-        weights = {gram: count * self._idf.get(gram, self._unseen) for gram, count in grams.items()}
-        squares = [0.0] * _ORDERS
-        for gram, weight in weights.items():
-            squares[len(gram) - 1] += weight * weight
-        # The reference implementation takes the number of bigrams for the length.
-        return weights, [math.sqrt(square) for square in squares], sum(n for gram, n in grams.items() if len(gram) == 2)
+    def _inverse_frequency(self, counts: Counts) -> np.ndarray:
+        """By n-gram. One more value at the end stands for all that no reference holds."""
+        keys = np.sort(pair(self._grams.image[counts.sentence], counts.gram))
+        _, grams = unpair(keys[np.diff(keys, prepend=-1) != 0])
+        return np.log(self._images / np.append(np.bincount(grams), 1))
 
-    @staticmethod
-    def _score(caption: _Vector, references: list[_Vector]) -> float:
-        weights, norms, length = caption
-        total = 0.0
-        for other, other_norms, other_length in references:
-            similarity = sum(
-                min(weight, other[gram]) * other[gram] / (norms[len(gram) - 1] * other_norms[len(gram) - 1])
-                for gram, weight in weights.items()
-                if other.get(gram)
-            )
-            total += similarity * math.exp(-((length - other_length) ** 2) / (2 * _SIGMA**2))
-        return 1000 * total / (_ORDERS * len(references))
+
+def _vectors(counts: Counts, idf: np.ndarray, sentences: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of each count, and each sentence's norm."""
+    weights = counts.count * idf.take(counts.gram, mode="clip")
+    return weights, np.sqrt(np.bincount(counts.sentence, weights**2, sentences))

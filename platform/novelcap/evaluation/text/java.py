@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS
 
 from novelcap.data.readers.common import clean
@@ -170,3 +171,12 @@ class Meteor:
             stream.flush()
         except OSError:
             pass  # the reader sees the process end, and reports why
+
+
+@cache
+def _warm_meteor() -> Meteor:
+    return Meteor()
+
+
+def meteor_statistics(captions: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
+    return np.array([line.split() for line in _warm_meteor().statistics(captions, references)], dtype=np.float64)

@@ -1,0 +1,1 @@
+"""METEOR 1.5 for English, as pycocoevalcap runs it."""

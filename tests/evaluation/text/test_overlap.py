@@ -1,0 +1,47 @@
+"""BLEU, ROUGE-L and CIDEr against pycocoevalcap."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu as StockBleu
+from pycocoevalcap.cider.cider import Cider as StockCider
+from pycocoevalcap.rouge.rouge import Rouge as StockRouge
+
+from novelcap.evaluation.text.bleu import Bleu
+from novelcap.evaluation.text.cider import Cider
+from novelcap.evaluation.text.rouge import RougeL
+
+
+def sentences(words, shortest):
+    return st.lists(st.sampled_from(words), min_size=shortest, max_size=9).map(" ".join)
+
+
+references = st.tuples(sentences("abcd", 1), st.lists(sentences("abcd", 0), max_size=3)).map(lambda r: [r[0], *r[1]])
+corpora = st.lists(st.tuples(sentences("abcxy", 0), references), min_size=1, max_size=6)
+
+
+@settings(derandomize=True, deadline=None)
+@given(corpora)
+def test_each_image_and_the_corpus_score_as_in_pycocoevalcap(images):
+    captions, references = zip(*images, strict=True)
+    stock = dict(enumerate(references)), {at: [caption] for at, caption in enumerate(captions)}
+    for metric, original in ((Cider(references), StockCider()), (RougeL(references), StockRouge())):
+        corpus, each = original.compute_score(*stock)
+        statistics = metric.statistics(captions)
+        np.testing.assert_allclose(metric.score(statistics), 100 * each, atol=1e-9)
+        assert metric.score(statistics.sum(axis=0)) == pytest.approx(100 * corpus, abs=1e-9)
+    statistics = Bleu(references).statistics(captions)
+    for order, (corpus, each) in enumerate(zip(*StockBleu(4).compute_score(*stock, verbose=0), strict=True), 1):
+        np.testing.assert_allclose(Bleu.score(statistics, order), 100 * np.array(each), atol=1e-9)
+        assert Bleu.score(statistics.sum(axis=0), order) == pytest.approx(100 * corpus, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", [Bleu, Cider, RougeL])
+def test_one_set_of_captions_leaves_no_trace_in_the_next(kind):
+    references, captions = [["a dog runs", "a dog"], ["a cat sits"]], ["a new dog runs", "a cat"]
+    used = kind(references)
+    used.statistics(["some other words", "new new cat"])
+    np.testing.assert_array_equal(used.statistics(captions), kind(references).statistics(captions))
+    with pytest.raises(ValueError):
+        used.statistics(captions[:1])
