@@ -1,5 +1,6 @@
 import hashlib
 import io
+import json
 import random
 import threading
 import zipfile
@@ -9,7 +10,7 @@ import pytest
 
 from novelcap.data import fetch as module
 from novelcap.data.fetch import fetch
-from novelcap.data.sources import SOURCES, Download, Source
+from novelcap.data.sources import SOURCES, Download, Photos, Source
 from novelcap.errors import UserError
 
 PHOTO = random.Random(0).randbytes(400_000)
@@ -27,6 +28,8 @@ def archive(members):
 def server(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            if server.files is not None:
+                server.content = server.files.get(self.path)
             if server.content is None:
                 return self.send_error(404)
             resumes = "Range" in self.headers and self.headers["If-Range"] == server.version
@@ -43,10 +46,9 @@ def server(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.starts, server.cut_after, server.version = [], None, '"1"'
-    server.source = lambda **options: Source(
-        "set", "The licence.", (Download(f"http://127.0.0.1:{server.server_port}/a.zip", **options),)
-    )
+    server.starts, server.cut_after, server.version, server.files = [], None, '"1"', None
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    server.source = lambda **options: Source("set", "The licence.", (Download(f"{server.url}/a.zip", **options),))
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     yield server
     server.shutdown()
@@ -95,8 +97,31 @@ def test_a_bad_download_leaves_nothing(server, tmp_path, monkeypatch, content, o
     assert [path for path in tmp_path.rglob("*") if path.is_file() and ".fetch" not in path.parts] == []
 
 
+def listed_photos(server):
+    listing = Download(f"{server.url}/get?id=7", save_as="images.json")
+    return Source("set", "", (listing,), (Photos("images.json", f"{server.url}/photos", into="val"),))
+
+
+def test_listed_photos_come_once_and_a_missing_one_is_named(server, tmp_path, capsys):
+    listing = {"images": [{"file_name": name} for name in ("a.jpg", "gone.jpg", "../../b.jpg")]}
+    server.files = {"/get?id=7": json.dumps(listing).encode(), "/photos/a.jpg": b"a", "/photos/b.jpg": b"b"}
+    folder = fetch(listed_photos(server), tmp_path)
+    assert {path.name: path.read_bytes() for path in (folder / "val").iterdir()} == {"a.jpg": b"a", "b.jpg": b"b"}
+    assert "lacks 1 of the photos: gone.jpg" in capsys.readouterr().err
+    server.files, server.starts = {"/photos/gone.jpg": b"back", "/photos/a.jpg": b"again"}, []
+    fetch(listed_photos(server), tmp_path)
+    assert ((folder / "val" / "gone.jpg").read_bytes(), len(server.starts)) == (b"back", 1)
+
+
+def test_a_web_page_in_place_of_the_list_of_photos_is_named(server, tmp_path):
+    server.content = b"<html>Too many users have downloaded this file.</html>"
+    with pytest.raises(UserError, match=r"images\.json is not a list of images"):
+        fetch(listed_photos(server), tmp_path)
+
+
 @pytest.mark.realdata
-def test_the_checksums_are_those_of_dccs_lists(real_data):
-    for download in SOURCES["dcc-lists"].downloads:
-        content = (real_data / "dcc-lists" / download.url.rpartition("/")[2]).read_bytes()
+@pytest.mark.parametrize("name", ["dcc-lists", "chair"])
+def test_the_checksums_are_those_of_the_real_files(real_data, name):
+    for download in SOURCES[name].downloads:
+        content = (real_data / name / download.name).read_bytes()
         assert hashlib.sha256(content).hexdigest() == download.sha256

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from novelcap.cli import options
+from novelcap.data.sources import SOURCES, source_named
 from novelcap.errors import UserError
 
 commands = typer.Typer()
@@ -12,11 +13,10 @@ commands = typer.Typer()
 
 @commands.command()
 def fetch(
-    name: Annotated[str, typer.Argument(help="coco2014, flickr8k, glove or dcc-lists.")], data: options.Data = None
+    name: Annotated[str, typer.Argument(help=f"One of {', '.join(SOURCES)}.")], data: options.Data = None
 ) -> None:
     """Download a data set into the data folder, where the shipped jobs look for it."""
     from novelcap.data.fetch import fetch as download
-    from novelcap.data.sources import source_named
     from novelcap.storage.paths import is_remote
     from novelcap.storage.workspace import data_root
 

@@ -5,20 +5,22 @@ import shutil
 import stat
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
 import requests
 from filelock import FileLock
 from rich.console import Console
-from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
+from rich.progress import DownloadColumn, Progress, TransferSpeedColumn, track
 
-from novelcap.data.sources import Download, Source
-from novelcap.errors import UserError
-from novelcap.storage.files import atomic
+from novelcap.data.sources import Download, Photos, Source
+from novelcap.errors import UserError, examples
+from novelcap.storage.files import atomic, read_json
 from novelcap.storage.text_files import is_system_file
 
 MAX_UNPACKED_BYTES = 200 * 10**9
 _ATTEMPTS = 4
+_PHOTOS_AT_ONCE = 16
 
 
 def fetch(source: Source, data_root: Path) -> Path:
@@ -31,7 +33,7 @@ def fetch(source: Source, data_root: Path) -> Path:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --data.") from error
     with FileLock(work / "lock"):
         for download in source.downloads:
-            name, target = download.url.rpartition("/")[2], folder / download.into
+            name, target = download.name, folder / download.into
             done = work / f"{name}.unpacked" if download.unpack else target / name
             if done.exists():
                 console.print(f"{name} is already there.")
@@ -44,7 +46,43 @@ def fetch(source: Source, data_root: Path) -> Path:
                 partial.unlink()
             else:
                 partial.replace(done)
+        for photos in source.photos:
+            _download_photos(photos, folder, console)
     return folder
+
+
+def _download_photos(photos: Photos, folder: Path, console: Console) -> None:
+    """A photo that the server does not have is named and left out, as a job leaves out a missing one."""
+    target = folder / photos.into
+    missing = [name for name in _photo_names(folder / photos.listed_in) if not (target / name).exists()]
+
+    def download(name: str) -> bool:
+        response = requests.get(f"{photos.url}/{name}", timeout=60)
+        if response.status_code == requests.codes.not_found:
+            return False
+        response.raise_for_status()
+        with atomic(target / name) as scratch:
+            scratch.write_bytes(response.content)
+        return True
+
+    with ThreadPoolExecutor(_PHOTOS_AT_ONCE) as pool:
+        try:
+            found = list(track(pool.map(download, missing), photos.into, len(missing), console=console))
+        except requests.RequestException as error:
+            raise UserError(f"Cannot download from {photos.url}: {error}\nRun it again to go on.") from error
+    if gone := [name for name, there in zip(missing, found, strict=True) if not there]:
+        console.print(f"warning: {photos.url} lacks {len(gone):,} of the photos: {examples(gone)}.")
+
+
+def _photo_names(listing: Path) -> list[str]:
+    try:
+        # The last part alone, so that no name leads out of the folder.
+        return [PurePosixPath(image["file_name"]).name for image in read_json(listing)["images"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{listing} is not a list of images in COCO's format; the server may have sent a web page in its place. "
+            "Delete it and run this again, or put the right file there."
+        ) from error
 
 
 def _download(download: Download, partial: Path, console: Console) -> None:
@@ -69,7 +107,10 @@ def _download(download: Download, partial: Path, console: Console) -> None:
             found = hashlib.file_digest(file, "sha256").hexdigest()
         if found != download.sha256:
             partial.unlink()
-            raise UserError(f"{download.url} has the SHA-256 {found}, not {download.sha256}. It was deleted.")
+            raise UserError(
+                f"{download.url} has the SHA-256 {found}, not the published {download.sha256}. "
+                "It was deleted. Run it again."
+            )
 
 
 def _request(url: str, partial: Path) -> requests.Response:
