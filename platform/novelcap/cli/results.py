@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from novelcap.cli import options
-from novelcap.errors import UserError
 
 commands = typer.Typer()
 
@@ -34,18 +33,24 @@ def ui(
 ) -> None:
     """Serve the MLflow UI on this machine only."""
     from novelcap.storage.workspace import Workspace
-    from novelcap.tracking.client import is_server, open_store, tracking_uri, ui_address
-    from novelcap.tracking.ui import is_listening, serve
+    from novelcap.tracking.client import is_server, open_store, tracking_uri
+    from novelcap.tracking.finished import finished_jobs
+    from novelcap.tracking.ui import serve, ui_address
+    from novelcap.tracking.views import runs_page, saved_links
 
-    place = Workspace.at(workspace)
-    if is_server(tracking_uri(place)):
-        print(f"MLFLOW_TRACKING_URI is a server, which has its own UI: {ui_address(place)}")
+    opened = Workspace.at(workspace)
+    if is_server(tracking_uri(opened)):
+        print(f"MLFLOW_TRACKING_URI is a server, which has its own UI: {ui_address(opened)}")
         return
-    _, experiment = open_store(place, create=False)
-    if is_listening(port):
-        raise UserError(f"Port {port} is in use. Choose another with --port.")
-    serve(
-        place,
-        port,
-        lambda: print(f"http://127.0.0.1:{port}/#/experiments/{experiment}/runs  (Ctrl-C stops it)", flush=True),
-    )
+    client, experiment = open_store(opened, create=False)
+    latest = finished_jobs(client, experiment)[:1]
+
+    def print_links(address: str) -> None:
+        lines = [f"{address}{runs_page(experiment)}  (Ctrl-C stops it)"]
+        for parent in latest:
+            lines += [
+                f"{parent.data.tags['job']}: {title}: {address}{path}" for title, path in saved_links(parent).items()
+            ]
+        print("\n".join(lines), flush=True)
+
+    serve(opened, port, print_links)
