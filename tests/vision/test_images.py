@@ -1,6 +1,8 @@
 import io
+import struct
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -31,6 +33,11 @@ FORMS = {
     "grey": (lambda: (Image.new("L", (64, 32), 90), {"format": "JPEG"}), (90, 90, 90)),
     "16-bit": (lambda: (Image.fromarray(np.full((32, 64), 90 * 257, np.uint16)), {"format": "PNG"}), (90, 90, 90)),
     "exif": (rotated, ORANGE),
+    "avif": (lambda: (picture(), {"format": "AVIF", "quality": 100}), ORANGE),
+    "floats to 1": (lambda: (Image.new("F", (64, 32), 90 / 255), {"format": "TIFF"}), (90, 90, 90)),
+    "floats to 255": (lambda: (Image.new("F", (64, 32), 90), {"format": "TIFF"}), (90, 90, 90)),
+    "measurements": (lambda: (picture().convert("F").point(lambda x: x * 40 - 9), {"format": "TIFF"}), (255,) * 3),
+    "small 32-bit": (lambda: (Image.new("I", (64, 32), 90), {"format": "TIFF"}), (90, 90, 90)),
 }
 
 
@@ -42,6 +49,28 @@ def test_every_kind_of_picture_becomes_the_right_rgb(tmp_path, form):
     loaded = load_rgb(tmp_path / "a.jpg")
     assert (loaded.mode, loaded.size) == ("RGB", (64, 32))
     assert loaded.getpixel((8, 16)) == pytest.approx(left, abs=4)
+
+
+def test_a_phones_heic(tmp_path):
+    pillow_heif.from_pillow(picture()).save(tmp_path / "a.HEIC", quality=95)
+    assert load_rgb(tmp_path / "a.HEIC").getpixel((8, 16)) == pytest.approx(ORANGE, abs=4)
+
+
+def test_a_mistyped_exif_tag_does_not_hide_the_picture_or_its_orientation(tmp_path):
+    orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 4, b"abc\0")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    picture().rotate(90, expand=True).save(tmp_path / "a.jpg", exif=exif, dpi=(72, 72))
+    loaded = load_rgb(tmp_path / "a.jpg")
+    assert (loaded.size, loaded.getpixel((8, 16))) == ((64, 32), pytest.approx(ORANGE, abs=4))
+
+
+def test_bytes_and_open_pictures_give_the_files_pixels(tmp_path):
+    image, options = rotated()
+    image.save(path := tmp_path / "a.jpg", **options)
+    with Image.open(path) as opened:
+        for same in (path.read_bytes(), opened, load_rgb(path)):
+            np.testing.assert_array_equal(load_rgb(same), load_rgb(path))
 
 
 def test_bad_files_say_why(tmp_path):

@@ -1,6 +1,5 @@
 """Class folders, the source of novel objects in the ImageNet protocol."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,29 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from novelcap.config.schema import Classes
+from novelcap.data.folders import image_files
 from novelcap.data.objects import Matcher, NovelObject, check_objects, plural
 from novelcap.data.readers.common import Photo
 from novelcap.data.splits import stable_order
 from novelcap.data.tokens import split_words
 from novelcap.errors import UserError, nearest
-from novelcap.storage.paths import files_in, is_remote, within
+from novelcap.storage.paths import within
 from novelcap.storage.text_files import is_system_file, read_lines
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _WORDNET_ID = re.compile(r"n\d{8}")
-
-
-def image_files(folder: Path) -> list[str]:
-    """Image files at any depth, relative to `folder`, sorted."""
-    if is_remote(folder):
-        listed = (name for name in files_in(folder) if name.lower().endswith(IMAGE_SUFFIXES))
-        return sorted(name for name in listed if not any(map(is_system_file, name.split("/"))))
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not is_system_file(name)]
-        prefix = "" if Path(parent) == folder else Path(parent).relative_to(folder).as_posix() + "/"
-        found += [prefix + name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not is_system_file(name)]
-    return sorted(found)
 
 
 def folder_names(settings: Classes, data_root: Path) -> dict[str, list[str]]:

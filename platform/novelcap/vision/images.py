@@ -2,56 +2,107 @@
 
 import io
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from novelcap.storage.paths import is_remote, read_bytes
 
 MAX_PIXELS = 150_000_000
+Picture = Path | bytes | Image.Image  # a file, a file's content, or a picture that is already open
+
+# What undoes each EXIF orientation.
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class BadImage(Exception):
     """A file that cannot be read as a whole picture."""
 
 
-def load_rgb(path: Path, at_least: int | None = None) -> Image.Image:
+def load_rgb(picture: Picture, at_least: int | None = None) -> Image.Image:
     """The picture as a viewer shows it. A big JPEG is decoded smaller, down to `at_least` pixels a side."""
-    source = _downloaded(path) if is_remote(path) else path
+    if not isinstance(picture, bytes | Image.Image) and is_remote(picture):
+        picture = _downloaded(picture)
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(source) as file:
-            if file.width * file.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if at_least:
+        if isinstance(picture, Image.Image):
+            return upright_rgb(picture)
+        with warnings.catch_warnings(action="ignore"), _opened(picture) as file:
+            if at_least and file.width * file.height <= MAX_PIXELS:
                 file.draft(None, (at_least, at_least))
-            return _to_rgb(ImageOps.exif_transpose(file))
+            return upright_rgb(file)
     except Image.DecompressionBombError as error:
         raise BadImage(f"more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except FileNotFoundError as error:
         raise BadImage("the file is missing") from error
     except Image.UnidentifiedImageError as error:
         raise BadImage("the file is empty or not an image") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise BadImage(str(error)) from error
+    except MemoryError:
+        raise
+    except Exception as error:  # decoders raise all kinds of errors on a damaged file
+        raise BadImage(" ".join(str(error).split()) or type(error).__name__) from error
 
 
-def _downloaded(path: Path) -> io.BytesIO:
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """An 8-bit RGB copy, turned as its EXIF says, with any transparency laid on white."""
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    image.load()
+    # Pillow's exif_transpose also writes the tags back, which fails on any that has the wrong type.
+    turn = None
+    with suppress(Exception):
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(np.asarray(image))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB")
+    image.info = {}  # or the copy would be turned again if it came back here
+    return image if turn is None else image.transpose(turn)
+
+
+def _opened(file: Path | bytes) -> ImageFile.ImageFile:
+    source = io.BytesIO(file) if isinstance(file, bytes) else file
+    try:
+        return Image.open(source)
+    except Image.UnidentifiedImageError:
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+        return Image.open(source)
+
+
+def _downloaded(path: Path) -> bytes:
     """Any other failure is the bucket's, and must not be remembered as a bad image."""
     try:
-        return io.BytesIO(read_bytes(path))
+        return read_bytes(path)
     except FileNotFoundError as error:
         raise BadImage("the file is missing") from error
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit values at 255 instead of scaling them.
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def _eight_bits(values: np.ndarray) -> Image.Image:
+    """Scales deep grey values, which Pillow would clip at 255."""
+    is_float = values.dtype.kind == "f"
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    if not is_float and 255 < high <= 65535:
+        return Image.fromarray((values.clip(0) >> 8).astype(np.uint8))
+    # Resampling leaves a picture of 0 to 1 slightly outside that range.
+    if is_float and low > -0.25 and high < 2:
+        values = values * 255.0
+    elif low < 0 or high > 255:
+        values = (values - low) * (255.0 / ((high - low) or 1))
+    return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
 
 
 @dataclass(frozen=True)
@@ -63,10 +114,10 @@ class Preprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
-    def __call__(self, path: Path) -> np.ndarray:
+    def __call__(self, picture: Picture) -> np.ndarray:
         """Bytes of shape (size, size, 3). The backbone normalises them on its own device."""
         # The margin of two keeps reduced decoding from showing after the resize.
-        image = load_rgb(path, at_least=2 * self.size)
+        image = load_rgb(picture, at_least=2 * self.size)
         resample = Image.Resampling[self.interpolation.upper()]
         square = (self.size, self.size)
         if self.fit == "squash":

@@ -1,0 +1,60 @@
+"""What a folder of images holds, and what its name says."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from novelcap.storage.paths import files_in, is_remote
+from novelcap.storage.text_files import is_system_file
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".webp", ".avif", ".heic", ".heif"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".tga"),
+)
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def image_files(folder: Path) -> list[str]:
+    """Image files at any depth, relative to `folder`, sorted."""
+    if is_remote(folder):
+        listed = (name for name in files_in(folder) if is_image_name(name))
+        return sorted(name for name in listed if not any(map(is_system_file, name.split("/"))))
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not is_system_file(name)]
+        prefix = "" if Path(parent) == folder else Path(parent).relative_to(folder).as_posix() + "/"
+        found += [prefix + name for name in names if is_image_name(name) and not is_system_file(name)]
+    return sorted(found)
+
+
+def subfolders(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        return []
+    if is_remote(folder):
+        names = [path.name for path in folder.iterdir() if path.is_dir()]
+    else:
+        names = [entry.name for entry in os.scandir(folder) if entry.is_dir()]
+    return sorted(name for name in names if not is_system_file(name))
+
+
+def splits_of_folders(folders: Iterable[str]) -> dict[str, str]:
+    """The split of each folder whose path names one, such as `Train`, `data/val2014` or `test_images`."""
+    words = SPLIT_WORDS | dict.fromkeys(("eval", "evaluation"), "eval")
+    found = {}
+    for folder in folders:
+        # The deepest name counts, since `train/val` is a part that was set aside.
+        for part in folder.lower().split("/"):
+            stems = (re.sub(r"(set|data|images)$", "", word) for word in re.findall(r"[a-z]+", part))
+            if len(named := {words[stem] for stem in stems if stem in words}) == 1:
+                found[folder] = named.pop()
+    meaning_of_eval = "val" if "test" in found.values() else "test"
+    return {folder: meaning_of_eval if split == "eval" else split for folder, split in found.items()}
