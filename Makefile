@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster bench lint check
+.PHONY: demo test test-cluster test-gpu bench lint check
 
 demo: .venv/ready
 	$(BIN)/novelcap demo
@@ -12,6 +12,11 @@ test: .venv/ready
 # Needs Linux, PostgreSQL's server and SeaweedFS. Whatever it starts lives and dies in namespaces of its own.
 test-cluster: .venv/ready
 	tests/multinode/isolated $(BIN)/pytest tests/multinode $(PYTEST_ARGS)
+
+# Runs on the machine's own PyTorch if there is no .venv, and needs neither Ray nor MLflow.
+GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+test-gpu:
+	PYTHONPATH=platform:$$PYTHONPATH $(GPU_PYTHON) -m benchmarks.gpu $(BENCH_ARGS)
 
 bench: .venv/ready
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 import yaml
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.stage import upstream
 from novelcap.config import dotted, schema
 from novelcap.config.loader import load_job, with_settings
 from novelcap.data.objects import NovelObject
@@ -23,6 +25,7 @@ from novelcap.models.registry import captioner_class
 from novelcap.models.text_batch import text_batch
 from novelcap.stages.plan import Planner
 from novelcap.stages.runner import Runner
+from novelcap.stages.scores import ScoresStage
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import open_store, search
 
@@ -70,7 +73,7 @@ class Project:
 
     def plan(self, changes=None, seed=0):
         job = load_job(self.job(changes, name="planned")).job
-        return Planner(job, self.store, self.data).plan(job, seed)
+        return Planner(job, replace(self.store), self.data).plan(job, seed)
 
     def trained(self, changes=None):
         plan = self.plan(changes)
@@ -80,7 +83,7 @@ class Project:
     def compute(self, path):
         """Fills the cache with all that the job needs."""
         file = load_job(path)
-        planner = Planner(file.job, self.store, self.data)
+        planner = Planner(file.job, replace(self.store), self.data)
         for row in file.rows:
             for point in row.space.grid() if row.space else [{}]:
                 job = with_settings(row.job, point)
@@ -123,6 +126,16 @@ class Project:
                     folder / f"{number}.png"
                 )
         return {"data.held_out": None, "data.classes": {"root": "classes"}}
+
+
+def stage_keys(project, changes=None, seed=0):
+    plan = project.plan(changes, seed)
+    stages = upstream(ScoresStage(captions, None, 100, []) for captions in plan.captions.values())
+    return {stage.label if stage.name in ("captions", "scores") else stage.name: stage.key for stage in stages}
+
+
+def changed(before, after):
+    return {name for name in before if before[name] != after[name]}
 
 
 PAIRED = [

@@ -1,50 +1,71 @@
-"""The cache of stage outputs: a folder for each key, which counts once its manifest is there.
+"""The cache of stage outputs: a folder for each key.
 
-On a cluster or a bucket, each node works on its own copy of an entry, and the shared one is the entry's home.
+On a cluster or with a bucket, each node works on its own copy of an entry, and the shared folder is the entry's home.
 """
 
+import hashlib
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from novelcap.storage.files import read_versioned, write_json, write_text
+from novelcap.cache.keys import digest
+from novelcap.cache.manifest import MANIFEST, Manifest
+from novelcap.storage.files import read_json, write_json, write_text
 from novelcap.storage.locks import Busy, held
-from novelcap.storage.paths import delete, files_in, is_remote, names_in, node_copy, read_bytes, stays_inside
+from novelcap.storage.paths import delete, files_in, is_remote, names_in, node_copy, stays_inside
 from novelcap.storage.transfer import copy
 
-FORMAT = 1
-MANIFEST = "manifest.json"
 _STARTED = "started"
 
 
 @dataclass(frozen=True)
+class Start:
+    """When the work in an entry began, and from which builds of its inputs."""
+
+    time: float
+    inputs: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Entry:
-    store: "Cache"
+    """One stage's output, or its progress so far. It is complete once its manifest is there and matches its files."""
+
+    cache: "Cache"
     stage: str
     key: str
 
     @property
+    def name(self) -> str:
+        return f"{self.stage}/{self.key}"
+
+    @property
     def home(self) -> Path:
-        return self.store.root / self.stage / self.key
+        return self.cache.root / self.stage / self.key
 
     @property
     def folder(self) -> Path:
         """Its files on this node. A complete entry is copied here the first time."""
-        if self.store.copied:
+        if self.cache.copied:
             self._copy_whole()
         return self._local
 
     @property
     def complete(self) -> bool:
-        return (self.home / MANIFEST).exists()
+        return self.manifest() is not None
 
-    def manifest(self) -> dict[str, Any]:
-        return read_versioned(self.home / MANIFEST, FORMAT)
+    @property
+    def damaged(self) -> bool:
+        return (self.home / MANIFEST).exists() and not self.complete
+
+    def manifest(self) -> Manifest | None:
+        """None unless the entry is complete."""
+        manifest = Manifest.read(self.home)
+        return manifest if manifest and manifest.matches(files_in(self.home)) else None
 
     def names(self, pattern: str = "*") -> list[str]:
         return [name for name in names_in(self.home) if fnmatchcase(name, pattern)]
@@ -56,56 +77,71 @@ class Entry:
         """Held while computing."""
         return held(self.home.with_suffix(".lock"), wait)
 
-    @property
-    def started(self) -> float:
+    def start(self) -> Start | None:
         try:
-            return float(read_bytes(self.home / _STARTED))
-        except FileNotFoundError:
-            return 0.0
+            content = read_json(self.home / _STARTED)
+            return Start(content, {}) if isinstance(content, float) else Start(**content)  # format 1 had only the time
+        except (FileNotFoundError, ValueError, TypeError):
+            return None
 
-    def begin(self, discard: bool) -> None:
+    def begin(self, inputs: dict[str, str], discard: bool) -> None:
         """Keeps what an interrupted run left, unless told to discard it."""
         if discard:
             self._delete()
-        if self.store.copied:
+        if self.cache.copied:
             delete(self._local)
         self.drop([".*"])
         self._local.mkdir(parents=True, exist_ok=True)
-        if not self.started:
-            write_text(self.home / _STARTED, repr(time.time()))
+        if not self.start():
+            write_json(self.home / _STARTED, asdict(Start(time.time(), inputs)))
 
     def collect(self, names: Collection[str] | None = None) -> dict[str, tuple[int, int]]:
         """Makes this node's copy of the named files, or of all, agree with home. Returns what `commit` takes."""
-        if not self.store.copied:
+        if not self.cache.copied:
             return {}
         self._local.mkdir(parents=True, exist_ok=True)
-        for name in self.names("[!.]*") if names is None else names:
-            try:
-                copy(self.home / name, self._local / name)
-            except FileNotFoundError:
-                delete(self._local / name)
+        at_home = self.names("[!.]*")
+        for name in set(names or ()).difference(at_home):
+            delete(self._local / name)
+        self._download([name for name in at_home if names is None or name in names])
         return files_in(self._local)
 
     def share(self, pattern: str, last: str = "", keep: bool = True) -> None:
-        """Sends this node's files home."""
-        if self.store.copied:
-            for path in sorted(self._local.glob(pattern), key=lambda path: path.name == last):
-                copy(path, self.home / path.name)
-                if not keep:
-                    path.unlink()
+        """Sends this node's files home. The one named `last` arrives after the others."""
+        if not self.cache.copied:
+            return
+        names = [path.name for path in self._local.glob(pattern)]
+        self._upload([name for name in names if name != last])
+        self._upload([name for name in names if name == last])
+        if not keep:
+            for name in names:
+                (self._local / name).unlink()
 
     def commit(
-        self, content: dict[str, Any], collected: Mapping[str, Any] | None = None, scratch: Collection[str] = ()
+        self,
+        label: str,
+        about: Mapping[str, Any],
+        collected: Mapping[str, tuple[int, int]] | None = None,
+        scratch: Collection[str] = (),
+        new_build: bool = False,
     ) -> None:
-        """Files that match a `scratch` pattern served only to resume, and go."""
-        files = {name: facts for name, facts in files_in(self._local).items() if not _matches(name, [".*", *scratch])}
-        about = {"format": FORMAT, "stage": self.stage, "key": self.key, "id": uuid.uuid4().hex, "files": sorted(files)}
-        if self.store.copied:
-            for name, facts in files.items():
-                if facts != (collected or {}).get(name):
-                    copy(self._local / name, self.home / name)
-            write_json(self._local / MANIFEST, about | content, indent=1)
-        write_json(self.home / MANIFEST, about | content, indent=1)
+        """Writes the manifest, whose other fields are in `about`. Files that match a `scratch` pattern go.
+
+        A build is named by its content, so an input that is lost and comes out the same again costs nothing after it.
+        """
+        files = {
+            name: size_and_time
+            for name, size_and_time in sorted(files_in(self._local).items())
+            if not _matches(name, [".*", _STARTED, MANIFEST, *scratch])
+        }
+        manifest = Manifest(label, uuid.uuid4().hex, files={name: size for name, (size, _) in files.items()}, **about)
+        if not new_build:
+            content = {name: _checksum(self._local / name) for name in files}
+            manifest = replace(manifest, build=digest([content, manifest.metadata]))
+        if self.cache.copied:
+            self._upload([name for name in files if files[name] != (collected or {}).get(name)])
+            write_text(self._local / MANIFEST, manifest.as_text())
+        write_text(self.home / MANIFEST, manifest.as_text())
         self.drop(scratch)
 
     def drop(self, patterns: Collection[str]) -> None:
@@ -125,39 +161,56 @@ class Entry:
 
     @property
     def _local(self) -> Path:
-        return self.store.local / self.stage / self.key
+        return self.cache.local / self.stage / self.key
 
     def _delete(self) -> None:
+        self.cache.verified.clear()
         for path in (self.home / MANIFEST, self.home, self._local):
             delete(path)
 
+    def _download(self, names: Collection[str]) -> None:
+        for name in filter(stays_inside, names):
+            copy(self.home / name, self._local / name)
+
+    def _upload(self, names: Collection[str]) -> None:
+        for name in names:
+            copy(self._local / name, self.home / name)
+
     def _copy_whole(self) -> None:
-        try:
-            manifest = read_bytes(self.home / MANIFEST)
-        except FileNotFoundError:
+        if not (manifest := Manifest.read(self.home)):
             self._local.mkdir(parents=True, exist_ok=True)
             return
         with held(self._local.with_suffix(".lock")):
-            with suppress(FileNotFoundError):
-                if (self._local / MANIFEST).read_bytes() == manifest:
-                    return
+            copied = Manifest.read(self._local)
+            if copied and copied.build == manifest.build and manifest.matches(files_in(self._local)):
+                return
             delete(self._local / MANIFEST)
-            for name in self.manifest()["files"]:
-                if stays_inside(name):
-                    copy(self.home / name, self._local / name)
-            write_text(self._local / MANIFEST, manifest.decode())
+            self._download(manifest.files)
+            self._download([MANIFEST])
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @dataclass(frozen=True)
 class Cache:
+    """A workspace's entries, as one run of a job sees them."""
+
     root: Path
     recompute: frozenset[str] = frozenset()  # stages whose output from before `opened` does not count
     on_cluster: bool = False
     opened: float = field(default_factory=time.time)
+    # Entries found up to date, by key. Checking one reads every manifest before it, which is slow in a bucket.
+    verified: dict[str, Manifest] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"verified": {}}
 
     @property
     def copied(self) -> bool:
@@ -170,8 +223,10 @@ class Cache:
     def entry(self, stage: str, key: str) -> Entry:
         return Entry(self, stage, key)
 
-    def entries(self) -> Iterator[Entry]:
-        folders = {tuple(parts[:2]) for name in files_in(self.root) if len(parts := name.split("/")) > 2}
+    def entries(self, stage: str = "") -> Iterator[Entry]:
+        """Those of one stage, or all."""
+        names = [f"{stage}/{name}" for name in files_in(self.root / stage)] if stage else files_in(self.root)
+        folders = {tuple(parts[:2]) for name in names if len(parts := name.split("/")) > 2}
         return (self.entry(stage, key) for stage, key in sorted(folders) if "." not in (stage[0], key[0]))
 
     def holding(self, parts: Collection[str]) -> Path:

@@ -1,17 +1,26 @@
 """Commands for the cache."""
 
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from novelcap.cli import options
+
+if TYPE_CHECKING:
+    from novelcap.cache.entries import Entry
 
 cache = typer.Typer(help="List or prune cached stages.", no_args_is_help=True, rich_markup_mode=None)
 
 
 def _size(count: int) -> str:
     return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def _label(entry: "Entry") -> str:
+    if manifest := entry.manifest():
+        return manifest.label + (" (earlier release)" if manifest.format == 1 else "")
+    return f"{entry.stage} ({'damaged' if entry.damaged else 'unfinished'})"
 
 
 @cache.command("list")
@@ -24,9 +33,9 @@ def list_entries(workspace: options.Workspace = None) -> None:
     entries = [(entry, entry.size()) for entry in Cache(Workspace.at(workspace).cache).entries()]
     lines = [
         [
-            entry.manifest()["label"] if entry.complete else f"{entry.stage} (unfinished)",
+            _label(entry),
             entry.key,
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(start.time)) if (start := entry.start()) else "",
             _size(size),
         ]
         for entry, size in entries

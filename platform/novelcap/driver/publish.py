@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from novelcap.cache.keys import code_digest, digest
+from novelcap.cache.keys import digest
 from novelcap.cache.stage import upstream
 from novelcap.config import shipped
 from novelcap.driver.gallery import build_gallery
@@ -15,6 +15,7 @@ from novelcap.driver.results_file import provenance, resolved_job, result_rows, 
 from novelcap.driver.runs import Run
 from novelcap.inference.card import CARD, parts_of
 from novelcap.inference.export import export_model, model_card
+from novelcap.package import PACKAGE_FOLDER
 from novelcap.reports.folder import FORMAT, RESULTS, current_results, replacing_report
 from novelcap.storage.files import write_json, write_text
 from novelcap.storage.workspace import Workspace
@@ -28,8 +29,8 @@ def publish(
     rows = result_rows(runs)
     # Resources change how fast a job runs, not what it finds.
     identity = digest([prepared.key, settings | {"resources": None}])
-    templates = [path.read_text(encoding="utf-8") for path in sorted(shipped.folder("dashboards").glob("*.*"))]
-    state = digest([identity, rows, templates, code_digest(["novelcap.reports.render", build_gallery.__module__])])
+    layout = [*sorted(shipped.folder("dashboards").glob("*.*")), *sorted((PACKAGE_FOLDER / "reports").glob("*.py"))]
+    state = digest([identity, rows, [path.read_text(encoding="utf-8") for path in layout]])
     folder, best = workspace.fetch(workspace.report(job.name)), next((run for run in runs if run.best), None)
     results = current_results(folder)
     if not results or results.get("state") != state:

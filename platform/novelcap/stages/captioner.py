@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.keys import non_defaults
 from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.data.labels import ImageWords
@@ -82,11 +83,11 @@ class CaptionerStage(Trained):
         inputs = {
             "kind": job.model.kind,
             "model": settings_used(job.model, kind.uses),
-            "train": job.train.model_dump(
-                exclude={name for key, names in unused.items() if key not in kind.unpaired for name in names}
+            "train": non_defaults(
+                job.train, exclude={name for key, names in unused.items() if key not in kind.unpaired for name in names}
             ),
             "weights": _corpus_weights(job, vocabulary),
-            "decode": self.decoding.model_dump(include={"ban_previous", "name_once", "max_words"}),
+            "decode": self.decoding,
             "selection": job.selection,
             "val": self.dataset.digest("val"),
             "seed": seed,

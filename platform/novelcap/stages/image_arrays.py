@@ -27,11 +27,14 @@ class ImageArrays(Sharded):
         with atomic(self.shard_path(index, f"{name}.npy")) as scratch:
             np.save(scratch, array)
 
+    def read_shard(self, index: int, name: str) -> np.ndarray:
+        return np.asarray(np.load(self.shard_path(index, f"{name}.npy")))
+
     def join_shards(self, name: str) -> None:
         """One file to map, written a shard at a time so that memory does not grow with it."""
         with atomic(self._path(name)) as scratch, scratch.open("wb") as file:
             for index in range(self.shards):
-                shard = np.load(self.shard_path(index, f"{name}.npy"))
+                shard = self.read_shard(index, name)
                 if index == 0:
                     header = {
                         "descr": shard.dtype.str,

@@ -102,11 +102,9 @@ class Monitor:
     def refresh(self) -> None:
         with self._lock:
             for watched in list(self._watched.values()):
-                if watched.stage.done:
+                if manifest := watched.stage.manifest():
                     self.forget(watched.stage)
-                    self.console.print(
-                        f"  {watched.label}: done in {duration(watched.stage.entry.manifest()['seconds'])}"
-                    )
+                    self.console.print(f"  {watched.label}: done in {duration(manifest.seconds)}")
                     self.warn_about(watched.stage)
                 elif progress := watched.stage.progress():
                     self._show(watched, *progress)

@@ -6,18 +6,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.keys import code_digest, digest
+from novelcap.cache.keys import digest
 from novelcap.config import schema
 from novelcap.config.schema import Job
 from novelcap.data.dataset import Dataset, load_dataset
 from novelcap.data.labels import ImageWords
-from novelcap.data.scenes import draw_scenes
 from novelcap.errors import UserError, examples
 from novelcap.models.registry import captioner_class
+from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.captioner import CaptionerStage, LanguageStage
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.detector import DetectorStage, ObjectsStage
-from novelcap.stages.features import BackboneStage, Features, FeaturesStage, ImageFiles
+from novelcap.stages.features import Features, FeaturesStage
+from novelcap.stages.image_files import ImageFiles
+from novelcap.stages.runner import Runner
+from novelcap.stages.scenes import ScenesStage
 from novelcap.stages.split_captions import CaptionsStage
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.paths import within
@@ -43,7 +46,10 @@ class Planner:
         self.store, self.data_root = store, data_root
         self.dataset = read_data(job, store, data_root)
         self.image_words = ImageWords(self.dataset)
-        self.files = [ImageFiles.of(images) for images in (self.dataset.captioned, self.dataset.classes) if images]
+        self.scenes = ScenesStage(store, job.data.paired) if job.data.paired.kind == "scenes" else None
+        self.files = [ImageFiles.of(self.dataset.captioned, self.scenes.key if self.scenes else "")]
+        if self.dataset.classes:
+            self.files.append(ImageFiles.of(self.dataset.classes))
         self._known: dict[str, Any] = {}
 
     def plan(self, job: Job, seed: int) -> Plan:
@@ -142,15 +148,9 @@ class Planner:
 def read_data(job: Job, store: Cache, data_root: Path) -> Dataset:
     settings = job.data
     if settings.paired.kind == "scenes":
-        count, seed = settings.paired.scenes, settings.paired.split_seed
-        entry = store.entry("scenes", digest([count, seed, code_digest([draw_scenes.__module__])]))
-        with entry.lock():
-            if not entry.complete:
-                entry.begin(discard=True)
-                draw_scenes(entry.folder / "scenes", count, seed)
-                entry.commit({"label": "generated scenes", "needs": [], "facts": {}})
+        Runner().compute(scenes := ScenesStage(store, settings.paired))
         settings = settings.model_copy(
-            update={"paired": settings.paired.model_copy(update={"root": str(entry.home / "scenes")})}
+            update={"paired": settings.paired.model_copy(update={"root": str(scenes.entry.home / "scenes")})}
         )
     dataset = load_dataset(settings, data_root, job.smoke)
     if settings.paired.kind == "scenes":

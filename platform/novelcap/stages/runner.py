@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from novelcap.cache.stage import Sharded, Stage, upstream
+from novelcap.errors import InfrastructureError
 from novelcap.package import __version__
 from novelcap.stages.trained import Trained
 from novelcap.storage.locks import Busy
@@ -13,6 +14,8 @@ from novelcap.training.workers import Worker
 
 
 class Runner:
+    """Locks a stage's cache entry, computes what it lacks, and commits it."""
+
     def __init__(self, on_epoch: Callable[[Trained, History], None] | None = None, place: str = "driver") -> None:
         """`place` says, for the manifests, where this process is."""
         self.on_epoch, self.place = on_epoch or (lambda stage, history: None), place
@@ -34,23 +37,25 @@ class Runner:
         with stage.entry.lock(wait) as check_lock:
             if stage.done:
                 return
-            started = time.monotonic()
-            stage.entry.begin(discard=stage.outdated)
+            started, inputs = time.monotonic(), stage.input_builds()
+            stage.check_source()
+            stage.entry.begin(inputs, discard=stage.outdated)
+            stage.prepare()
             if isinstance(stage, Sharded) and stage.missing_shards():
                 self.run_shards(stage)
             elif isinstance(stage, Trained):
                 self.run_training(stage)
             collected = stage.entry.collect()
             about = {
-                "label": stage.label,
-                "needs": [f"{need.name}/{need.key}" for need in stage.needs],
+                "inputs": inputs,
                 "novelcap": __version__,
-                "places": stage.places(),
-                "facts": stage.finish(),
+                "places": dict(stage.places()),
+                "metadata": stage.finish(),
                 "seconds": round(time.monotonic() - started, 1),
             }
             check_lock()
-            stage.entry.commit(about, collected, stage.scratch)
+            _refuse_replaced_inputs(stage, inputs)
+            stage.entry.commit(stage.label, about, collected, stage.scratch, new_build=stage.forced)
 
     def run_shards(self, stage: Sharded) -> None:
         work = stage.shard_worker()
@@ -59,3 +64,10 @@ class Runner:
 
     def run_training(self, stage: Trained) -> None:
         stage.train(Worker(), self.place, lambda history: self.on_epoch(stage, history))
+
+
+def _refuse_replaced_inputs(stage: Stage, builds: dict[str, str]) -> None:
+    for need in stage.needs:
+        manifest = need.entry.manifest()
+        if not manifest or manifest.build != builds.get(need.entry.name):
+            raise InfrastructureError(f"{need.label} was replaced or damaged while {stage.label} was reading it.")

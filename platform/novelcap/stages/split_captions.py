@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.keys import non_defaults
 from novelcap.cache.stage import Sharded
 from novelcap.config import schema
 from novelcap.decoding.decode import decode, settings_used
@@ -47,7 +48,8 @@ class CaptionsStage(Sharded):
         self.shards = math.ceil(len(self.rows) / _SHARD)
         self.worth_a_cluster = self.shards > 2
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
-        super().__init__(store, needs, {"decode": settings_used(settings), "rows": self.rows}, split)
+        decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
+        super().__init__(store, needs, {"decode": decoding, "rows": self.rows}, split, captioner.code)
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         trained, device = self.captioner, default_device()

@@ -12,6 +12,10 @@ from novelcap.errors import UserError
 from novelcap.storage.paths import bucket_of, is_remote, read_bytes
 
 
+class DamagedFile(UserError):
+    """One of novelcap's own files is cut short, or is not what its name says."""
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path that replaces `path` once the block ends without error."""
@@ -62,7 +66,7 @@ def read_versioned(path: Path, supported: int) -> dict[str, Any]:
         content: dict[str, Any] = read_json(path)
         found = int(content["format"])
     except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged, or was not written by novelcap.") from error
+        raise DamagedFile(f"{path} is damaged, or was not written by novelcap.") from error
     if found > supported:
         raise UserError(f"{path} has format {found}, and this novelcap reads up to {supported}. Upgrade novelcap.")
     return content
