@@ -2,7 +2,27 @@
 
 import numpy as np
 
+from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.metrics.objects import reference_counts
+
 _THRESHOLDS = np.arange(1, 20) / 20
+
+Detected = tuple[Benchmark, np.ndarray]  # with a detector's scores: (images, novel objects)
+
+
+def detector_table(detected: Detected, validation: Detected) -> list[dict[str, float]]:
+    """Each object's average precision, and its F1 at the threshold that is best on validation."""
+    threshold = best_threshold(*_evidence(*validation))
+    scores, truth, weights = _evidence(*detected)
+    columns = zip(f1_at(threshold, scores, truth, weights), average_precision(scores, truth), strict=True)
+    return [{"detector_f1": float(f1), "detector_ap": float(precision)} for f1, precision in columns]
+
+
+def _evidence(benchmark: Benchmark, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    truth = np.zeros(scores.shape, dtype=bool)
+    for column, images in enumerate(benchmark.showing.values()):
+        truth[images, column] = True
+    return scores, truth, reference_counts(benchmark)
 
 
 def average_precision(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -1,0 +1,69 @@
+"""The interface that every metric implements, built in or a user's own."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from novelcap.config.schema import Evaluate
+from novelcap.evaluation.benchmark import Benchmark
+
+Need = Literal["references", "objects", "classes", "images"]
+
+
+class Metric:
+    """Statistics for each image, and how they add up. Intervals, paired tests, subsets and selection follow from that.
+
+        class Questions(novelcap.Metric):
+            name = "questions"
+            higher_is_better = False
+
+            def statistics(self, captions):
+                return [100 * caption.endswith("?") for caption in captions]
+
+    An instance belongs to one benchmark and may score many sets of captions. It is also made just to be asked for its
+    names, so slow preparation belongs in a `functools.cached_property`.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str] = ""  # in tables; by default the name
+    parts: ClassVar[Mapping[str, str]] = {}  # if it gives several values: the name and title of each
+    higher_is_better: ClassVar[bool | None] = True  # None if neither way is
+    needs: ClassVar[tuple[Need, ...]] = ()
+    version: ClassVar[int] = 1  # raise it when the same captions give another value
+    # Set it if the statistics are an array whose rows do not depend on the other images: subsets then reuse them.
+    independent: ClassVar[bool] = False
+    # Set it to get NAME_novel too: the mean over novel objects of the metric on the images that show each.
+    on_novel: ClassVar[bool] = False
+
+    def __init__(self, benchmark: Benchmark, settings: Evaluate, data_root: Path) -> None:
+        self.benchmark, self.settings, self.data_root = benchmark, settings, data_root
+
+    def statistics(self, captions: Sequence[str]) -> Any:
+        """From one caption for each of the benchmark's images. Usually a number for each, or a row of counts."""
+        raise NotImplementedError
+
+    def aggregate(self, statistics: Any, weights: np.ndarray) -> float | Mapping[str, float]:
+        """The value, or one for each of `parts`, when each image counts as often as its weight. By default the mean."""
+        return float(np.average(statistics, weights=weights))
+
+    def adjust(self, resampled: np.ndarray, value: float) -> np.ndarray:
+        """Corrects the bootstrap's values, for a metric that resampling biases."""
+        return resampled
+
+    def names(self) -> list[str]:
+        """The names of the values that it gives on this benchmark."""
+        return list(self.titles())
+
+    def inputs(self) -> Any:
+        """What else its values depend on, as JSON for the cache's key. Raises UserError if any of that is missing."""
+        return None
+
+    def notes(self) -> list[str]:
+        """Why its values on this benchmark could mislead, whatever the captions."""
+        return []
+
+    @classmethod
+    def titles(cls) -> dict[str, str]:
+        return dict(cls.parts) or {cls.name: cls.title or cls.name}

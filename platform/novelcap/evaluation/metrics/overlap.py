@@ -1,0 +1,108 @@
+"""METEOR, CIDEr, ROUGE-L and BLEU: how much of a caption its references share. The arithmetic is in evaluation/text."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import ClassVar
+
+import numpy as np
+
+from novelcap.errors import UserError, examples
+from novelcap.evaluation.metric import Metric
+from novelcap.evaluation.text import bleu, cider, java, rouge
+from novelcap.evaluation.text.base import Implementation, TextMetric
+from novelcap.evaluation.text.meteor import metric as meteor
+from novelcap.evaluation.text.tokenizer import tokenize
+
+
+@lru_cache(maxsize=2)
+def _known_tokens(implementation: Implementation) -> dict[str, str]:
+    return {}
+
+
+def _tokenized(texts: Sequence[str], implementation: Implementation) -> list[str]:
+    """Four metrics and each of their subsets read the same sentences, so the tokens are remembered."""
+    known = _known_tokens(implementation)
+    if len(known) > 500_000:
+        _known_tokens.cache_clear()
+    if new := [text for text in dict.fromkeys(texts) if text not in known]:
+        known.update(zip(new, tokenize(new, implementation), strict=True))
+    return [known[text] for text in texts]
+
+
+class _Overlap(Metric):
+    needs = ("references",)
+    independent = True
+
+    def build(self, references: list[list[str]]) -> TextMetric:
+        """From each image's tokenized references."""
+        raise NotImplementedError
+
+    def tokenize(self, texts: Sequence[str]) -> list[str]:
+        return _tokenized(texts, self.settings.scorer)
+
+    @cached_property
+    def text_metric(self) -> TextMetric:
+        references = self.benchmark.references
+        tokenized = iter(self.tokenize([caption for captions in references for caption in captions]))
+        return self.build([[next(tokenized) for _ in captions] for captions in references])
+
+    def statistics(self, captions: Sequence[str]) -> np.ndarray:
+        return self.text_metric.statistics(self.tokenize(captions))
+
+    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> float | dict[str, float]:
+        return float(self.text_metric.score(weights @ statistics))
+
+    def inputs(self) -> str:
+        if self.settings.scorer == "java" and not java.available():
+            raise UserError(
+                "The Java scorer was asked for, and there is no Java. "
+                "Install it (apt install default-jre-headless), or use the python scorer."
+            )
+        return self.settings.scorer
+
+
+class Meteor(_Overlap):
+    name, title = "meteor", "METEOR"
+    on_novel = True
+
+    def build(self, references: list[list[str]]) -> TextMetric:
+        return meteor.Meteor(references, self.settings.scorer)
+
+
+class Cider(_Overlap):
+    name, title = "cider", "CIDEr"
+    on_novel = True
+    independent = False  # an n-gram's weight comes from the whole corpus
+
+    def build(self, references: list[list[str]]) -> TextMetric:
+        return cider.Cider(references)
+
+    def notes(self) -> list[str]:
+        reason = "CIDEr weighs words by how few images have them, so it needs more than one image"
+        if len(self.benchmark) == 1:
+            return [f"{reason}: on this single image it is always 0."]
+        notes = []
+        if single := [f"'{name}'" for name, images in self.benchmark.showing.items() if len(images) == 1]:
+            notes.append(f"{reason}. Only one image shows {examples(single, 8)}, which counts as 0 in cider_novel.")
+        if single := [f"'{name}'" for name, images in self.benchmark.subsets.items() if len(images) == 1]:
+            notes.append(f"{reason}. The subset {examples(single, 8)} has only one, so its CIDEr is 0.")
+        return notes
+
+
+class RougeL(_Overlap):
+    name, title = "rouge_l", "ROUGE-L"
+
+    def build(self, references: list[list[str]]) -> TextMetric:
+        return rouge.RougeL(references)
+
+
+class Bleu(_Overlap):
+    name = "bleu"
+    parts: ClassVar = {f"bleu{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)}
+
+    def build(self, references: list[list[str]]) -> TextMetric:
+        return bleu.Bleu(references)
+
+    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        summed = weights @ statistics
+        return {name: float(bleu.Bleu.score(summed, order)) for order, name in enumerate(self.parts, 1)}

@@ -1,0 +1,162 @@
+"""Scores any predictions on any benchmark: the one path for trained models, pretrained ones, files and people."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from novelcap.config.schema import Evaluate
+from novelcap.data.tokens import split_words
+from novelcap.errors import UserError, examples
+from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.intervals import draws, interval
+from novelcap.evaluation.measurement import Measurement
+from novelcap.evaluation.metric import Metric
+from novelcap.evaluation.metrics.objects import F1
+from novelcap.evaluation.predictions import Predictions
+from novelcap.evaluation.registry import metric_class
+
+_MEND = {
+    "references": "reference captions, and these images have none",
+    "objects": "novel objects: name them with --objects, or in data.held_out",
+    "classes": "images that each have a class, as data.classes gives",
+    "images": "the image files: name their folder with --images",
+}
+_RESAMPLED_OBJECTS = 24  # beyond so many, each object's F1 keeps its interval, but not the megabytes behind it
+
+
+@dataclass(frozen=True)
+class Scores:
+    """All that is measured of one set of predictions."""
+
+    metrics: dict[str, float]
+    intervals: dict[str, list[float]] = field(default_factory=dict)
+    resampled: dict[str, list[float]] = field(default_factory=dict)  # each metric on each bootstrap resample
+    objects: list[dict[str, Any]] = field(default_factory=list)  # each novel object's counts
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """What one caption for each image scored. Predictions take one turn, and the references one each."""
+
+    metrics: dict[str, float]
+    resampled: dict[str, np.ndarray]
+    objects: list[dict[str, Any]]
+
+
+def metric_classes(benchmark: Benchmark, wanted: Iterable[str]) -> list[type[Metric]]:
+    """The benchmark's own metrics, then the `wanted` ones. Refuses one of those that the benchmark cannot serve."""
+    added = [metric_class(name) for name in wanted]
+    for each in added:
+        if lacking := [need for need in each.needs if need not in benchmark.offers]:
+            raise UserError(f"The metric {each.name} needs {_MEND.get(lacking[0], repr(lacking[0]))}.")
+    classes = list(dict.fromkeys([*map(metric_class, benchmark.default_metrics), *added]))
+    names = [name for each in classes for name in each.titles()]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise UserError(f"Two metrics have the name '{repeated[0]}'. Give one of them another.")
+    return classes
+
+
+class Scorer:
+    """The metrics of one benchmark. What depends only on the references is worked out once, at first use."""
+
+    def __init__(
+        self, benchmark: Benchmark, classes: Sequence[type[Metric]], settings: Evaluate, data_root: Path
+    ) -> None:
+        """Metrics whose needs the benchmark does not meet are left out, as on a split with hidden references."""
+        self.benchmark, self.settings, self.data_root = benchmark, settings, data_root
+        offers = benchmark.offers
+        self.metrics = [each(benchmark, settings, data_root) for each in classes if offers.issuperset(each.needs)]
+        self._measurements = [Measurement(metric) for metric in self.metrics]
+
+    def names(self) -> list[str]:
+        """Every value that it gives."""
+        return [name for each in self._measurements for name in each.names()]
+
+    def inputs(self) -> dict[str, Any]:
+        """Each metric's version and inputs, for a cache key. Refuses a metric whose files or programs are missing."""
+        return {metric.name: [metric.version, metric.inputs()] for metric in self.metrics}
+
+    def notes(self) -> list[str]:
+        """Why values on this benchmark could mislead, whatever the captions."""
+        return [note for metric in self.metrics for note in metric.notes()]
+
+    def __call__(self, predictions: Predictions, resamples: int = 0) -> Scores:
+        """Without `resamples` there are no intervals."""
+        if predictions.origin == "references":
+            count = max(map(len, self.benchmark.references))
+            turns = [self._references_turn(turn, resamples) for turn in range(count)]
+        else:
+            turns = [self._turn([predictions.captions[key] for key in self.benchmark.ids], resamples)]
+        metrics = {name: fmean(turn.metrics[name] for turn in turns) for name in _shared(t.metrics for t in turns)}
+        resampled = {
+            name: [round(value, 3) for value in np.mean([turn.resampled[name] for turn in turns], axis=0).tolist()]
+            for name in _shared(turn.resampled for turn in turns)
+        }
+        intervals = {name: interval(values) for name, values in resampled.items()}
+        if len(self.benchmark.objects) > _RESAMPLED_OBJECTS:
+            resampled = {name: values for name, values in resampled.items() if not name.startswith("f1/")}
+        return Scores(metrics, intervals, resampled, _mean_table(turns), self._warnings(predictions))
+
+    def values(self, captions: Sequence[str]) -> dict[str, float]:
+        """The metrics alone, for one caption of each image in the benchmark's order."""
+        return self._turn(captions, resamples=0).metrics
+
+    def _turn(self, captions: Sequence[str], resamples: int) -> _Turn:
+        turn = _Turn({}, {}, [])
+        for each in self._measurements:
+            statistics, values = each.measure(captions)
+            found = {name: float(value) for name, value in values(np.ones(len(captions))).items()}
+            if set(found) != set(each.names()) or not all(map(math.isfinite, found.values())):
+                raise UserError(
+                    f"The metric {each.metric.name} must give a finite number for {examples(each.names())}, "
+                    f"and it gave {examples(f'{name}={value}' for name, value in found.items())}."
+                )
+            turn.metrics.update(found)
+            if isinstance(each.metric, F1):
+                turn.objects.extend(each.metric.table(statistics))
+            if resamples:
+                table = np.array([list(values(weights).values()) for weights in draws(len(captions), resamples)])
+                for column, (name, value) in zip(table.T, found.items(), strict=True):
+                    # A resample on which a metric has no value, as with 0 / 0, says nothing about it.
+                    turn.resampled[name] = each.metric.adjust(np.where(np.isfinite(column), column, value), value)
+        return turn
+
+    def _references_turn(self, turn: int, resamples: int) -> _Turn:
+        others, captions = self.benchmark.leave_out(turn)
+        scorer = Scorer(others, [type(metric) for metric in self.metrics], self.settings, self.data_root)
+        return scorer._turn(captions, resamples)
+
+    def _warnings(self, predictions: Predictions) -> list[str]:
+        warnings, images = [], len(self.benchmark)
+        words = {key: split_words(predictions.captions[key]) for key in self.benchmark.ids}
+        if empty := [key for key, found in words.items() if not found]:
+            warnings.append(f"{len(empty):,} of the {images:,} captions are empty or hold no word ({examples(empty)}).")
+        # A model trained here has never seen these references, so its matches are earned.
+        if predictions.origin in ("file", "pretrained"):
+            copies = sum(words[photo.id] in map(split_words, photo.captions) for photo in self.benchmark.photos)
+            if copies > images / 4:
+                warnings.append(
+                    f"{copies:,} of the {images:,} captions equal one of their image's references, which inflates "
+                    "the scores. To score people, use the human row."
+                )
+        return warnings
+
+
+def _shared(tables: Iterable[dict[str, Any]]) -> list[str]:
+    first, *others = tables
+    return [name for name in first if all(name in other for other in others)]
+
+
+def _mean_table(turns: Sequence[_Turn]) -> list[dict[str, Any]]:
+    if len(turns) == 1:
+        return turns[0].objects
+    return [
+        lines[0] | {key: fmean(line[key] for line in lines) for key in lines[0] if key != "object"}
+        for lines in zip(*(turn.objects for turn in turns), strict=True)
+    ]

@@ -1,0 +1,54 @@
+"""The base of every stage that gives captions for one split: a trained model, a pretrained one, a file or people."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from novelcap.cache.stage import Stage
+from novelcap.data.dataset import Dataset
+from novelcap.evaluation.predictions import Origin, Predictions
+
+
+class PredictionsStage(Stage):
+    """Its output is captions.parquet, with at least the columns `row` (of the data set) and `caption`."""
+
+    name = "captions"
+    origin: ClassVar[Origin]
+
+    dataset: Dataset
+    split: str
+    rows: np.ndarray  # the rows of the data set that it sets out to caption
+    detector_stages: Sequence[Stage] = ()  # what `detected` reads; empty if no detector stands behind the captions
+
+    def detected(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+        """The usable rows of this split or of `val`, and the detector's scores for them: (rows, novel objects)."""
+        raise NotImplementedError
+
+    def caveats(self) -> list[str]:
+        """What about the captions' source keeps their scores from standing beside published ones."""
+        return []
+
+    def table(self) -> pa.Table:
+        return pq.read_table(self.folder / "captions.parquet")
+
+    def captions(self) -> tuple[np.ndarray, list[str]]:
+        """The rows that have a caption, and their captions."""
+        table = self.table()
+        return table["row"].to_numpy(), table["caption"].to_pylist()
+
+    def predictions(self) -> Predictions:
+        by_id = {self.dataset.photos[row].id: caption for row, caption in zip(*self.captions(), strict=True)}
+        return Predictions(by_id, self.origin, self.caveats())
+
+    @property
+    def skipped(self) -> int:
+        return int(self.metadata["skipped"])
+
+    def write(self, rows: Sequence[int], captions: Sequence[str]) -> dict[str, Any]:
+        """Writes the output, and returns the metadata for `finish` to return."""
+        table = pa.table({"row": pa.array(rows, pa.int64()), "caption": pa.array(captions, pa.string())})
+        pq.write_table(table, self.folder / "captions.parquet")
+        return {"skipped": len(self.rows) - len(rows)}

@@ -1,0 +1,139 @@
+"""Stages: a Hugging Face image-to-text model's weights, and its captions for one split."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+
+from novelcap.cache.entries import Cache
+from novelcap.cache.keys import non_defaults
+from novelcap.cache.stage import Sharded, Stage
+from novelcap.config.schema.evaluation import Pretrained
+from novelcap.data.dataset import Dataset
+from novelcap.data.readers.common import clean
+from novelcap.devices import default_device
+from novelcap.errors import UserError, examples
+from novelcap.evaluation import hub
+from novelcap.stages.predictions import PredictionsStage
+from novelcap.storage.paths import sizes_and_times
+from novelcap.vision.images import BadImage, load_rgb
+
+_SHARD = 32  # a minute or two on a CPU, so that little is lost to an interruption
+_REQUEST = "Describe this image in one short sentence."
+
+
+class PretrainedWeightsStage(Stage):
+    """Runs on the driver, so that only the driver needs the internet or the model's folder."""
+
+    name = "backbone"
+
+    def __init__(self, store: Cache, settings: Pretrained, data_root: Path) -> None:
+        self.source, self.revision = hub.locate(settings.name, data_root), settings.revision
+        super().__init__(store, [], {"pretrained": hub.identity(self.source), "revision": self.revision}, settings.name)
+
+    def check(self) -> None:
+        hub.require_transformers("A pretrained row")
+
+    def finish(self) -> dict[str, Any]:
+        self.check()
+        processor = hub.load("AutoProcessor", self.source, revision=self.revision)
+        if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
+            raise UserError(
+                f"'{self.source}' has no processor for both images and text, so novelcap cannot caption with it. "
+                "Caption the split's images yourself, and give the file as the row's `predictions`."
+            )
+        processor.save_pretrained(self.folder)
+        hub.load("AutoModelForImageTextToText", self.source, revision=self.revision).save_pretrained(self.folder)
+        return {}
+
+
+class PretrainedCaptionsStage(PredictionsStage, Sharded):
+    """An image that cannot be read is skipped, up to a share of `max_bad`."""
+
+    origin = "pretrained"
+
+    def __init__(
+        self, store: Cache, dataset: Dataset, split: str, settings: Pretrained, data_root: Path, max_bad: float
+    ) -> None:
+        self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
+        self.settings, self.max_bad, self.shards = settings, max_bad, math.ceil(len(self.rows) / _SHARD)
+        self.weights = PretrainedWeightsStage(store, settings, data_root)
+        inputs = {
+            "origin": self.origin,
+            "settings": non_defaults(settings, exclude={"name", "revision", "batch_size"}),
+            "rows": self.rows,
+            "files": [dataset.photos[row].file for row in self.rows],
+            "images": list(sizes_and_times(map(dataset.path, self.rows))),
+        }
+        super().__init__(store, [self.weights], inputs, f"{split} by {settings.name}")
+
+    def shard_worker(self) -> Callable[[int], dict[str, Any]]:
+        captioner = HubCaptioner(self.weights.folder, self.settings, default_device())
+
+        def work(index: int) -> dict[str, Any]:
+            rows = self.rows[index * _SHARD : (index + 1) * _SHARD].tolist()
+            captions: list[tuple[int, str]] = []
+            bad = []
+            for start in range(0, len(rows), self.settings.batch_size):
+                images = {}
+                for row in rows[start : start + self.settings.batch_size]:
+                    try:
+                        images[row] = load_rgb(self.dataset.path(row))
+                    except BadImage as error:
+                        bad.append(f"{self.dataset.photos[row].file} ({error})")
+                if images:
+                    captions += zip(images, captioner(list(images.values())), strict=True)
+            return {"captions": captions, "bad": bad}
+
+        return work
+
+    def finish(self) -> dict[str, Any]:
+        shards = list(self.shard_metadata())
+        bad = [cause for shard in shards for cause in shard["bad"]]
+        captions = dict(sorted(pair for shard in shards for pair in shard["captions"]))
+        if len(bad) > self.max_bad * len(self.rows) or not captions:
+            raise UserError(
+                f"{len(bad):,} of the {len(self.rows):,} {self.split} images cannot be read, over the limit of "
+                f"{100 * self.max_bad:g}%: {examples(bad)}. Mend the files or the path, or raise data.max_bad_images."
+            )
+        return self.write(list(captions), list(captions.values())) | {"warnings": [f"Skipped {each}." for each in bad]}
+
+
+class HubCaptioner:
+    """A chat model, such as SmolVLM, is asked for a caption. Any other, such as BLIP, simply writes one."""
+
+    def __init__(self, folder: Path, settings: Pretrained, device: torch.device) -> None:
+        self.settings, self.device = settings, device
+        # Half precision is slow on most CPUs.
+        dtype = "auto" if device.type == "cuda" else torch.float32
+        self.model = hub.load("AutoModelForImageTextToText", str(folder), dtype=dtype).to(device).eval()
+        self.processor = hub.load("AutoProcessor", str(folder), **settings.processor)
+        self.processor.tokenizer.padding_side = "left"
+
+    @torch.inference_mode()
+    def __call__(self, images: Sequence[Image.Image]) -> list[str]:
+        inputs = self._inputs(images).to(self.device, self.model.dtype)
+        tokens = self.model.generate(
+            **inputs, max_new_tokens=self.settings.max_tokens, num_beams=self.settings.beam_size, do_sample=False
+        )
+        if self.processor.chat_template and not self.model.config.is_encoder_decoder:
+            tokens = tokens[:, inputs["input_ids"].shape[1] :]
+        return [clean(text, "a caption") for text in self.processor.batch_decode(tokens, skip_special_tokens=True)]
+
+    def _inputs(self, images: Sequence[Image.Image]) -> Any:
+        if not self.processor.chat_template:
+            starts = [self.settings.prompt] * len(images) if self.settings.prompt else None
+            return self.processor(images=list(images), text=starts, return_tensors="pt")
+        request = {"type": "text", "text": self.settings.prompt or _REQUEST}
+        chats = [[{"role": "user", "content": [{"type": "image", "image": image}, request]}] for image in images]
+        return self.processor.apply_chat_template(
+            chats,
+            add_generation_prompt=True,
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+            processor_kwargs={"padding": True},
+        )

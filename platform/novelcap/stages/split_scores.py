@@ -1,0 +1,58 @@
+"""Stage: every metric of one split's predictions, with its interval. It can run on any worker."""
+
+from typing import Any
+
+import numpy as np
+
+from novelcap.cache.stage import Stage
+from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.detection import detector_table
+from novelcap.evaluation.evaluator import Evaluator
+from novelcap.stages.predictions import PredictionsStage
+from novelcap.storage.files import read_json, write_json
+
+
+class ScoresStage(Stage):
+    """Its metadata holds `metrics`, `intervals`, `objects`, `warnings` and, on validation, `selection`."""
+
+    name = "scores"
+    version = 2
+
+    def __init__(self, captions: PredictionsStage, evaluator: Evaluator) -> None:
+        self.captions, self.evaluator = captions, evaluator
+        inputs = {
+            "scoring": evaluator.scoring_key(captions.split, captions.rows),
+            "resamples": evaluator.settings.resamples,
+            "selection": evaluator.selection,
+        }
+        super().__init__(captions.store, [captions, *captions.detector_stages], inputs, captions.split, evaluator.code)
+
+    def finish(self) -> dict[str, Any]:
+        split = self.captions.split
+        scores = self.evaluator.score(split, self.captions.predictions())
+        write_json(self.folder / "resampled.json", scores.resampled)
+        objects = scores.objects
+        if objects and self.captions.detector_stages:
+            detector = detector_table(self._detected(split), validation=self._detected("val"))
+            objects = [line | own for line, own in zip(objects, detector, strict=True)]
+        return {
+            "metrics": scores.metrics,
+            "intervals": scores.intervals,
+            "objects": objects,
+            "warnings": scores.warnings,
+            "selection": self.evaluator.selection_score(scores.metrics) if split == "val" else None,
+        }
+
+    def resampled(self) -> dict[str, list[float]]:
+        """Each metric on each bootstrap resample."""
+        return dict(read_json(self.folder / "resampled.json"))
+
+    def departures(self) -> list[str]:
+        """Why these scores cannot stand beside published ones."""
+        return self.evaluator.departures(self.captions.split, self.captions.predictions())
+
+    def _detected(self, split: str) -> tuple[Benchmark, np.ndarray]:
+        rows, scores = self.captions.detected(split)
+        benchmark = self.evaluator.benchmark(split, rows)
+        columns = {each.name: column for column, each in enumerate(self.evaluator.dataset.objects)}
+        return benchmark, scores[:, [columns[each.name] for each in benchmark.objects]]
