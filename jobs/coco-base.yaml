@@ -15,8 +15,9 @@ data:
 backbone: {name: torchvision/vgg16, layer: fc7, grid: 0}
 detector:
   bias: -6.58
-  loss_weight: 20
-  finetune: {from_block: 3, image_size: 565, fit: pad, head_rate: 10}
+  loss_weight: 0.02
+  dropout: 0.5
+  finetune: {from_block: 3, image_size: 565, fit: pad, head_rate: 10, mirror: true}
   train:
     epochs: 3
     max_steps: 240000

@@ -110,6 +110,7 @@ class DetectorStage(Trained):
         assert self.backbone
         finetune: schema.Finetune = getattr(self.settings, "finetune")  # noqa: B009 - only some heads have it
         backbone = load_backbone(self.backbone.folder, finetune.fit, None).requires_grad_(False)
+        backbone.to(memory_format=torch.channels_last)
         blocks = backbone.network.blocks()
         if finetune.from_block > len(blocks):
             raise UserError(

@@ -44,6 +44,9 @@ class DetectorTask(Task):
         rows, inputs = batch
         if inputs is None:
             return {}
+        if self.model.backbone is not None and self.model.head.settings.finetune.mirror:
+            flipped = torch.rand(len(inputs), 1, 1, 1, device=inputs.device) < 0.5
+            inputs = torch.where(flipped, inputs.flip(2), inputs)
         targets = self.data.labels.dense(self.worker.share(rows), self.worker.device)
         known = torch.where((targets * self.exclusive).any(1, keepdim=True), self.exclusive, 1.0)
         return {"loss": self.model.head.loss(self.model.features(inputs), targets, known) / len(rows)}

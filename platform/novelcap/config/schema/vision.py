@@ -27,6 +27,7 @@ class Finetune(Settings):
     image_size: Annotated[int, Field(ge=32)] | None = None
     fit: Literal["crop", "squash", "pad"] = "pad"
     head_rate: PositiveFloat = 10.0
+    mirror: bool = False
 
 
 class Head(Settings):
