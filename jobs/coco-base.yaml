@@ -15,8 +15,8 @@ data:
 backbone: {name: torchvision/vgg16, layer: fc7, grid: 0}
 detector:
   bias: -6.58
-  loss_weight: 0.02
   dropout: 0.5
+  loss_weight: 0.02  # its authors' 20, which goes with a mean over the 1,000 words
   finetune: {from_block: 3, image_size: 565, fit: pad, head_rate: 10, mirror: true}
   train:
     epochs: 3
@@ -34,8 +34,9 @@ lexical:
   concepts: dcc-lists/lexicalList_parseCoco_JJ100_NN300_VB100.txt
   dropout: 0.5
   train: {epochs: 10, batch_size: 128, rate: 3e-4, clip: null}
+# The captioners' rates go with the loss of the original Caffe models: 20 times the mean over tokens.
 text:
-  train: {epochs: 20, batch_size: 1024, optimizer: sgd, rate: 0.01, schedule: constant}
+  train: {epochs: 20, batch_size: 1024, optimizer: sgd, rate: 0.01, token_weight: 20, schedule: constant}
 model: {kind: lstm_c, lambda: 0.2, words: one_hot+glove, embedding: 1024, hidden: 1024, dropout: 0.5, standardize: false}
 train:
   epochs: 50
@@ -44,5 +45,6 @@ train:
   text_batch_size: 1024
   optimizer: sgd
   rate: 0.01
+  token_weight: 20
   weight_decay: 1e-5
   schedule: constant

@@ -24,6 +24,7 @@ rows:
       text_batch_size: 32
       image_batch_size: 16
       rate: 4e-5
+      clip: null
       schedule: step
       weight_decay: 0
   NOC (one-hot+GloVe):

@@ -5,8 +5,10 @@ from safetensors.torch import load_file
 
 from novelcap.config.schema import Training
 from novelcap.data.sentences import Sentences
+from novelcap.storage.weights import load_weights
+from novelcap.training import loop
 from novelcap.training.batches import TextMix, shuffled_batches
-from novelcap.training.loop import WEIGHTS, Diverged, Observer, Task, best_epoch, fit, learning_rate
+from novelcap.training.loop import CHECKPOINT, WEIGHTS, Diverged, Observer, Task, best_epoch, fit, learning_rate
 from novelcap.training.workers import Worker
 
 
@@ -36,20 +38,57 @@ def train(task, folder, observer=None, patience=None, **settings):
     )
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
-def test_a_resumed_training_ends_with_the_same_bits(tmp_path, optimizer):
-    whole = train(Regression(), tmp_path / "whole", optimizer=optimizer)
-
+def interrupt(folder, at, task=None, **settings):
     def die(done, total):
-        if done == 10:
+        if done == at:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(Regression(), tmp_path / "cut", Observer(on_step=die), optimizer=optimizer)
-    resumed = Regression()
-    assert train(resumed, tmp_path / "cut", optimizer=optimizer) == whole
-    assert len(resumed.weights) == 3
+        train(task or Regression(), folder, Observer(on_step=die), **settings)
+
+
+def steps_into(steps):
+    return Observer(on_step=lambda done, total: steps.append(done))
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+@pytest.mark.parametrize(("stretch", "cut_at", "resumed_at"), [(500, 10, 9), (3, 12, 12), (1, 3, 3)])
+def test_a_resumed_training_ends_with_the_same_bits(tmp_path, monkeypatch, optimizer, stretch, cut_at, resumed_at):
+    monkeypatch.setattr(loop, "STRETCH", stretch)
+    whole = train(Regression(), tmp_path / "whole", optimizer=optimizer)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    interrupt(tmp_path / "cut", cut_at, optimizer=optimizer)
+    steps = []
+    assert train(Regression(), tmp_path / "cut", steps_into(steps), optimizer=optimizer) == whole
+    assert steps == list(range(resumed_at, 21))
     torch.testing.assert_close(*(load_file(tmp_path / name / WEIGHTS) for name in ("cut", "whole")), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", [CHECKPOINT, WEIGHTS])
+def test_a_cut_file_makes_it_start_again(tmp_path, name):
+    selection = [9, 1, 1, 1, 1]
+    interrupt(tmp_path, 10, Regression(selection))
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-4])
+    task = Regression(selection)
+    assert len(train(task, tmp_path)) == len(task.weights) == 5
+    assert load_file(tmp_path / WEIGHTS)["1.weight"].equal(task.weights[0])
+
+
+class Tied(Regression):
+    def __init__(self):
+        super().__init__()
+        self.model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
+        self.model[1].weight = self.model[0].weight
+
+
+def test_tied_weights_are_saved_resumed_and_loaded(tmp_path):
+    whole, resumed, loaded = Tied(), Tied(), Tied().model
+    train(whole, tmp_path / "whole")
+    interrupt(tmp_path / "cut", 10, Tied())
+    train(resumed, tmp_path / "cut")
+    load_weights(loaded, tmp_path / "cut" / WEIGHTS)
+    assert loaded[0].weight is loaded[1].weight
+    torch.testing.assert_close(loaded.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
 
 
 def test_it_stops_early_and_keeps_the_first_best_epoch(tmp_path):
@@ -65,9 +104,13 @@ def test_max_steps_cuts_the_last_epoch(tmp_path):
     assert steps == [(done, 6) for done in range(1, 7)]
 
 
-def test_a_loss_that_explodes_is_an_error(tmp_path):
-    with pytest.raises(Diverged, match="Lower the rate"):
-        train(Regression(), tmp_path, optimizer="sgd", rate=1e30, clip=None)
+@pytest.mark.parametrize(("rate", "message"), [(1e30, "became NaN or infinite"), (1e3, "exploded from")])
+def test_divergence_is_an_error_before_the_epoch_ends(tmp_path, monkeypatch, rate, message):
+    monkeypatch.setattr(loop, "STRETCH", 2)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(Diverged, match=f"{message}.* by step 2, in epoch 1. Lower the rate"):
+        train(Regression(), tmp_path, optimizer="sgd", rate=rate, clip=None)
+    assert not (tmp_path / CHECKPOINT).exists()
 
 
 def test_schedules():

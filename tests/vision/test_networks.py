@@ -2,14 +2,16 @@ import pytest
 import timm
 import torch
 import torchvision
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from transformers import Dinov2Config, Dinov2Model
 
 from helpers import CPU
 from novelcap.config import schema
 from novelcap.errors import UserError
 from novelcap.vision.backbones import build, preprocessing_of
 from novelcap.vision.detectors import Lexical, Mil, Softmax
-from novelcap.vision.networks import Vgg
+from novelcap.vision.dinov2 import timm_weights
+from novelcap.vision.networks import Dinov2, Vgg
 from novelcap.vision.saved_backbone import for_inference
 
 
@@ -48,6 +50,26 @@ def test_shapes_and_that_the_fast_form_gives_the_same(name, size, width, channel
     pooled, regions = backbone(batch)
     assert (pooled.shape, regions.shape) == ((2, width), (2, 4, channels))
     torch.testing.assert_close(for_inference(backbone, CPU)(batch), (pooled, regions), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("size", [70, 42])
+@torch.no_grad()
+def test_converted_dinov2_gives_what_transformers_gives(tmp_path, size):
+    """70 pixels are the checkpoint's own size. At 42 its position embeddings are resized."""
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, image_size=70, patch_size=14)
+    theirs = Dinov2Model(config).eval()
+    for parameter in theirs.parameters():
+        parameter.normal_(0, 0.3)
+    theirs.save_pretrained(tmp_path)
+    ours = Dinov2("vit_small_patch14_dinov2", size, embed_dim=32, depth=2, num_heads=2).eval()
+    ours.model.load_state_dict(timm_weights(load_file(tmp_path / "model.safetensors"), size))
+
+    batch = torch.randn(2, 3, size, size)
+    tokens = theirs(batch).last_hidden_state
+    pooled, cells = ours(batch)
+    torch.testing.assert_close(cells.flatten(2).transpose(1, 2), tokens[:, 1:], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(pooled, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1), atol=1e-4, rtol=1e-4)
 
 
 def test_a_local_weights_file(tmp_path):

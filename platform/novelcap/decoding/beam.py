@@ -83,7 +83,7 @@ def _advance(scores: Tensor, totals: Tensor, required: Tensor) -> tuple[Tensor, 
                 sources[0] = (subset, sources[0][1].masked_fill(meets, -torch.inf))
         tops = [(source, *candidates.flatten(1).topk(beam)) for source, candidates in sources]
         values, order = torch.cat([values for _, values, _ in tops], dim=1).topk(beam)
-        places = torch.cat([places + source * beam * size for source, _, places in tops], dim=1).gather(1, order)
-        kept.append((values, places // size, places % size))
+        indexes = torch.cat([indexes + source * beam * size for source, _, indexes in tops], dim=1).gather(1, order)
+        kept.append((values, indexes // size, indexes % size))
     values, parents, words = (torch.stack(parts, dim=1) for parts in zip(*kept, strict=True))
     return values, parents, words

@@ -1,5 +1,6 @@
 """From images to captions, by the job's decoding settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +45,17 @@ def decode(
     settings: Decode,
     detected: Tensor | None = None,
     *,
+    seeds: Sequence[int] | None = None,
     seed: int = 0,
     shares: bool = False,
 ) -> list[Caption]:
-    """`detected` (batch, novel objects) holds the detector's scores, which constrained search needs."""
+    """`detected` (batch, novel objects) holds the detector's scores, which constrained search needs.
+
+    `seeds` has one seed an image, from `sampling_seeds`. Without them an image's index is its seed.
+    """
     model.eval()
+    if seeds is None:
+        seeds = range(seed, seed + len(images.features))
     vocabulary, rules = model.setup.vocabulary, Rules(settings, model.setup, images.features.device)
     width = {"beam": settings.beam_size, "constrained": settings.beam_size * 2**settings.constraints.max_objects}
     size = max(1, _SCORES_AT_ONCE // (len(vocabulary) * width.get(settings.method, 1)))
@@ -58,7 +65,7 @@ def decode(
         if settings.method == "greedy":
             padded = greedy(model, batch, rules)[0]
         elif settings.method == "sample":
-            padded = best_of_samples(model, batch, rules, seed + start)
+            padded = best_of_samples(model, batch, rules, seeds[start : start + size])
         elif settings.method == "beam":
             padded = beam_search(model, batch, rules)
         else:

@@ -1,5 +1,8 @@
 """Decoding one word at a time: the likeliest, or a sample."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,10 +11,11 @@ from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
 
 
-def greedy(
-    model: Captioner, images: Images, rules: Rules, generator: torch.Generator | None = None
-) -> tuple[Tensor, Tensor]:
-    """Words (batch, steps), padded with the end token, and their log-probability. With a generator it samples."""
+def greedy(model: Captioner, images: Images, rules: Rules, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Words (batch, steps), padded with the end token, and their log-probability.
+
+    With `draws` (batch, steps), uniform in (0, 1], it samples each word instead of taking the likeliest.
+    """
     state, closed = model.start(images), rules.nothing_closed(images)
     count, device = len(closed), closed.device
     captions = torch.full((count, rules.settings.max_words), END, device=device)
@@ -20,10 +24,11 @@ def greedy(
     for position in range(rules.settings.max_words):
         scores, state = model.step(words, state)
         scores = rules.allowed(scores.float(), words, closed)
-        if generator is None:
+        if draws is None:
             words = scores.argmax(1)
         else:
-            words = torch.multinomial((scores / rules.settings.temperature).softmax(1), 1, generator=generator)[:, 0]
+            cumulative = (scores / rules.settings.temperature).softmax(1).double().cumsum(1)
+            words = torch.searchsorted(cumulative, draws[alive, position, None] * cumulative[:, -1:])[:, 0]
         captions[alive, position] = words
         totals[alive] += scores.gather(1, words[:, None])[:, 0]
         closed = rules.after(closed, words)
@@ -35,10 +40,12 @@ def greedy(
     return captions, totals
 
 
-def best_of_samples(model: Captioner, images: Images, rules: Rules, seed: int) -> Tensor:
+def best_of_samples(model: Captioner, images: Images, rules: Rules, seeds: Sequence[int]) -> Tensor:
     """NOC's decoder: the likeliest of several samples."""
-    generator = torch.Generator(images.features.device).manual_seed(seed)
-    draws = [greedy(model, images, rules, generator) for _ in range(rules.settings.samples)]
-    captions, totals = (torch.stack(parts) for parts in zip(*draws, strict=True))
+    shape = (rules.settings.samples, rules.settings.max_words)
+    # Each image has its own generator, so that its draws do not depend on the others in the batch.
+    draws = 1 - np.stack([np.random.default_rng(seed).random(shape) for seed in seeds], axis=1)
+    samples = [greedy(model, images, rules, each) for each in torch.from_numpy(draws).to(images.features.device)]
+    captions, totals = (torch.stack(parts) for parts in zip(*samples, strict=True))
     scores = totals / ((captions != END).sum(2) + 1) ** rules.settings.length_penalty
     return captions[scores.argmax(0), torch.arange(captions.shape[1])]

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from novelcap.config import schema
+from novelcap.config.schema.model import ModelSettings
 from novelcap.data.standardize import Standardize
 from novelcap.data.vocabulary import Vocabulary
+from novelcap.models.settings import job_keys, read_settings
 
 State = tuple[Tensor, ...]  # each of shape (batch, ...)
 
@@ -33,7 +35,9 @@ class Text(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
-    settings: schema.Model
+    """What a captioner is built from."""
+
+    settings: schema.Model  # the job's whole `model` section
     vocabulary: Vocabulary
     feature_width: int
     detected_words: list[int]  # the word of each column of `Images.objects`
@@ -47,14 +51,25 @@ class Captioner(nn.Module):
     detector: ClassVar[Literal["objects", "concepts"] | None] = None
     # The unpaired data that joins each training step, through `text_loss` and `image_loss`.
     unpaired: ClassVar[tuple[Literal["text", "images"], ...]] = ()
-    # The `model.*` settings that it reads, so that others do not train it again. None means all.
+    # The settings that it reads from `self.settings`, so that changing another does not train it again.
+    settings_class: ClassVar[type[ModelSettings] | None] = None
+    # The same as a list of `model.*` keys, for a model without such a class. None means all.
     uses: ClassVar[tuple[str, ...] | None] = None
+    # novelcap itself applies these, so they count whatever a model declares.
+    always_applied: ClassVar[tuple[str, ...]] = ("kind", "standardize")
     # A module with `loss(text)`, built from (settings, vocabulary), that is pre-trained into `self.language`.
     language_model: ClassVar[type[nn.Module] | None] = None
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if declared := vars(cls).get("settings_class"):
+            cls.uses = (*job_keys(declared), *(vars(cls).get("uses") or ()))
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.setup = setup
+        if self.settings_class:
+            self.settings: Any = read_settings(self.settings_class, setup.settings)
         self.standardize = Standardize(setup.feature_width)
         self.language: Any = self.language_model(setup.settings, setup.vocabulary) if self.language_model else None
 

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from novelcap.config import schema
+from novelcap.config.schema.model import DccSettings, LanguageSettings
 from novelcap.data.vocabulary import Vocabulary
+from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
-from novelcap.models.language import LANGUAGE_SETTINGS, LanguageModel
+from novelcap.models.language import LanguageModel
 
 
 class DccLanguage(LanguageModel):
-    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+    def __init__(self, settings: LanguageSettings, vocabulary: Vocabulary) -> None:
         super().__init__(settings, vocabulary)
         self.output = nn.Linear(self.words.width + settings.hidden, len(vocabulary))
 
@@ -23,9 +25,11 @@ class DccLanguage(LanguageModel):
 
 
 class Dcc(Captioner):
+    """A linear layer over a frozen language model and concept scores. Novel words get the weights of similar ones."""
+
     title = "DCC"
     detector = "concepts"
-    uses = (*LANGUAGE_SETTINGS, "dcc")
+    settings_class = DccSettings
     language_model = DccLanguage
 
     def __init__(self, setup: Setup) -> None:
@@ -45,7 +49,7 @@ class Dcc(Captioner):
         # From zero, a word's evidence spreads over all concepts that occur with it, and none of that transfers.
         for column, word in enumerate(self.setup.detected_words):
             if self.setup.vocabulary.paired_counts[word]:
-                self.from_image.weight.data[word, column] = self.setup.settings.dcc.own_weight
+                self.from_image.weight.data[word, column] = self.settings.dcc.own_weight
 
     def train(self, mode: bool = True) -> "Dcc":
         super().train(mode)
@@ -53,15 +57,15 @@ class Dcc(Captioner):
         return self
 
     def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
-        if self.setup.settings.dcc.transfer != "delta":
+        if self.settings.dcc.transfer != "delta":
             return 1.0
         # Delta transfer trains W_I alone, then tunes everything briefly.
-        return (
-            self.setup.settings.dcc.delta_rate if self.selectable(epoch, epochs) else float("from_image" in parameter)
-        )
+        if self.selectable(epoch, epochs):
+            return self.settings.dcc.delta_rate
+        return 1.0 if "from_image" in parameter else 0.0
 
     def selectable(self, epoch: int, epochs: int) -> bool:
-        settings = self.setup.settings.dcc
+        settings = self.settings.dcc
         return settings.transfer != "delta" or epoch >= epochs - settings.delta_epochs
 
     def start(self, images: Images) -> State:
@@ -73,14 +77,18 @@ class Dcc(Captioner):
         return logits.log_softmax(1), (hidden, cell, state[2])
 
     def pair_loss(self, images: Images, text: Text) -> Tensor:
-        logits = self.from_language(torch.cat(self.language.read(text), dim=1))
-        logits = logits + self.from_image(images.objects).index_select(0, text.owners)
-        return nn.functional.cross_entropy(logits, text.targets, reduction="sum")
+        by_image = self.from_image(images.objects)
+
+        def logits(features: Tensor, owners: Tensor) -> Tensor:
+            return self.from_language(features) + by_image.index_select(0, owners)
+
+        features = torch.cat(self.language.read(text), dim=1)  # f_L
+        return cross_entropy(logits, len(self.setup.vocabulary), text.targets, features, text.owners)
 
     def transfer_pairs(self) -> dict[int, int]:
         """Each new word with its nearest seen concept that is a noun."""
         vocabulary, concepts = self.setup.vocabulary, self.setup.detected_words
-        if self.setup.settings.dcc.transfer == "none":
+        if self.settings.dcc.transfer == "none":
             return {}
         seen = [word for word in concepts if vocabulary.paired_counts[word] and vocabulary.has_vector[word]]
         seen = [word for word in seen if vocabulary.nouns[word]] or seen
@@ -96,7 +104,7 @@ class Dcc(Captioner):
             for name in ("weight", "bias"):
                 rows, pretrained = getattr(model.from_language, name), getattr(self.language.output, name)
                 rows[new] = rows[seen]
-                if self.setup.settings.dcc.transfer == "delta":
+                if self.settings.dcc.transfer == "delta":
                     rows[new] += pretrained[new] - pretrained[seen]
             image[new] = self.from_image.weight[seen]
             image[new, concept[new]] = self.from_image.weight[seen, concept[seen]]

@@ -3,14 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from novelcap.config import schema
+from novelcap.config.schema.model import BorrowingSettings, LanguageSettings
 from novelcap.data.vocabulary import Vocabulary
+from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Text
+from novelcap.models.settings import job_keys
 from novelcap.models.words import WordVectors, donors_of_unseen_words
-
-# The `model.*` settings that reach a language model. Lambda does not, so a sweep shares one.
-LANGUAGE_SETTINGS = ("words", "embedding", "hidden", "dropout")
-BORROW_SETTINGS = ("borrow", "borrow_below", "neighbours")
 
 
 def lstm_step(lstm: nn.LSTM, inputs: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,9 +28,11 @@ def lstm_outputs(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
 
 
 class LanguageModel(nn.Module):
-    uses: tuple[str, ...] = LANGUAGE_SETTINGS
+    """Word vectors and one LSTM layer. A subclass adds `logits`."""
 
-    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+    uses: tuple[str, ...] = job_keys(LanguageSettings)
+
+    def __init__(self, settings: LanguageSettings, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.words = WordVectors(settings, vocabulary)
         self.word_input = nn.Linear(self.words.width, settings.hidden, bias=False)  # T_s
@@ -62,9 +62,9 @@ class LanguageModel(nn.Module):
         return zeros, zeros
 
     def loss(self, text: Text) -> Tensor:
-        return nn.functional.cross_entropy(self.logits(*self.read(text)), text.targets, reduction="sum")
+        return cross_entropy(self.logits, len(self.words.embedding), text.targets, *self.read(text))
 
-    def freeze_words(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+    def freeze_words(self, settings: BorrowingSettings, vocabulary: Vocabulary) -> None:
         """Gives unseen novel words a vector, then fixes all vectors, so that pairs cannot push novel words away."""
         for word, donors in donors_of_unseen_words(settings, vocabulary).items():
             self.words.borrow(word, donors, whole=settings.borrow == "whole")

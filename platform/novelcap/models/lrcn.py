@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from novelcap.config.schema.model import LanguageSettings
 from novelcap.data.vocabulary import END, SPECIAL
+from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
-from novelcap.models.language import LANGUAGE_SETTINGS, lstm_outputs, lstm_step
+from novelcap.models.language import lstm_outputs, lstm_step
 from novelcap.models.words import WordVectors
 
 # Low enough never to be chosen, yet finite, so that constrained search can still force the word in.
@@ -14,19 +16,21 @@ _TYPICAL_LENGTH = 11
 
 
 class Lrcn(Captioner):
+    """One LSTM reads the words, and a second reads its output beside the image."""
+
     title = "LRCN"
-    uses = (*LANGUAGE_SETTINGS, "standardize")
+    settings_class = LanguageSettings
 
     unpaired_words: Tensor
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        hidden = setup.settings.hidden
-        self.words = WordVectors(setup.settings, setup.vocabulary)
+        hidden = self.settings.hidden
+        self.words = WordVectors(self.settings, setup.vocabulary)
         self.first = nn.LSTM(self.words.width, hidden, batch_first=True)
         self.second = nn.LSTM(hidden + setup.feature_width, hidden, batch_first=True)
         self.output = nn.Linear(hidden, len(setup.vocabulary))
-        self.dropout = nn.Dropout(setup.settings.dropout)
+        self.dropout = nn.Dropout(self.settings.dropout)
         # At the usual scales the image drowns the words, and the first epochs only learn word frequencies.
         nn.init.normal_(self.words.embedding)
         frequencies = torch.tensor(setup.vocabulary.paired_counts) + 1.0
@@ -49,7 +53,7 @@ class Lrcn(Captioner):
         first = self.dropout(lstm_outputs(self.first, self.words(text.inputs)))
         image = self.dropout(self.standardize(images.features))[:, None].expand(-1, first.shape[1], -1)
         second = lstm_outputs(self.second, torch.cat([first, image], dim=2))
-        return nn.functional.cross_entropy(self._logits(self.dropout(text.real(second))), text.targets, reduction="sum")
+        return cross_entropy(self._logits, len(self.setup.vocabulary), text.targets, self.dropout(text.real(second)))
 
     def _logits(self, outputs: Tensor) -> Tensor:
         # Its vocabulary is the pairs', though it shares the other models' numbering.

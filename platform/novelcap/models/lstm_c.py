@@ -4,14 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from novelcap.config import schema
+from novelcap.config.schema.model import LanguageSettings, LstmCSettings
 from novelcap.data.vocabulary import SPECIAL, Vocabulary
+from novelcap.models.chunks import sum_in_chunks
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
-from novelcap.models.language import BORROW_SETTINGS, LANGUAGE_SETTINGS, LanguageModel, lstm_step
+from novelcap.models.language import LanguageModel, lstm_step
 
 
 class Generative(LanguageModel):
-    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+    def __init__(self, settings: LanguageSettings, vocabulary: Vocabulary) -> None:
         super().__init__(settings, vocabulary)
         self.generate = nn.Linear(settings.hidden, self.words.width, bias=False)  # M_g; a bias would absorb lambda
 
@@ -20,20 +21,22 @@ class Generative(LanguageModel):
 
 
 class LstmC(Captioner):
+    """An LSTM decoder that either generates the next word or copies it from the detector's words."""
+
     title = "LSTM-C"
     detector = "objects"
     unpaired = ("text",)
-    uses = (*LANGUAGE_SETTINGS, *BORROW_SETTINGS, "standardize", "lambda", "novel_words", "delta_power", "gate")
+    settings_class = LstmCSettings
     language_model = Generative
 
     copied: Tensor  # (copy words,) W_c
     generated: Tensor  # (vocabulary,) whether a word is in W_g
-    copy_column: Tensor  # (vocabulary,) a word's place in W_c, or -1
+    copy_column: Tensor  # (vocabulary,) a word's index in W_c, or -1
     log_lambdas: Tensor  # (2,) the logs of lambda and of 1 - lambda
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        settings, vocabulary = setup.settings, setup.vocabulary
+        settings, vocabulary = self.settings, setup.vocabulary
         self.image_input = nn.Linear(setup.feature_width, settings.hidden, bias=False)  # T_I
         self.copy = nn.Linear(self.language.words.width, settings.hidden, bias=False)  # M_c
         self.gate = nn.Linear(settings.hidden, 1) if settings.gate == "learnt" else None
@@ -57,7 +60,7 @@ class LstmC(Captioner):
             nn.init.constant_(self.gate.bias, float(torch.logit(lambdas[0], eps=0.01)))
 
     def begin_paired_training(self) -> None:
-        self.language.freeze_words(self.setup.settings, self.setup.vocabulary)
+        self.language.freeze_words(self.settings, self.setup.vocabulary)
 
     def start(self, images: Images) -> State:
         first = self._image(images)
@@ -71,10 +74,13 @@ class LstmC(Captioner):
         return merged, (hidden, cell, state[2])
 
     def pair_loss(self, images: Images, text: Text) -> Tensor:
-        return -torch.logaddexp(*self._target_terms(images, text)).sum()  # Eq. 9
+        def loss(*per_token: Tensor) -> Tensor:
+            return -torch.logaddexp(*self._target_terms(*per_token)).sum()  # Eq. 9
+
+        return sum_in_chunks(loss, len(self.generated) + len(self.copied), *self._per_token(images, text))
 
     def copy_shares(self, images: Images, text: Text) -> Tensor:
-        by_generation, by_copy = self._target_terms(images, text)
+        by_generation, by_copy = self._target_terms(*self._per_token(images, text))
         return torch.sigmoid(by_copy - by_generation)
 
     def _image(self, images: Images) -> Tensor:
@@ -82,7 +88,7 @@ class LstmC(Captioner):
         return first
 
     def _delta(self, images: Images) -> Tensor:
-        return images.objects**self.setup.settings.delta_power
+        return images.objects**self.settings.delta_power
 
     def _terms(self, previous: Tensor, outputs: Tensor, delta: Tensor) -> Tensor:
         """The logs of Eq. 8's terms, (tokens, vocabulary + copy words), under its one normaliser K."""
@@ -96,10 +102,13 @@ class LstmC(Captioner):
         copy_weight = torch.where(self.generated[self.copied], log_rest, 0.0)
         return torch.cat([generate + generate_weight, copy + copy_weight], dim=1).log_softmax(1)
 
-    def _target_terms(self, images: Images, text: Text) -> tuple[Tensor, Tensor]:
+    def _per_token(self, images: Images, text: Text) -> tuple[Tensor, ...]:
+        """The arguments of `_target_terms`."""
+        return *self.language.read(text, self._image(images)), self._delta(images)[text.owners], text.targets
+
+    def _target_terms(self, previous: Tensor, outputs: Tensor, delta: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """(tokens,) log-probabilities of generating and of copying each target."""
-        previous, outputs = self.language.read(text, self._image(images))
-        terms = self._terms(previous, outputs, self._delta(images)[text.owners])
-        column = self.copy_column[text.targets]
-        both = terms.gather(1, torch.stack([text.targets, len(self.generated) + column], dim=1))
+        terms = self._terms(previous, outputs, delta)
+        column = self.copy_column[targets]
+        both = terms.gather(1, torch.stack([targets, len(self.generated) + column], dim=1))
         return both[:, 0], both[:, 1].masked_fill(column < 0, -torch.inf)

@@ -3,17 +3,18 @@
 import torch
 from torch import Tensor, nn
 
-from novelcap.config import schema
+from novelcap.config.schema.model import LanguageSettings, NocSettings
 from novelcap.data.vocabulary import Vocabulary
+from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
-from novelcap.models.language import BORROW_SETTINGS, LANGUAGE_SETTINGS, LanguageModel
+from novelcap.models.language import LanguageModel
 
 # Few words fit any one image. The same start for all leaves the language model's softmax as it was.
 _RARE_WORD_LOGIT = -5.0
 
 
 class NocLanguage(LanguageModel):
-    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+    def __init__(self, settings: LanguageSettings, vocabulary: Vocabulary) -> None:
         super().__init__(settings, vocabulary)
         self.output = nn.Linear(self.words.width + settings.hidden, self.words.width)
 
@@ -22,23 +23,25 @@ class NocLanguage(LanguageModel):
 
 
 class Noc(Captioner):
+    """Adds the logits of a language model and of an image classifier, and trains both on unpaired data too."""
+
     title = "NOC"
     unpaired = ("text", "images")
-    uses = (*LANGUAGE_SETTINGS, *BORROW_SETTINGS, "standardize", "noc")
+    settings_class = NocSettings
     language_model = NocLanguage
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.image_dropout = nn.Dropout(setup.settings.noc.image_dropout)
+        self.image_dropout = nn.Dropout(self.settings.noc.image_dropout)
         self.from_image = nn.Linear(setup.feature_width, len(setup.vocabulary))
         nn.init.zeros_(self.from_image.weight)
         nn.init.constant_(self.from_image.bias, _RARE_WORD_LOGIT)
 
     def begin_paired_training(self) -> None:
-        self.language.freeze_words(self.setup.settings, self.setup.vocabulary)
+        self.language.freeze_words(self.settings, self.setup.vocabulary)
 
     def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
-        return self.setup.settings.noc.image_rate if parameter == "from_image.weight" else 1.0
+        return self.settings.noc.image_rate if parameter == "from_image.weight" else 1.0
 
     def start(self, images: Images) -> State:
         return *self.language.blank_state(images.features), self._image_logits(images)
@@ -48,10 +51,13 @@ class Noc(Captioner):
         return (self.language.logits(vectors, hidden) + state[2]).log_softmax(1), (hidden, cell, state[2])
 
     def pair_loss(self, images: Images, text: Text) -> Tensor:
-        logits = self.language.logits(*self.language.read(text)) + self._image_logits(images).index_select(
-            0, text.owners
-        )
-        return nn.functional.cross_entropy(logits, text.targets, reduction="sum")
+        read = self.language.read(text)
+        by_image = self._image_logits(images)
+
+        def logits(previous: Tensor, outputs: Tensor, owners: Tensor) -> Tensor:
+            return self.language.logits(previous, outputs) + by_image.index_select(0, owners)
+
+        return cross_entropy(logits, len(self.setup.vocabulary), text.targets, *read, text.owners)
 
     def image_loss(self, images: Images, words: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(self._image_logits(images), words, reduction="sum")

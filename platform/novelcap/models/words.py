@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from novelcap.config import schema
+from novelcap.config.schema.model import BorrowingSettings, LanguageSettings
 from novelcap.data.vocabulary import Vocabulary
 
 
 class WordVectors(nn.Module):
     glove: Tensor
 
-    def __init__(self, settings: schema.Model, vocabulary: Vocabulary) -> None:
+    def __init__(self, settings: LanguageSettings, vocabulary: Vocabulary) -> None:
         super().__init__()
         learnt = settings.embedding if "one_hot" in settings.words else 0
         glove = torch.tensor(vocabulary.vectors if "glove" in settings.words else vocabulary.vectors[:, :0])
@@ -35,7 +35,7 @@ class WordVectors(nn.Module):
             self.glove[word] = self.glove[donors].mean(0)
 
 
-def donors_of_unseen_words(settings: schema.Model, vocabulary: Vocabulary) -> dict[int, list[int]]:
+def donors_of_unseen_words(settings: BorrowingSettings, vocabulary: Vocabulary) -> dict[int, list[int]]:
     """For each novel word with too little text to learn an embedding from, its nearest seen nouns by GloVe."""
     nouns = np.setdiff1d(np.flatnonzero(vocabulary.nouns & vocabulary.has_vector), vocabulary.novel)
     unseen = [word for word in vocabulary.novel if vocabulary.text_counts[word] < settings.borrow_below]

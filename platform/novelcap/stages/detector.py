@@ -2,8 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.keys import non_defaults
+from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.data.labels import ImageWords
 from novelcap.data.splits import stable_order
@@ -24,7 +25,7 @@ from novelcap.training.arrays import Labels
 from novelcap.training.detection import DetectorData, DetectorTask
 from novelcap.training.loop import fit
 from novelcap.vision.detectors import HEADS, Detector
-from novelcap.vision.images import Preprocessing
+from novelcap.vision.pixels import read_pixels
 from novelcap.vision.saved_detector import BACKGROUND, detect_in_files, load_detector
 
 # Region logits in all. Below this, starting actors would take longer than the arithmetic.
@@ -33,6 +34,8 @@ _BACKGROUND = 1000
 
 
 class DetectorStage(Trained):
+    """Trains one of `HEADS`: on cached features, or on the images when its backbone is fine-tuned."""
+
     name = "detector"
     resources = "detector"
 
@@ -51,27 +54,22 @@ class DetectorStage(Trained):
         self.kind, self.settings, self.words, self.image_words, self.seed = kind, settings, words, image_words, seed
         self.dataset, self.backbone, self.streams_images = image_words.dataset, backbone, backbone is not None
         self.array = "regions" if HEADS[kind].reads_regions else "pooled"
-        captioned = kind != "softmax" or getattr(settings, "background", False)
-        self.rows = np.concatenate(
-            [
-                (self.dataset.paired_rows if kind == "softmax" else self.dataset.captioned_rows("train"))[
-                    : None if captioned else 0
-                ],
-                self.dataset.class_rows("train")[: 0 if kind == "mil" else None],
-            ]
-        )
+        self.batch_size = settings.train.batch_size
         # The MIL detector trains on captioned images alone.
         self.features = Features(features.stages[:1]) if kind == "mil" else features
         inputs = {
             "kind": kind,
-            "settings": settings.model_dump(exclude={"words", "count", "concepts"}),
+            "settings": non_defaults(settings, exclude={"words", "count", "concepts"}),
             "words": words,
             "rows": self.rows,
             "train": self.dataset.digest("train"),
             "objects": self.dataset.objects,
             "seed": seed,
         }
-        super().__init__(store, [*self.features.stages, *([backbone] if backbone else [])], inputs, kind)
+        needs: list[Stage] = [*self.features.stages]
+        if backbone:
+            needs.append(backbone)
+        super().__init__(store, needs, inputs, kind)
 
     def fit(self, session: Session) -> None:
         torch.manual_seed(self.seed)
@@ -98,6 +96,18 @@ class DetectorStage(Trained):
         save_file({"features": features.half(), "shares": shares}, self.folder / BACKGROUND)
         return super().finish()
 
+    @property
+    def rows(self) -> np.ndarray:
+        """The images that it trains on."""
+        captioned, classes = self.dataset.captioned_rows("train"), self.dataset.class_rows("train")
+        if self.kind == "mil":
+            return captioned
+        if self.kind == "lexical":
+            return np.concatenate([captioned, classes])
+        if getattr(self.settings, "background", False):
+            return np.concatenate([self.dataset.paired_rows, classes])
+        return classes
+
     def _on_features(self, session: Session, rows: np.ndarray) -> tuple[Detector, Callable[..., Iterable[Tensor]], int]:
         features = self.features.rows(self.array, session.worker.device).keep_on_device()
         head = HEADS[self.kind](self.settings, features.shape[-1], self.words)
@@ -110,7 +120,7 @@ class DetectorStage(Trained):
         assert self.backbone
         finetune: schema.Finetune = getattr(self.settings, "finetune")  # noqa: B009 - only some heads have it
         backbone = load_backbone(self.backbone.folder, finetune.fit, None).requires_grad_(False)
-        backbone.to(memory_format=torch.channels_last)
+        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         blocks = backbone.network.blocks()
         if finetune.from_block > len(blocks):
             raise UserError(
@@ -122,13 +132,15 @@ class DetectorStage(Trained):
                 parameter.requires_grad_()
         size = backbone.preprocessing.size
         with torch.no_grad():
-            sample = backbone(torch.zeros(1, size, size, 3, dtype=torch.uint8))[self.array == "regions"]
+            pooled, regions = backbone(torch.zeros(1, size, size, 3, dtype=torch.uint8))
+        sample = regions if self.array == "regions" else pooled
         if session.worker.leads:
             shutil.copy(self.backbone.folder / "backbone.json", self.folder)
-        load = _Pixels(backbone.preprocessing, {int(row): self.dataset.path(row) for row in self.rows})
+        load = partial(read_pixels, backbone.preprocessing)
 
         def inputs(batches: list[np.ndarray]) -> Iterable[Tensor]:
-            return (to_device(pixels, session.worker.device) for pixels in session.stream(load, batches))
+            paths = [[str(self.dataset.path(row)) for row in batch] for batch in batches]
+            return (to_device(pixels, session.worker.device) for pixels in session.stream(load, paths))
 
         return (
             Detector(HEADS[self.kind](self.settings, sample.shape[-1], self.words), backbone),
@@ -137,16 +149,9 @@ class DetectorStage(Trained):
         )
 
 
-@dataclass(frozen=True)
-class _Pixels:
-    preprocessing: Preprocessing
-    paths: dict[int, Path]
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([self.preprocessing(self.paths[int(row)]) for row in rows])
-
-
 class ObjectsStage(ImageArrays):
+    """A trained detector's probability of each of its words, for every image."""
+
     name = "objects"
 
     def __init__(self, store: Cache, detector: DetectorStage, features: Features) -> None:

@@ -14,8 +14,9 @@ from novelcap.storage.files import read_json, write_json
 from novelcap.training.loop import CHECKPOINT, WEIGHTS, History, Observer, best_epoch
 from novelcap.training.workers import Worker
 
-# Applies a function to each batch of rows, in order. Ray Data takes the place of `map` on a cluster.
-Stream = Callable[[Callable[[np.ndarray], np.ndarray], list[np.ndarray]], Iterable[np.ndarray]]
+# Applies a function to each batch of image paths, in order: `map`, or Ray Data on a cluster. Ray Data sends the
+# function to every task, so it must hold nothing that grows with the number of images.
+Stream = Callable[[Callable[[list[str]], np.ndarray], list[list[str]]], Iterable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,12 @@ class Session:
 
 
 class Trained(Stage):
+    """A subclass writes `fit`. This class reports its progress and keeps its checkpoints in the cache."""
+
     scratch = (CHECKPOINT, "progress.json", "worker-*.place")
     resources: ClassVar[str] = "train"  # its section of `resources`
     streams_images: bool = False
+    batch_size: int  # the examples in its main batch, and so the most workers that it can use
 
     def fit(self, session: Session) -> None:
         """Called on every worker."""
@@ -39,6 +43,7 @@ class Trained(Stage):
     def train(
         self, worker: Worker, place: str, on_epoch: Callable[[History], None] | None = None, stream: Stream = map
     ) -> None:
+        self.check_source()
         entry, written = self.entry, 0.0
 
         def on_step(done: int, total: int) -> None:
@@ -46,6 +51,9 @@ class Trained(Stage):
             if worker.leads and time.monotonic() - written > (5 if self.store.copied else 1):
                 written = time.monotonic()
                 write_json(entry.home / "progress.json", [done, total])
+
+        def after_checkpoint() -> None:
+            entry.share(CHECKPOINT)
 
         def after_epoch(history: History) -> None:
             if worker.leads:
@@ -58,7 +66,7 @@ class Trained(Stage):
         # The manifest too, since this node may hold one from before a --recompute.
         entry.collect([CHECKPOINT, WEIGHTS, MANIFEST])
         write_json(entry.home / f"worker-{worker.rank}.place", place)
-        self.fit(Session(worker, Observer(on_step, after_epoch), stream))
+        self.fit(Session(worker, Observer(on_step, after_epoch, after_checkpoint), stream))
 
     def history(self) -> History:
         """The epochs so far."""

@@ -50,9 +50,9 @@ class Labels:
 
     def dense(self, rows: np.ndarray, device: torch.device) -> Tensor:
         """(rows, width) of 0 and 1."""
-        places = [at * self.width + label for at, row in enumerate(rows.tolist()) for label in self.sets[row]]
+        ones = [at * self.width + label for at, row in enumerate(rows.tolist()) for label in self.sets[row]]
         flat = torch.zeros(len(rows) * self.width, device=device)
-        return flat.index_fill_(0, to_device(np.array(places, dtype=np.int64), device), 1).view(len(rows), self.width)
+        return flat.index_fill_(0, to_device(np.array(ones, dtype=np.int64), device), 1).view(len(rows), self.width)
 
     def shares(self, rows: np.ndarray) -> Tensor:
         """(width,) the smoothed share of `rows` that have each label."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -27,7 +26,7 @@ def shuffled_batches(
 
 
 def endless_batches(items: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    for _ in count():
+    while True:
         yield from shuffled_batches(items, size, rng)
 
 
@@ -57,12 +56,19 @@ class TextMix:
         kept = slice(None) if limit is None else rng.permutation(len(chosen))[: limit * size]
         return shuffled_batches(chosen[kept], size, rng, sizes[kept])
 
+    def lengths(self, chosen: np.ndarray) -> np.ndarray:
+        return np.concatenate([corpus.lengths[own] for corpus, own in self._by_corpus(chosen)])
+
     def padded(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts, offset = [], 0
-        for corpus in self.corpora:
-            parts.append(corpus.padded(chosen[(chosen >= offset) & (chosen < offset + len(corpus))] - offset))
-            offset += len(corpus)
+        parts = [corpus.padded(own) for corpus, own in self._by_corpus(chosen)]
         steps = max(words.shape[1] for words, _ in parts)
         words = [np.pad(words, ((0, 0), (0, steps - words.shape[1])), constant_values=END) for words, _ in parts]
         real = [np.pad(real, ((0, 0), (0, steps - real.shape[1]))) for _, real in parts]
         return np.concatenate(words), np.concatenate(real)
+
+    def _by_corpus(self, chosen: np.ndarray) -> Iterator[tuple[Sentences, np.ndarray]]:
+        """Each corpus, with the chosen sentences that it holds in its own numbering."""
+        offset = 0
+        for corpus in self.corpora:
+            yield corpus, chosen[(chosen >= offset) & (chosen < offset + len(corpus))] - offset
+            offset += len(corpus)

@@ -18,10 +18,19 @@ from novelcap.training.loop import Task
 from novelcap.training.workers import Worker
 
 
+def _divisor(lengths: np.ndarray, token_weight: float | None) -> float:
+    """What the summed loss of a batch of sentences is divided by."""
+    return len(lengths) if token_weight is None else int(lengths.sum()) / token_weight
+
+
 class LanguageTask(Task):
-    def __init__(self, model: nn.Module, text: TextMix, batch_size: int, worker: Worker) -> None:
+    """Pre-trains a language model on text alone."""
+
+    def __init__(
+        self, model: nn.Module, text: TextMix, batch_size: int, worker: Worker, token_weight: float | None = None
+    ) -> None:
         self.model: Any = model
-        self.text, self.batch_size, self.worker = text, batch_size, worker
+        self.text, self.batch_size, self.worker, self.token_weight = text, batch_size, worker, token_weight
         self.steps_per_epoch = math.ceil(sum(text.sizes) / batch_size)
 
     def batches(self, rng: np.random.Generator) -> list[np.ndarray]:
@@ -30,7 +39,8 @@ class LanguageTask(Task):
     def losses(self, batch: np.ndarray) -> dict[str, Tensor]:
         if not len(mine := self.worker.share(batch)):
             return {}
-        return {"loss": self.model.loss(text_batch(*self.text.padded(mine), self.worker.device)) / len(batch)}
+        loss = self.model.loss(text_batch(*self.text.padded(mine), self.worker.device))
+        return {"loss": loss / _divisor(self.text.lengths(batch), self.token_weight)}
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,8 @@ class CaptionerData:
 
 
 class CaptionerTask(Task):
+    """Each step adds the loss on a batch of pairs to the losses on whatever unpaired data the model takes."""
+
     model: Captioner
 
     def __init__(
@@ -59,11 +71,11 @@ class CaptionerTask(Task):
         self.steps_per_epoch = math.ceil(len(data.pairs) / settings.batch_size)
         self.with_text = "text" in model.unpaired and settings.text_weight > 0
         self.with_images = "images" in model.unpaired and settings.image_weight > 0
-        self.loss_names = (
-            "pair_loss",
-            *["text_loss"] * self.with_text,
-            *["paired_image_loss", "image_loss"] * self.with_images,
-        )
+        self.loss_names = ("pair_loss",)
+        if self.with_text:
+            self.loss_names += ("text_loss",)
+        if self.with_images:
+            self.loss_names += ("paired_image_loss", "image_loss")
 
     def batches(self, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
         data, settings = self.data, self.settings
@@ -80,8 +92,18 @@ class CaptionerTask(Task):
             yield batch
 
     def losses(self, batch: dict[str, np.ndarray]) -> dict[str, Tensor]:
-        shares = {name: self.worker.share(items) for name, items in batch.items()}
-        return {name: self._loss(name, mine) / len(batch[name]) for name, mine in shares.items() if len(mine)}
+        return {
+            name: self._loss(name, mine) / self._divisor(name, items)
+            for name, items in batch.items()
+            if len(mine := self.worker.share(items))
+        }
+
+    def _divisor(self, name: str, items: np.ndarray) -> float:
+        if name == "pair_loss":
+            return _divisor(self.data.captions.lengths[items], self.settings.token_weight)
+        if name == "text_loss":
+            return _divisor(self.data.text.lengths(items), self.settings.token_weight)
+        return len(items)
 
     def _loss(self, name: str, items: np.ndarray) -> Tensor:
         data, device = self.data, self.worker.device

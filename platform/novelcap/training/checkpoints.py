@@ -1,8 +1,8 @@
 """Weights and optimiser state as safetensors. A checkpoint is one file, replaced in one step."""
 
 import json
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import safe_open
@@ -11,18 +11,28 @@ from torch import Tensor, nn
 
 from novelcap.storage.weights import save_tensors
 
+History = list[dict[str, float]]  # each finished epoch's losses and validation metrics
 
-def save_checkpoint(
-    model: nn.Module, optimizer: torch.optim.Optimizer, history: list[dict[str, Any]], path: Path
-) -> None:
+
+@dataclass
+class Progress:
+    """How far a training has come."""
+
+    history: History = field(default_factory=list)
+    step: int = 0  # updates so far, over all epochs
+    loss_sums: list[float] = field(default_factory=list)  # each loss, summed over the unfinished epoch's steps
+    first_loss: float = 0.0  # of the very first step, to tell an explosion by
+
+
+def save_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, progress: Progress, path: Path) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items() if tensor is not None}
-    save_tensors(tensors, path, {"history": json.dumps(history)})
+    save_tensors(tensors, path, {"progress": json.dumps(asdict(progress))})
 
 
-def load_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, path: Path) -> list[dict[str, Any]]:
-    """Restores both in place, and returns the finished epochs' history."""
+def load_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, path: Path) -> Progress:
+    """Restores the model and the optimiser in place."""
     weights: dict[str, Tensor] = {}
     state: dict[int, dict[str, Tensor]] = {}
     for key, tensor in load_file(path).items():
@@ -38,4 +48,4 @@ def load_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, path: Pa
     model.load_state_dict(weights)
     optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
     with safe_open(path, "pt") as file:
-        return list(json.loads(file.metadata()["history"]))
+        return Progress(**json.loads(file.metadata()["progress"]))

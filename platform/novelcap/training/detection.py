@@ -25,6 +25,8 @@ class DetectorData:
 
 
 class DetectorTask(Task):
+    """Fits a head to each image's labels, with its backbone if that is fine-tuned."""
+
     model: Detector
 
     def __init__(self, model: Detector, data: DetectorData, worker: Worker) -> None:
@@ -35,7 +37,12 @@ class DetectorTask(Task):
         self.exclusive[data.exclusive] = 1
 
     def batches(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, Tensor | None]]:
-        batches = shuffled_batches(self.data.rows, self.batch_size, rng)[: self.model.head.settings.train.max_steps]
+        return self.batches_between(rng, 0, self.steps_per_epoch)
+
+    def batches_between(
+        self, rng: np.random.Generator, start: int, stop: int
+    ) -> Iterator[tuple[np.ndarray, Tensor | None]]:
+        batches = shuffled_batches(self.data.rows, self.batch_size, rng)[start:stop]
         inputs = iter(self.data.inputs([mine for batch in batches if len(mine := self.worker.share(batch))]))
         for batch in batches:
             yield batch, next(inputs) if len(self.worker.share(batch)) else None

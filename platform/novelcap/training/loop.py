@@ -1,7 +1,13 @@
-"""The one training loop, for detectors, language models and captioners, on one worker or many."""
+"""The one training loop, for detectors, language models and captioners, on one worker or many.
+
+An epoch is cut into stretches of steps. Within a stretch the loop does not wait for the GPU. After each one it checks
+that the loss has not diverged, and writes a checkpoint if the last is some minutes old. After each epoch the leading
+worker validates, keeps the best weights and writes a checkpoint. Resuming changes no bit of the result.
+"""
 
 import math
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -14,18 +20,19 @@ from torch import Tensor, nn
 from novelcap.config.schema import Training
 from novelcap.devices import mixed_precision
 from novelcap.errors import UserError
-from novelcap.storage.weights import save_weights
-from novelcap.training.checkpoints import load_checkpoint, save_checkpoint
+from novelcap.storage.weights import is_whole, save_weights
+from novelcap.training.checkpoints import History, Progress, load_checkpoint, save_checkpoint
 from novelcap.training.workers import Worker
 
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
-
-History = list[dict[str, float]]
+STRETCH = 500  # steps. Changing it changes the random draws of longer epochs.
+CHECKPOINT_SECONDS = 300
+_EXPLOSION = 100  # times the untrained model's loss
 
 
 class Diverged(UserError):
-    """The loss stopped being a number."""
+    """The loss exploded, or stopped being a number."""
 
 
 class Task:
@@ -38,6 +45,10 @@ class Task:
     def batches(self, rng: np.random.Generator) -> Iterable[Any]:
         """One epoch."""
         raise NotImplementedError
+
+    def batches_between(self, rng: np.random.Generator, start: int, stop: int) -> Iterator[Any]:
+        """Part of one epoch. Override it if making a batch only to skip it is costly."""
+        return islice(self.batches(rng), start, stop)
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
         """This worker's part of each mean loss, so that the workers' parts add up. Empty if it has no rows."""
@@ -53,8 +64,14 @@ class Task:
 
 @dataclass
 class Observer:
+    """What `fit` calls as it goes."""
+
+    # On every worker, after each update.
     on_step: Callable[[int, int], None] = field(default=lambda done, total: None)
+    # On every worker, once an epoch is validated and stored, and on resuming after one.
     on_epoch: Callable[[History], None] = field(default=lambda history: None)
+    # On the leader, after a checkpoint within an epoch.
+    on_checkpoint: Callable[[], None] = field(default=lambda: None)
 
 
 def best_epoch(history: History) -> int:
@@ -73,45 +90,101 @@ def fit(
     patience: int | None = None,
 ) -> History:
     """Trains from the checkpoint in `folder`, if any, and leaves the chosen epoch's weights there."""
-    model = task.model.to(worker.device)
-    named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-    optimizer = make_optimizer(named, settings)
-    total = min(settings.epochs * task.steps_per_epoch, settings.max_steps or math.inf)
-    epochs = math.ceil(total / task.steps_per_epoch)
-    history = load_checkpoint(model, optimizer, folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else []
-    if history:
-        observer.on_epoch(history)
-
-    while len(history) < epochs and not (history and patience and len(history) - 1 - best_epoch(history) >= patience):
-        epoch = len(history)
-        torch.manual_seed(int(np.random.default_rng([seed, epoch, worker.rank, 1]).integers(2**31)))
-        scales = [task.rate_scale(name, epoch, epochs) for name in named]
-        for parameter, scale in zip(named.values(), scales, strict=True):
-            parameter.requires_grad_(scale > 0)
-        steps = range(epoch * task.steps_per_epoch, int(min(total, (epoch + 1) * task.steps_per_epoch)))
-        sums = torch.zeros(len(task.loss_names), device=worker.device)
-        model.train()
-        batches = islice(task.batches(np.random.default_rng([seed, epoch])), len(steps))
-        for step, batch in zip(steps, batches, strict=True):
-            for group, scale in zip(optimizer.param_groups, scales, strict=True):
-                group["lr"] = scale * learning_rate(settings, step, int(total))
-            sums += train_step(task, batch, optimizer, settings, worker)
-            observer.on_step(step + 1, int(total))
-        record = dict(zip(task.loss_names, (worker.sum(sums) / len(steps)).tolist(), strict=True))
-        if not all(map(math.isfinite, record.values())):
-            raise Diverged(
-                f"The loss became NaN or infinite in epoch {epoch + 1}. "
-                f"Lower the rate from {settings.rate}, or set `clip`."
-            )
-        if worker.leads:
-            kept, metrics = task.validate(epoch, epochs)
-            history = [*history, {"epoch": epoch + 1} | record | metrics]
-            if best_epoch(history) == epoch:
-                save_weights(kept, folder / WEIGHTS)
-            save_checkpoint(model, optimizer, history, folder / CHECKPOINT)
-        history = worker.from_leader(history)
-        observer.on_epoch(history)
+    run = _Run(task, settings, folder, seed, worker, observer)
+    if run.progress.history:
+        observer.on_epoch(run.progress.history)
+    while len(history := run.progress.history) < run.epochs:
+        if history and patience and len(history) - 1 - best_epoch(history) >= patience:
+            break
+        run.finish_epoch(run.train_epoch())
     return history
+
+
+class _Run:
+    """The state of one call of `fit`."""
+
+    def __init__(
+        self, task: Task, settings: Training, folder: Path, seed: int, worker: Worker, observer: Observer
+    ) -> None:
+        self.task, self.settings, self.folder = task, settings, folder
+        self.seed, self.worker, self.observer = seed, worker, observer
+        self.model = task.model.to(worker.device)
+        self.parameters = {name: each for name, each in self.model.named_parameters() if each.requires_grad}
+        self.optimizer = make_optimizer(self.parameters, settings)
+        self.steps = int(min(settings.epochs * task.steps_per_epoch, settings.max_steps or math.inf))
+        self.epochs = math.ceil(self.steps / task.steps_per_epoch)
+        self.progress, self.saved_at = Progress(), time.monotonic()
+        # A damaged file costs the training's progress, not the job.
+        if is_whole(folder / CHECKPOINT) and (is_whole(folder / WEIGHTS) or not (folder / WEIGHTS).exists()):
+            self.progress = load_checkpoint(self.model, self.optimizer, folder / CHECKPOINT)
+
+    def train_epoch(self) -> dict[str, float]:
+        """Takes the steps that are left of the current epoch. Returns its mean losses."""
+        task, progress, epoch = self.task, self.progress, len(self.progress.history)
+        first = epoch * task.steps_per_epoch
+        end = min(self.steps, first + task.steps_per_epoch)
+        scales = [task.rate_scale(name, epoch, self.epochs) for name in self.parameters]
+        for parameter, scale in zip(self.parameters.values(), scales, strict=True):
+            parameter.requires_grad_(scale > 0)
+        self.model.train()
+        batches = task.batches_between(np.random.default_rng([self.seed, epoch]), progress.step - first, end - first)
+        sums = torch.tensor(progress.loss_sums or [0.0] * len(task.loss_names))
+        while progress.step < end:
+            # Seeding each stretch anew lets a resumed run draw the same dropout without storing the generators.
+            stretch = (progress.step - first) // STRETCH
+            entropy = [self.seed, epoch, self.worker.rank, 1 + stretch]
+            torch.manual_seed(int(np.random.default_rng(entropy).integers(2**31)))
+            sums += self._train_stretch(batches, min(STRETCH, end - progress.step), scales)
+            progress.loss_sums = sums.tolist()
+            if self.worker.leads and progress.step < end and time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
+                self._save()
+                self.observer.on_checkpoint()
+        return dict(zip(task.loss_names, (sums / (end - first)).tolist(), strict=True))
+
+    def finish_epoch(self, losses: dict[str, float]) -> None:
+        progress, epoch = self.progress, len(self.progress.history)
+        progress.loss_sums = []
+        if self.worker.leads:
+            kept, metrics = self.task.validate(epoch, self.epochs)
+            progress.history = [*progress.history, {"epoch": epoch + 1} | losses | metrics]
+            if best_epoch(progress.history) == epoch:
+                save_weights(kept, self.folder / WEIGHTS)
+            self._save()
+        progress.history = self.worker.from_leader(progress.history)
+        self.observer.on_epoch(progress.history)
+
+    def _train_stretch(self, batches: Iterator[Any], steps: int, scales: list[float]) -> Tensor:
+        """Each loss, summed over the steps and the workers."""
+        progress, sums = self.progress, torch.zeros(len(self.task.loss_names), device=self.worker.device)
+        for _ in range(steps):
+            for group, scale in zip(self.optimizer.param_groups, scales, strict=True):
+                group["lr"] = scale * learning_rate(self.settings, progress.step, self.steps)
+            losses = train_step(self.task, next(batches), self.optimizer, self.settings, self.worker)
+            sums += losses
+            if progress.step == 0:
+                progress.first_loss = float(self.worker.sum(losses.sum()))
+            progress.step += 1
+            self.observer.on_step(progress.step, self.steps)
+        sums = self.worker.sum(sums).cpu()
+        self._refuse_divergence(float(sums.sum()) / steps)
+        return sums
+
+    def _refuse_divergence(self, loss: float) -> None:
+        first = self.progress.first_loss
+        if not math.isfinite(loss):
+            what = "became NaN or infinite"
+        elif loss > _EXPLOSION * max(1.0, abs(first)):
+            what = f"exploded from {first:.3g} to {loss:.3g}"
+        else:
+            return
+        raise Diverged(
+            f"The loss {what} by step {self.progress.step:,}, in epoch {len(self.progress.history) + 1}. "
+            f"Lower the rate from {self.settings.rate}, or set `clip`."
+        )
+
+    def _save(self) -> None:
+        save_checkpoint(self.model, self.optimizer, self.progress, self.folder / CHECKPOINT)
+        self.saved_at = time.monotonic()
 
 
 def train_step(task: Task, batch: Any, optimizer: torch.optim.Optimizer, settings: Training, worker: Worker) -> Tensor:
@@ -141,7 +214,9 @@ def learning_rate(settings: Training, step: int, total: int) -> float:
 
 def make_optimizer(named: dict[str, nn.Parameter], settings: Training) -> torch.optim.Optimizer:
     # Weight decay is Eq. 10's L2 term, which leaves biases out.
-    groups = [{"params": [each], "weight_decay": settings.weight_decay * (each.ndim > 1)} for each in named.values()]
+    groups = [
+        {"params": [each], "weight_decay": settings.weight_decay if each.ndim > 1 else 0.0} for each in named.values()
+    ]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=settings.rate, momentum=settings.momentum)
     return torch.optim.Adam(groups, lr=settings.rate, fused=True)

@@ -14,6 +14,8 @@ from novelcap.devices import default_device
 
 @dataclass(frozen=True)
 class Worker:
+    """One process of a training. Rank 0 leads: it validates and writes the files."""
+
     rank: int = 0
     size: int = 1
     device: torch.device = field(default_factory=default_device)

@@ -139,7 +139,10 @@ class Detector(nn.Module):
         self.head, self.backbone = head, backbone
 
     def features(self, inputs: Tensor) -> Tensor:
-        return inputs if self.backbone is None else self.backbone(inputs)[self.head.reads_regions]
+        if self.backbone is None:
+            return inputs
+        pooled, regions = self.backbone(inputs)
+        return regions if self.head.reads_regions else pooled
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Pixels if it has a backbone, else the head's features, to (batch, words)."""

@@ -1,4 +1,4 @@
-"""One face for the networks of timm and torchvision: pixels in; a pooled vector and a map out."""
+"""One interface to the networks of timm and torchvision: pixels in; a pooled vector and a map out."""
 
 from typing import Any
 
@@ -42,8 +42,8 @@ class Timm(Network):
 class Dinov2(Timm):
     """Pools as DINOv2's own linear probes do: the class token beside the mean patch."""
 
-    def __init__(self, architecture: str, size: int) -> None:
-        super().__init__(timm.create_model(architecture, img_size=size, num_classes=0))
+    def __init__(self, architecture: str, size: int, **sizes: int) -> None:
+        super().__init__(timm.create_model(architecture, img_size=size, num_classes=0, **sizes))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         token, patches = super().forward(pixels)

@@ -2,63 +2,87 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from novelcap.config.schema.base import Fraction, Settings
 from novelcap.config.schema.training import Training
 
 
 class Backbone(Settings):
+    """The pretrained network that turns an image into features."""
+
     name: str = "facebook/dinov2-small"
+    """`facebook/dinov2-small`, `-base` or `-large`, `timm/NAME`, or a convolutional `torchvision/NAME`."""
     weights: str = "pretrained"
+    """`pretrained`, `random`, or a safetensors or PyTorch file (read with `weights_only`) in the publisher's layout."""
     layer: Literal["fc7", "fc8"] = "fc7"
+    """For VGG, the layer that gives the image's feature."""
     image_size: Annotated[int, Field(ge=32)] | None = None
+    """The side of the input in pixels, or null for the backbone's own."""
     fit: Literal["crop", "squash", "pad"] = "crop"
+    """`crop` is the backbone's own centre crop; `squash` and `pad` keep the whole picture."""
     grid: NonNegativeInt = 4
+    """Regions are averaged down to this many cells a side and stored as float16. 0 stores none."""
 
 
 class Finetune(Settings):
+    """Training the backbone together with a detector."""
+
     from_block: PositiveInt = 3
+    """The first of the backbone's blocks to train, counting from 1."""
     image_size: Annotated[int, Field(ge=32)] | None = None
+    """The side of the input in pixels, or null for `backbone.image_size`."""
     fit: Literal["crop", "squash", "pad"] = "pad"
+    """How a picture is made square, as in `backbone.fit`."""
     head_rate: PositiveFloat = 10.0
+    """The head's learning rate, as a multiple of the backbone's."""
     mirror: bool = False
+    """Flips each training image from left to right with probability one half."""
 
 
 class Head(Settings):
     """What the three detectors have in common."""
 
     hidden: NonNegativeInt = 0
+    """The width of a hidden layer, or 0 for a linear head."""
     dropout: Fraction = 0.0
+    """Dropout on the features that enter the head."""
     train: Training = Training()
+    """How it is trained."""
 
 
 class Detector(Head):
-    """The multiple-instance detector of caption words."""
+    """The multiple-instance (MIL) detector of caption words."""
 
     words: PositiveInt = 1000
+    """How many of the commonest caption words it detects. The held-out words are added."""
     pooling: Literal["noisy_or", "attention"] = "noisy_or"
+    """How the regions' scores become the image's."""
     merge_forms: bool = False
+    """Any form of an object in a caption labels the image with all its forms."""
     calibration_share: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    """The share of training images set aside to fit Platt scaling."""
     bias: float | None = None
+    """The output bias at the start, or null to start each word at its share of the images."""
     loss_weight: PositiveFloat = 1.0
+    """Multiplies the loss, which is a sum over words: a weight of 20 on the mean over 1,000 words is 0.02 here."""
     finetune: Finetune | None = None
+    """Trains the backbone too, on images rather than cached features."""
 
 
 class Classifier(Head):
-    """The softmax classifier of data.classes."""
+    """The softmax classifier of `data.classes`."""
 
     background: bool = False
+    """Paired images train a class that is never named, so that the classes stay quiet on other photos."""
     finetune: Finetune | None = None
+    """Trains the backbone too, on images rather than cached features."""
 
 
 class Lexical(Head):
     """DCC's multi-label classifier."""
 
     concepts: str | None = None
+    """A file with one concept a line, or null for the commonest content words."""
     count: PositiveInt = 471
+    """Without `concepts`, how many of the commonest content words to take."""
