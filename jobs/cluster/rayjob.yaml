@@ -1,5 +1,5 @@
-# Figure 4 on held-out MSCOCO, on a KubeRay cluster that lasts as long as the job. See docs/cluster.md.
-# Replace REGISTRY and BUCKET. The secret `novelcap` holds RAY_AUTH_TOKEN, MLFLOW_TRACKING_URI and the AWS_* keys.
+# Figure 4 on held-out MSCOCO, on a cluster that lasts as long as the job. Needs KubeRay 1.6 or later.
+# Replace REGISTRY and BUCKET. The secret `novelcap` holds MLFLOW_TRACKING_URI and the AWS_* keys. See docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -17,22 +17,20 @@ spec:
       containers:
         - name: submitter
           image: REGISTRY/novelcap:0.1.0
-          env: &authentication
-            - {name: RAY_AUTH_MODE, value: token}
-          envFrom: &secrets
-            - secretRef: {name: novelcap}
   rayClusterSpec:
     rayVersion: 2.61.0
+    # The operator makes a token, uses it itself, and gives it to every pod and init container.
+    authOptions: {mode: token}
     headGroupSpec:
-      # The head runs the driver and METEOR, and no training.
+      # The head runs the driver, and no training.
       rayStartParams: {num-cpus: "0"}
       template:
         spec:
           containers:
             - name: head
               image: REGISTRY/novelcap:0.1.0
-              env: *authentication
-              envFrom: *secrets
+              envFrom: &secrets
+                - secretRef: {name: novelcap}
               resources:
                 limits: {cpu: "4", memory: 16Gi, ephemeral-storage: 50Gi}
     workerGroupSpecs:
@@ -48,7 +46,6 @@ spec:
             containers:
               - name: worker
                 image: REGISTRY/novelcap:0.1.0
-                env: *authentication
                 envFrom: *secrets
                 resources:
                   limits: {cpu: "8", memory: 32Gi, ephemeral-storage: 50Gi, nvidia.com/gpu: "1"}

@@ -43,7 +43,8 @@ def submit(
     for flag, value in (("--workspace", workspace), ("--data", data)):
         if value and not value.startswith(("/", "s3://")):
             raise UserError(f"{flag} must be a full path that all nodes share, or s3://BUCKET/PREFIX, not {value}.")
-        arguments += [flag, value] if value else []
+        if value:
+            arguments += [flag, value]
     arguments += [f"--recompute={stage}" for stage in recompute or ()]
     jobs = Jobs(address)
     submission = jobs.submit(file, arguments)
@@ -84,7 +85,9 @@ def logs(
 
     jobs = Jobs(address)
     found = jobs.find(submission).id
-    _follow(jobs, found) if follow else print(jobs.logs(found), end="")
+    if follow:
+        _follow(jobs, found)
+    print(jobs.logs(found), end="")
 
 
 @commands.command()

@@ -15,17 +15,11 @@ class NotPlaced(Exception):
     """A training's workers found no room in time."""
 
 
-def needs_ray(stage: Stage) -> bool:
-    return isinstance(stage, Trained) or (isinstance(stage, Sharded) and stage.worth_a_cluster)
-
-
-def needs_ray_train(stage: Trained, allocation: Allocation) -> bool:
-    """Ray Train starts five processes for each training, which a lone worker that only prepares for one can skip."""
-    return stage.name == "captioner" or stage.streams_images or allocation.workers > 1
-
-
 class RayRunner(Runner):
-    """Shards go to Ray Data and trainings to Ray Train."""
+    """Sends shards to Ray Data, and a training with several workers to Ray Train.
+
+    A lone worker is a plain Ray task: it has nobody to synchronise with, and Ray Train would start five processes.
+    """
 
     def __init__(
         self,
@@ -37,12 +31,15 @@ class RayRunner(Runner):
         self.allocation, self.wait_minutes, self.say = allocation, wait_minutes, say
 
     def run_shards(self, stage: Sharded) -> None:
-        from novelcap.cluster.data import run_shards
+        from novelcap.cluster.shards import run_shards
 
-        self._surviving(run_shards, stage) if stage.worth_a_cluster else super().run_shards(stage)
+        if stage.worth_a_cluster:
+            self._surviving(run_shards, stage)
+        else:
+            super().run_shards(stage)
 
     def run_training(self, stage: Trained) -> None:
-        if needs_ray_train(stage, self.allocation):
+        if self.allocation.workers > 1:
             from novelcap.cluster.train import run_training as run
         else:
             from novelcap.cluster.task import run_training as run

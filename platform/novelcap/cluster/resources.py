@@ -3,26 +3,52 @@
 import math
 from dataclasses import dataclass, replace
 
-from novelcap.config.schema import Request
+from novelcap.cache.stage import Sharded, Stage
+from novelcap.config.schema import Request, Resources
 from novelcap.errors import UserError
+from novelcap.stages.trained import Trained
 
 # More threads than this do not speed up one LSTM or one image batch.
 _MAX_DEFAULT_CPUS = 8
 
 
+def needs_ray(stage: Stage) -> bool:
+    """The other stages are quick, and run in the driver."""
+    return isinstance(stage, Trained) or (isinstance(stage, Sharded) and stage.worth_a_cluster)
+
+
+def section_of(stage: Stage) -> str:
+    """The part of `resources` that applies to a stage."""
+    return stage.resources if isinstance(stage, Trained) else "extract"
+
+
 @dataclass(frozen=True)
 class Allocation:
+    """What a stage gets: its workers, and the CPUs and GPUs of each."""
+
     workers: int
     cpus: int
     gpus: float
+    readers: int = 0  # further CPUs, for all workers together, that decode images for fine-tuning
 
     @property
     def bundle(self) -> dict[str, float]:
+        """One worker's resources, in Ray's form."""
         return {"CPU": self.cpus} | ({"GPU": self.gpus} if self.gpus else {})
+
+    @property
+    def total_cpus(self) -> int:
+        return self.workers * self.cpus + self.readers
+
+    @property
+    def total_gpus(self) -> float:
+        return self.workers * self.gpus
 
 
 @dataclass(frozen=True)
 class Nodes:
+    """The sizes of a cluster's nodes, and the default allocations that follow from them."""
+
     sizes: list[tuple[int, int]]  # CPUs and GPUs of each
 
     @property
@@ -37,47 +63,69 @@ class Nodes:
         """How many such workers fit at once."""
 
         def by_gpu(cards: int) -> float:
+            if not gpus:
+                return math.inf
             # A fraction of a GPU cannot span two cards.
-            return math.inf if not gpus else cards * int(1 / gpus + 1e-9) if gpus < 1 else cards // gpus
+            return cards * int(1 / gpus + 1e-9) if gpus < 1 else cards // gpus
 
         return int(sum(min(node_cpus // cpus, by_gpu(cards)) for node_cpus, cards in self.sizes))
+
+    def for_stage(self, stage: Stage, resources: Resources, together: int = 1) -> Allocation:
+        if isinstance(stage, Trained):
+            return self.for_training(getattr(resources, stage.resources), together, stage.streams_images)
+        assert isinstance(stage, Sharded)
+        return self.for_shards(resources.extract if stage.uses_gpu else Request(), stage.shards, stage.uses_gpu)
 
     def for_shards(self, request: Request, shards: int, uses_gpu: bool) -> Allocation:
         gpus = self._gpus(request) if uses_gpu else 0
         # On a GPU the CPUs decode images. Without one, single-threaded workers are the most efficient.
-        cpus = request.cpus or (self._share(self.room(1, gpus), gpus) if gpus else 1)
+        cpus = request.cpus or (self._cpus_beside(gpus) if gpus else 1)
         return Allocation(min(shards, request.workers or max(1, self.room(cpus, gpus))), cpus, gpus)
 
-    def for_training(self, request: Request, together: int, spare_cpus: int = 0) -> Allocation:
-        """`together` trainings could run at once; `spare_cpus` are left for Ray Data's reads."""
+    def for_training(self, request: Request, together: int, reads_images: bool = False) -> Allocation:
+        """`together` trainings could run at once, and share the CPUs if there is no GPU."""
         workers, gpus = request.workers or 1, self._gpus(request)
-        wanted = min(workers * together, max(1, self.room(1, gpus)))
-        return Allocation(workers, request.cpus or self._share(wanted, gpus, spare_cpus), gpus)
+        if not gpus:
+            # Here the network takes far longer than the decoding, and fine-tuning longer than any other training.
+            readers, together = (1, 1) if reads_images else (0, together)
+            cpus = request.cpus or self._share(min(workers * together, max(1, self.cpus)), 0, readers)
+            return Allocation(workers, cpus, 0, readers)
+        share = self._cpus_beside(gpus)
+        if not reads_images:
+            return Allocation(workers, request.cpus or share, gpus)
+        cpus = request.cpus or max(1, share // 4)
+        return Allocation(workers, cpus, gpus, max(1, workers * (share - cpus)))
 
     def shrunk(self, allocation: Allocation) -> Allocation | None:
         """With as many of its workers as fit, if any do."""
-        room = self.room(allocation.cpus, allocation.gpus)
-        return replace(allocation, workers=min(allocation.workers, room)) if room else None
+        if not (workers := min(allocation.workers, self.room(allocation.cpus, allocation.gpus))):
+            return None
+        return replace(
+            allocation, workers=workers, readers=math.ceil(allocation.readers * workers / allocation.workers)
+        )
 
-    def refuse_misfit(self, allocation: Allocation, section: str, spare_cpus: int = 0) -> None:
+    def refuse_misfit(self, allocation: Allocation, section: str) -> None:
         if allocation.gpus > 1:
             raise UserError(
                 f"resources.{section}.gpus is {allocation.gpus:g}, but a worker uses at most one GPU. "
                 "Raise `workers` instead."
             )
-        needed = allocation.workers * allocation.cpus + spare_cpus
-        if self.room(allocation.cpus, allocation.gpus) < allocation.workers or needed > self.cpus:
-            spare = f", and {spare_cpus} more CPU to read images" if spare_cpus else ""
+        if self.room(allocation.cpus, allocation.gpus) < allocation.workers or allocation.total_cpus > self.cpus:
+            readers = f", and {allocation.readers} more CPU to read images" if allocation.readers else ""
             nodes = "; ".join(f"{cpus} CPUs and {gpus} GPUs" for cpus, gpus in self.sizes[:6])
             raise UserError(
                 f"resources.{section} needs {allocation.workers} workers with {allocation.cpus} CPUs "
-                f"and {allocation.gpus:g} GPUs each{spare}, which do not fit "
+                f"and {allocation.gpus:g} GPUs each{readers}, which do not fit "
                 f"on the cluster's nodes ({nodes}). "
                 "Ask for less, or set resources.wait_minutes if the cluster can grow."
             )
 
     def _gpus(self, request: Request) -> float:
         return float(self.gpus > 0) if request.gpus is None else request.gpus
+
+    def _cpus_beside(self, gpus: float) -> int:
+        """The CPUs that go with that much of a GPU. Taking more would leave another GPU without any."""
+        return self._share(max(1, self.room(1, gpus)), gpus)
 
     def _share(self, workers: int, gpus: float, spare: int = 0) -> int:
         """The most CPUs that each of `workers` can have."""

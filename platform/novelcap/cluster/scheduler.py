@@ -1,4 +1,4 @@
-"""Runs a plan's stages, as many at once as fit. Ray starts only if there is work for it."""
+"""Computes stages on a Ray cluster, as many at once as fit. Ray starts only if there is work for it."""
 
 import logging
 import queue
@@ -6,19 +6,23 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from importlib import import_module
 
-from novelcap.cache.stage import Sharded, Stage, upstream
+from novelcap.cache.stage import Sharded, Stage
 from novelcap.cluster.preflight import Needs, check_nodes
-from novelcap.cluster.ray_runner import RayRunner, needs_ray, needs_ray_train
-from novelcap.cluster.resources import Allocation, Nodes
+from novelcap.cluster.ray_runner import RayRunner
+from novelcap.cluster.resources import Allocation, Nodes, section_of
+from novelcap.cluster.schedule import Schedule
 from novelcap.cluster.start import cluster_address, ray_session
-from novelcap.config.schema import Request, Resources
+from novelcap.config.schema import Resources
 from novelcap.errors import UserError, is_infrastructure_error
 from novelcap.stages.runner import Runner
 from novelcap.stages.trained import Trained
 
 
 class Cluster:
+    """A job's connection to Ray: the one at `address`, or an embedded one. It lasts until the `with` block ends."""
+
     def __init__(
         self,
         address: str | None,
@@ -30,6 +34,7 @@ class Cluster:
         self._stack = ExitStack()
         self._seen: set[str] = set()  # every node so far
         self._shrank = False
+        self._warm = False
 
     def __enter__(self) -> "Cluster":
         return self
@@ -38,6 +43,7 @@ class Cluster:
         self._stack.close()
 
     def nodes(self) -> Nodes:
+        """Starts Ray the first time, and checks each node that is new."""
         if not self._seen:
             self._stack.enter_context(ray_session(self.address))
         from novelcap.cluster import nodes
@@ -54,19 +60,12 @@ class Cluster:
         """Refuses a request that does not fit, after giving an autoscaler `wait_minutes` to make room."""
         deadline, asked = time.monotonic() + 60 * resources.wait_minutes, False
         while True:
-            nodes, spare, section = self.nodes(), 0, "extract"
-            if isinstance(stage, Trained):
-                spare, section = int(stage.streams_images), stage.resources
-                allocation = nodes.for_training(getattr(resources, section), together, spare)
-            else:
-                assert isinstance(stage, Sharded)
-                allocation = nodes.for_shards(
-                    resources.extract if stage.uses_gpu else Request(), stage.shards, stage.uses_gpu
-                )
+            nodes = self.nodes()
+            allocation = nodes.for_stage(stage, resources, together)
             if self._shrank:
                 allocation = nodes.shrunk(allocation) or allocation
             try:
-                nodes.refuse_misfit(allocation, section, spare)
+                nodes.refuse_misfit(allocation, section_of(stage))
                 return allocation
             except UserError:
                 if time.monotonic() >= deadline:
@@ -74,8 +73,9 @@ class Cluster:
             if not asked:
                 from ray.autoscaler.sdk import request_resources
 
-                self.say(f"Waiting up to {resources.wait_minutes:g} min for the cluster to fit resources.{section}")
-                request_resources(bundles=[allocation.bundle] * allocation.workers + [{"CPU": 1}] * spare)
+                minutes = resources.wait_minutes
+                self.say(f"Waiting up to {minutes:g} min for the cluster to fit resources.{section_of(stage)}")
+                request_resources(bundles=[allocation.bundle] * allocation.workers + [{"CPU": 1}] * allocation.readers)
                 self._stack.callback(request_resources, bundles=[])
                 asked = True
             time.sleep(2)
@@ -85,53 +85,39 @@ class Cluster:
 
         Only a training's own failure is survived; any other is raised, since it would fail every row.
         """
-        targets = list(targets)
-        resources = {stage.key: wanted for target, wanted in targets for stage in upstream([target], only_missing=True)}
-        waiting = upstream([target for target, _ in targets], only_missing=True)
-        for stage in filter(needs_ray, waiting):
-            self.allocate(stage, resources[stage.key])
-        running: dict[str, float] = {}  # the share of the cluster that each holds
+        schedule = Schedule(targets, self.allocate, self.nodes)
+        # A request that cannot fit is refused here, before any work.
+        if on_ray := [(stage, each) for stage in schedule.waiting if (each := schedule.allocation(stage))]:
+            self._import_ahead(on_ray)
         ended: queue.Queue[tuple[Stage, Exception | None]] = queue.Queue()
-        errors: dict[str, Exception] = {}
-        while waiting or running:
-            for stage in list(waiting):
-                if failed := [errors[need.key] for need in stage.needs if need.key in errors]:
-                    errors[stage.key] = failed[0]
-                    waiting.remove(stage)
-            busy = running.keys() | {stage.key for stage in waiting}
-            ready = [stage for stage in waiting if not any(need.key in busy for need in stage.needs)]
-            for stage in ready:
-                together = len(running) + sum(isinstance(each, Trained) for each in ready if each in waiting)
-                runner, share = self._runner(stage, resources[stage.key], together)
-                if running and sum(running.values()) + share > 1 + 1e-9:
-                    break  # in order, or a stage that needs the whole cluster would wait for all the others
-                waiting.remove(stage)
-                running[stage.key] = share
+        while schedule.waiting or schedule.running:
+            for stage, allocation in schedule.start():
+                wait_minutes = schedule.resources(stage).wait_minutes
+                runner = RayRunner(allocation, wait_minutes, self.say) if allocation else Runner()
                 self.on_start(stage)
                 threading.Thread(target=_compute, args=[runner, stage, ended], daemon=True).start()
-            if running:
-                stage, error = ended.get()
-                del running[stage.key]
-                if error and (not isinstance(stage, Trained) or is_infrastructure_error(error)):
-                    raise error
-                if error:
-                    errors[stage.key] = error
-        return errors
+            stage, error = ended.get()
+            if error and (not isinstance(stage, Trained) or is_infrastructure_error(error)):
+                raise error
+            schedule.end(stage, error)
+        return schedule.errors
 
-    def _runner(self, stage: Stage, resources: Resources, together: int) -> tuple[Runner, float]:
-        if not needs_ray(stage):
-            # These two read the user's files: a mistake in one should end the job before anything long starts.
-            return Runner(), float(stage.name in ("backbone", "vocabulary"))
-        alone = not isinstance(stage, Trained) or stage.streams_images
-        allocation = self.allocate(stage, resources, 1 if alone else together)
-        # Imported here because two threads importing Ray's libraries at once can deadlock.
-        from novelcap.cluster import data, task  # noqa: F401
+    def _import_ahead(self, on_ray: list[tuple[Stage, Allocation]]) -> None:
+        """Lets the workers and the driver import their libraries side by side."""
+        from novelcap.cluster.nodes import reuses_processes
+        from novelcap.cluster.shards import uses_ray_data
+        from novelcap.cluster.warm_up import warm_up
 
-        if isinstance(stage, Trained) and needs_ray_train(stage, allocation):
-            from novelcap.cluster import train  # noqa: F401
-
-        share = 1.0 if alone else allocation.workers / max(1, self.nodes().room(allocation.cpus, allocation.gpus))
-        return RayRunner(allocation, resources.wait_minutes, self.say), share
+        if reuses_processes() and not self._warm:
+            self._warm = True
+            warm_up(max(allocation.workers for _, allocation in on_ray))
+        # Two threads that import Ray's libraries at once can deadlock, so the stages' threads must find them loaded.
+        import_module("novelcap.cluster.task")
+        for stage, allocation in on_ray:
+            if isinstance(stage, Sharded) and uses_ray_data(stage):
+                import_module("ray.data")
+            elif isinstance(stage, Trained) and allocation.workers > 1:
+                import_module("novelcap.cluster.train")
 
 
 def _compute(runner: Runner, stage: Stage, ended: "queue.Queue[tuple[Stage, Exception | None]]") -> None:

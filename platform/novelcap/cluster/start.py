@@ -7,13 +7,15 @@ With its defaults, Ray listens on a routable address, and asks cloud metadata se
 import logging
 import os
 import secrets
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from novelcap.errors import UserError
+from novelcap.errors import InfrastructureError, UserError, cause_of
 from novelcap.package import PACKAGE_FOLDER
 
 _QUIET = {
@@ -31,8 +33,19 @@ _LOCAL_ONLY = {
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
 EMBEDDED = "NOVELCAP_EMBEDDED_RAY"
-# One node is never drained, and the watcher costs each training a process.
-_ONE_NODE = {EMBEDDED: "1", "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}
+_ONE_NODE = {
+    EMBEDDED: "1",
+    # One node is never drained, and the watcher costs each training a process.
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    # Workers that Ray starts ahead lack our runtime environment, so they would never be used.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # Without the dashboard nobody reads these.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    # An idle worker has imported PyTorch, and the next stage will want it.
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",
+}
 # Ray reads its token once in a process, so every embedded start in this one uses the same.
 _TOKEN = secrets.token_hex(32)
 
@@ -83,17 +96,22 @@ def _connected(address: str) -> Iterator[None]:
     # Inside a Ray job, the job's own environment already says where the package is.
     shipped = None if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else {"py_modules": [str(PACKAGE_FOLDER)]}
     try:
-        ray.init(address, runtime_env=shipped, logging_level=logging.WARNING)
+        with _keeping_sigterm_handler():
+            ray.init(address, runtime_env=shipped, logging_level=logging.WARNING)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot connect to Ray at {address}: {error}") from error
     try:
         yield
     finally:
-        ray.shutdown()
+        with _keeping_sigterm_handler():
+            ray.shutdown()
 
 
 @contextmanager
 def embedded_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[None]:
+    """Starts a Ray that listens on loopback only, and ends it with the block."""
+    if gpus is None and sys.platform == "darwin":
+        gpus = 0  # Ray counts Apple Silicon as one GPU, which has no CUDA
     direct = ",".join(
         filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1", "localhost"])
     )
@@ -110,22 +128,52 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[N
         ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray before the variable was set
         _never_start_by_itself()
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}\n")
-        real_home = str(Path.home())
         try:
-            with environment({"HOME": home}):
-                ray.init(
-                    "local",
-                    num_cpus=cpus,
-                    num_gpus=gpus,
-                    include_dashboard=False,
-                    object_store_memory=1 << 30,
-                    runtime_env={"env_vars": {"HOME": real_home}},
-                    logging_level=logging.WARNING,
-                    _temp_dir=home,
-                )
+            _start_in(home, cpus, gpus)
             yield
         finally:
-            ray.shutdown()
+            with _keeping_sigterm_handler():
+                ray.shutdown()
+
+
+def _start_in(home: str, cpus: int | None, gpus: int | None) -> None:
+    import ray
+
+    real_home = str(Path.home())
+    try:
+        with environment({"HOME": home}), _keeping_sigterm_handler():
+            ray.init(
+                "local",
+                num_cpus=cpus,
+                num_gpus=gpus,
+                include_dashboard=False,
+                object_store_memory=1 << 30,
+                runtime_env={"env_vars": {"HOME": real_home}},
+                logging_level=logging.WARNING,
+                _temp_dir=home,
+            )
+    except Exception as error:  # Ray's time-out is a bare Exception
+        cause = cause_of(error).removeprefix("Exception: ").partition(". ")[0].rstrip(".")
+        raise InfrastructureError(
+            f"Ray did not start ({cause}). Check that this machine is not overloaded, or short of memory or disk."
+        ) from error
+
+
+@contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """Starting and ending Ray replace the handler, and Ray's own exits before a job has closed its MLflow runs."""
+    handler = signal.getsignal(signal.SIGTERM)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code == signal.SIGTERM:  # Ray's handler caught the signal meanwhile
+            handler(signal.SIGTERM, None)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _never_start_by_itself() -> None:

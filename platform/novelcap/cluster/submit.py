@@ -25,6 +25,8 @@ _TIME_TO_STOP = {"RAY_JOB_STOP_WAIT_TIME_S": "60"}
 
 @dataclass(frozen=True)
 class Submission:
+    """One submitted job, as the cluster reports it."""
+
     id: str
     job: str
     status: str  # pending, running, succeeded, failed or stopped
@@ -47,6 +49,8 @@ class Submission:
 
 
 class Jobs:
+    """The jobs of the cluster whose dashboard is at `address`."""
+
     def __init__(self, address: str | None) -> None:
         if not address or not address.startswith(("http://", "https://")):
             raise UserError("Give --address as the URL of the cluster's dashboard, such as http://HEAD:8265.")
@@ -57,7 +61,7 @@ class Jobs:
             logging.getLogger(name).setLevel(logging.WARNING)
         # Ray lets its own variables override the address that it is given.
         with self._asking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
-            self._client = JobSubmissionClient(self.address, headers=_authorization())
+            self._client = JobSubmissionClient(self.address, headers=self._credentials())
 
     def submit(self, file: JobFile, arguments: Sequence[str]) -> str:
         """`arguments` are options of `novelcap run`."""
@@ -118,25 +122,44 @@ class Jobs:
             self._client.stop_job(submission)
         return self.follow(submission, lambda text: None)
 
+    def _credentials(self) -> dict[str, str]:
+        """Asks the cluster first, since Ray's client reports a wrong address and each kind of refusal alike."""
+        import requests
+
+        token, origin = _token()
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        try:
+            status = requests.get(f"{self.address}/api/version", headers=headers, timeout=60).status_code
+        except (requests.ConnectionError, requests.Timeout):
+            raise UserError(
+                f"Nothing answers at {redact(self.address)}. Check the address, that the cluster is running, "
+                "and that its head was started with a --dashboard-host which this machine can reach."
+            ) from None
+        cluster = f"The cluster at {redact(self.address)}"
+        if status == 401 and token:
+            raise UserError(
+                f"{cluster} runs without authentication, and so refuses the token in {origin}. "
+                "Set RAY_AUTH_MODE=disabled for this command, or start the cluster with the token."
+            )
+        if status == 401:
+            raise UserError(f"{cluster} wants its token. Set RAY_AUTH_TOKEN, or put it in ~/.ray/auth_token.")
+        if status == 403 and token:
+            raise UserError(f"{cluster} wants its token, and the one in {origin} is another.")
+        return headers
+
     @contextmanager
     def _asking(self) -> Iterator[None]:
-        from ray.exceptions import AuthenticationError
-
         try:
             yield
-        except (AuthenticationError, OSError, RuntimeError) as error:
-            if isinstance(error, AuthenticationError) or "uthentication" in str(error):
-                raise UserError(
-                    f"The cluster at {self.address} wants its token, and got none or another. "
-                    "Set RAY_AUTH_TOKEN, or put it in ~/.ray/auth_token."
-                ) from None
-            raise UserError(f"Cannot use the Ray Jobs API at {self.address}: {cause_of(error)}") from None
+        except (OSError, RuntimeError) as error:
+            raise UserError(f"Cannot use the Ray Jobs API at {redact(self.address)}: {cause_of(error)}") from None
 
 
-def _authorization() -> dict[str, str]:
-    """From where Ray looks for its token. Ray's own client sends it only if RAY_AUTH_MODE says so."""
-    token = os.environ.get("RAY_AUTH_TOKEN")
+def _token() -> tuple[str, str]:
+    """The user's token, if any, and where it is. Ray looks in the same places, but only if RAY_AUTH_MODE says so."""
+    if os.environ.get("RAY_AUTH_MODE", "").lower() == "disabled":
+        return "", ""
+    if token := os.environ.get("RAY_AUTH_TOKEN"):
+        return token.strip(), "RAY_AUTH_TOKEN"
     path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser()
-    if not token and path.is_file():
-        token = path.read_text()
-    return {"Authorization": f"Bearer {token.strip()}"} if token else {}
+    return path.read_text().strip() if path.is_file() else "", str(path)

@@ -1,8 +1,10 @@
-"""Ray Train around the one training loop."""
+"""Trains one stage on several workers, with Ray Train."""
 
 import os
 import tempfile
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import ray
@@ -12,15 +14,19 @@ import torch.distributed as distributed
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
-from novelcap.cluster import data
+from novelcap.cluster.image_stream import stream
 from novelcap.cluster.nodes import use_allocation
 from novelcap.cluster.ray_runner import NotPlaced
 from novelcap.cluster.resources import Allocation
 from novelcap.cluster.start import EMBEDDED
-from novelcap.errors import UserError
+from novelcap.errors import InfrastructureError, UserError
 from novelcap.stages.trained import Trained
 from novelcap.storage.paths import node_folder
 from novelcap.training.workers import Worker
+
+# The other workers wait in a collective while the first validates and uploads a checkpoint. NCCL's default is ten
+# minutes. Ray Train notices a dead worker without this limit.
+COLLECTIVE_TIMEOUT = timedelta(hours=6)
 
 
 @dataclass
@@ -53,18 +59,19 @@ def _free_address() -> str:
 
 
 def _join(whole_gpus: bool, meeting: str, rank: int, size: int) -> None:
-    # NCCL cannot put two workers on one card.
+    # NCCL cannot put two workers on one card. A worker without CUDA says so itself, in `use_allocation`.
     backend = "nccl" if whole_gpus and torch.cuda.is_available() else "gloo"
     os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")
-    distributed.init_process_group(backend, init_method=meeting, rank=rank, world_size=size)
+    distributed.init_process_group(backend, init_method=meeting, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
 
 
 def _work(config: dict[str, Any]) -> None:
     stage, allocation = ray.get(config["stage"]), config["allocation"]
-    place, context = use_allocation(allocation), ray.train.get_context()
+    node, context = use_allocation(allocation), ray.train.get_context()
     device = get_device() if allocation.gpus and torch.cuda.is_available() else torch.device("cpu")
+    worker = Worker(context.get_world_rank(), context.get_world_size(), device)
     # Progress goes through the stage's folder. ray.train.report would stall each epoch for the controller's poll.
-    stage.train(Worker(context.get_world_rank(), context.get_world_size(), device), place, stream=data.stream)
+    stage.train(worker, node, stream=partial(stream, readers=allocation.readers // allocation.workers))
 
 
 def run_training(stage: Trained, allocation: Allocation) -> None:
@@ -90,7 +97,7 @@ def run_training(stage: Trained, allocation: Allocation) -> None:
             trainer.fit()
         except ray.train.TrainingFailedError as error:
             for failure in getattr(error, "worker_failures", {}).values():
-                if isinstance(failure, UserError):
+                if isinstance(failure, UserError | InfrastructureError):
                     raise failure from None
             if "StartupTimeout" in type(getattr(error, "controller_failure", None)).__name__:
                 raise NotPlaced from error

@@ -1,0 +1,91 @@
+"""Decides which stages start next. It knows neither Ray nor the clock, so a simulation can drive it.
+
+Every ready stage that fits starts, in the pipeline's order; one that does not fit holds up none behind it. Ray places
+the workers, so only the cluster's totals are counted here.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from novelcap.cache.stage import Sharded, Stage, upstream
+from novelcap.cluster.resources import Allocation, Nodes, needs_ray
+from novelcap.config.schema import Resources
+from novelcap.stages.trained import Trained
+
+# A stage's allocation, given its settings and how many trainings could run beside each other.
+Allocate = Callable[[Stage, Resources, int], Allocation]
+
+
+class Schedule:
+    """The stages that some targets still need: waiting, running or failed."""
+
+    def __init__(self, targets: Iterable[tuple[Stage, Resources]], allocate: Allocate, nodes: Callable[[], Nodes]):
+        targets = list(targets)
+        self._allocate, self._nodes = allocate, nodes
+        self._resources = {
+            stage.key: wanted for target, wanted in targets for stage in upstream([target], only_missing=True)
+        }
+        self.waiting = upstream([target for target, _ in targets], only_missing=True)
+        self.running: dict[str, Allocation | None] = {}  # None stands for the driver
+        self.errors: dict[str, Exception] = {}
+        self._together = _trainings_side_by_side(self.waiting)
+
+    def resources(self, stage: Stage) -> Resources:
+        return self._resources[stage.key]
+
+    def allocation(self, stage: Stage) -> Allocation | None:
+        if not needs_ray(stage):
+            return None
+        return self._allocate(stage, self.resources(stage), self._together.get(stage.key, 1))
+
+    def ready(self) -> list[Stage]:
+        unfinished = self.running.keys() | {stage.key for stage in self.waiting}
+        return [stage for stage in self.waiting if not any(need.key in unfinished for need in stage.needs)]
+
+    def start(self) -> list[tuple[Stage, Allocation | None]]:
+        """The stages to start now, which count as running from here on."""
+        started = []
+        for stage in self.ready():
+            if self._fits(stage, allocation := self.allocation(stage)):
+                self.waiting.remove(stage)
+                self.running[stage.key] = allocation
+                started.append((stage, allocation))
+        return started
+
+    def end(self, stage: Stage, error: Exception | None = None) -> None:
+        """An error also fails every stage that needs this one."""
+        del self.running[stage.key]
+        if error:
+            self.errors[stage.key] = error
+            for each in list(self.waiting):
+                if any(need.key in self.errors for need in each.needs):
+                    self.errors[each.key] = error
+                    self.waiting.remove(each)
+
+    def _fits(self, stage: Stage, allocation: Allocation | None) -> bool:
+        if allocation is None:
+            # One at a time, since the driver's threads share PyTorch's random state.
+            return None not in self.running.values()
+        if not (held := [each for each in self.running.values() if each]):
+            return True
+        if isinstance(stage, Sharded):
+            # One worker is enough to begin. Ray starts the others as room comes free.
+            allocation = replace(allocation, workers=1)
+        nodes = self._nodes()
+        cpus = allocation.total_cpus + sum(each.total_cpus for each in held)
+        gpus = allocation.total_gpus + sum(each.total_gpus for each in held)
+        return cpus <= nodes.cpus and (not allocation.gpus or gpus <= nodes.gpus + 1e-9)
+
+
+def _trainings_side_by_side(stages: list[Stage]) -> dict[str, int]:
+    """For each training, how many have as many trainings before them.
+
+    On CPUs this sets the number of threads, and so the last digits of the weights. It must not depend on timing.
+    """
+    depth: dict[str, int] = {}
+    for stage in stages:
+        depth[stage.key] = isinstance(stage, Trained) + max((depth.get(need.key, 0) for need in stage.needs), default=0)
+    trainings = [stage.key for stage in stages if isinstance(stage, Trained)]
+    counts = Counter(depth[key] for key in trainings)
+    return {key: counts[depth[key]] for key in trainings}
