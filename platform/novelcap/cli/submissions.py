@@ -39,7 +39,8 @@ def submit(
     from novelcap.cluster.submit import Jobs
     from novelcap.config.loader import load_job
 
-    file, arguments = load_job(job, overrides or (), smoke=smoke, only_rows=row or ()), []
+    load_job(job, overrides or (), smoke=smoke, only_rows=row or ())  # refuses a row that the job lacks
+    file, arguments = load_job(job, overrides or (), smoke=smoke), []
     for flag, value in (("--workspace", workspace), ("--data", data)):
         if value and not value.startswith(("/", "s3://")):
             raise UserError(f"{flag} must be a full path that all nodes share, or s3://BUCKET/PREFIX, not {value}.")
@@ -47,7 +48,7 @@ def submit(
             arguments += [flag, value]
     arguments += [f"--recompute={stage}" for stage in recompute or ()]
     jobs = Jobs(address)
-    submission = jobs.submit(file, arguments)
+    submission = jobs.submit(file, arguments, row or ())
     if detach:
         print(submission)
         return

@@ -1,15 +1,15 @@
-"""What a submitted job takes along: novelcap's code, the job with its spaces, and the user's own models."""
+"""What a submitted job takes along: novelcap's code, the job with its spaces, and the user's own code."""
 
 import importlib.util
+import json
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from novelcap.cache.source import user_modules
 from novelcap.config import dotted, shipped
-from novelcap.config.loader import JobFile
+from novelcap.config.loader import JobFile, Row
 from novelcap.errors import UserError
 from novelcap.package import PACKAGE_FOLDER
 from novelcap.storage.files import write_json, write_text
@@ -19,14 +19,21 @@ REQUEST, JOB = "request.json", "job.yaml"
 _SKIPPED = shutil.ignore_patterns("__pycache__", ".*")
 
 
-def write_bundle(folder: Path, file: JobFile, arguments: Sequence[str], variables: Mapping[str, str]) -> dict[str, Any]:
-    """Returns Ray's runtime environment. Settings travel in files, as a command line would show their passwords."""
+def write_bundle(
+    folder: Path, file: JobFile, arguments: Sequence[str], variables: Mapping[str, str], only_rows: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Returns Ray's runtime environment. Settings travel in files, as a command line would show their passwords.
+
+    Every row goes along, so that the driver can tell a run of `only_rows` from a run of the whole job.
+    """
     package = shutil.copytree(PACKAGE_FOLDER, folder / "code" / "novelcap", ignore=_SKIPPED)
     shutil.copytree(shipped.folder("dashboards"), package / "shipped" / "dashboards", dirs_exist_ok=True)
     (work := folder / "job").mkdir()
-    write_text(work / JOB, yaml.safe_dump(_standalone(file, work), sort_keys=False, allow_unicode=True))
-    write_json(work / REQUEST, {"format": FORMAT, "arguments": list(arguments), "variables": dict(variables)})
-    own = [_own_code(name, folder / "code") for name in sorted(_own_packages(file))]
+    write_text(work / JOB, json.dumps(_standalone(file, work), indent=1, ensure_ascii=False))  # JSON is YAML too
+    arguments = [*arguments, *(f"--row={name}" for name in only_rows)]
+    write_json(work / REQUEST, {"format": FORMAT, "arguments": arguments, "variables": dict(variables)})
+    rows = [row for row in file.rows if not only_rows or row.name in only_rows]
+    own = [_copy_package(name, folder / "code") for name in sorted(_own_packages(rows))]
     return {"working_dir": str(work), "py_modules": [str(package), *map(str, own)]}
 
 
@@ -49,16 +56,24 @@ def _standalone(file: JobFile, folder: Path) -> dict[str, Any]:
     return settings | {"rows": rows}
 
 
-def _own_packages(file: JobFile) -> set[str]:
-    kinds = [row.job.model.kind for row in file.rows]
-    kinds += [kind for row in file.rows if row.space for kind in row.space.extremes().get("model.kind", [])]
-    return {kind.partition(":")[0].partition(".")[0] for kind in kinds if ":" in kind} - {"novelcap"}
+def _own_packages(rows: Sequence[Row]) -> set[str]:
+    """The top-level packages of the user's captioners and metrics, and of the user's modules that those import."""
+    references = []
+    for row in rows:
+        references += [row.job.model.kind, *row.job.evaluate.metrics]
+        if row.space:
+            references += row.space.extremes().get("model.kind", [])
+    modules = {each.partition(":")[0] for each in references if ":" in each}
+    packages = {name.partition(".")[0] for name in modules}
+    for name in packages:
+        if not name.isidentifier() or importlib.util.find_spec(name) is None:
+            raise UserError(f"Cannot find {name} to send along. Install it, or add its folder to PYTHONPATH.")
+    return (packages | {name.partition(".")[0] for name in user_modules(modules)}) - {"novelcap"}
 
 
-def _own_code(name: str, folder: Path) -> Path:
-    spec = importlib.util.find_spec(name) if name.isidentifier() else None
-    if spec is None:
-        raise UserError(f"model.kind: cannot find {name} to send along. Install it, or add its folder to PYTHONPATH.")
+def _copy_package(name: str, folder: Path) -> Path:
+    spec = importlib.util.find_spec(name)
+    assert spec
     if spec.submodule_search_locations:
         return Path(shutil.copytree(next(iter(spec.submodule_search_locations)), folder / name, ignore=_SKIPPED))
     return Path(shutil.copy(str(spec.origin), folder))

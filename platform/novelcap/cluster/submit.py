@@ -63,11 +63,11 @@ class Jobs:
         with self._asking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
             self._client = JobSubmissionClient(self.address, headers=self._credentials())
 
-    def submit(self, file: JobFile, arguments: Sequence[str]) -> str:
+    def submit(self, file: JobFile, arguments: Sequence[str], only_rows: Sequence[str] = ()) -> str:
         """`arguments` are options of `novelcap run`."""
         variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
         with tempfile.TemporaryDirectory() as scratch:
-            runtime = write_bundle(Path(scratch), file, arguments, variables) | {"env_vars": _TIME_TO_STOP}
+            runtime = write_bundle(Path(scratch), file, arguments, variables, only_rows) | {"env_vars": _TIME_TO_STOP}
             with self._asking():
                 return str(
                     self._client.submit_job(
@@ -127,7 +127,8 @@ class Jobs:
         import requests
 
         token, origin = _token()
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        # Given no such header at all, Ray's client would insist on a token. To the cluster an empty one is none.
+        headers = {"Authorization": f"Bearer {token}" if token else ""}
         try:
             status = requests.get(f"{self.address}/api/version", headers=headers, timeout=60).status_code
         except (requests.ConnectionError, requests.Timeout):
@@ -156,7 +157,7 @@ class Jobs:
 
 
 def _token() -> tuple[str, str]:
-    """The user's token, if any, and where it is. Ray looks in the same places, but only if RAY_AUTH_MODE says so."""
+    """The user's token, if any, and where it is. Ray looks in the same places."""
     if os.environ.get("RAY_AUTH_MODE", "").lower() == "disabled":
         return "", ""
     if token := os.environ.get("RAY_AUTH_TOKEN"):
