@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster test-gpu bench lint check
+.PHONY: demo test test-cluster test-gpu bench docs lint check
 
 demo: .venv/ready
 	$(BIN)/novelcap demo
@@ -20,6 +20,9 @@ test-gpu:
 
 bench: .venv/ready
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+docs: .venv/ready
+	$(BIN)/python -m novelcap.config.reference > docs/settings.md
 
 lint: .venv/ready
 	@test ! -e platform/__init__.py || { echo "platform/__init__.py shadows the standard library: delete it"; exit 1; }

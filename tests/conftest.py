@@ -1,6 +1,5 @@
 import os
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 
 # Ray starts only through novelcap's embedded start: a stray call must fail, not start one with Ray's defaults.
@@ -16,7 +15,6 @@ from hypothesis import settings  # noqa: E402
 import novelcap  # noqa: E402
 from helpers import TABLE_ROWS, Project  # noqa: E402
 from novelcap.data.scenes import draw_scenes  # noqa: E402
-from novelcap.evaluation.scorer import WarmMeteor  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -40,15 +38,6 @@ def seeded():
 @pytest.fixture(scope="session")
 def real_data():
     return REAL_DATA
-
-
-@pytest.fixture(scope="session", autouse=True)
-def meteor():
-    """One real METEOR serves every job and scoring in this process, since each start takes ten seconds."""
-    with WarmMeteor() as warm, pytest.MonkeyPatch.context() as patch:
-        for module in ("novelcap.driver.job", "novelcap.driver.evaluate", "novelcap.evaluation.score_files"):
-            patch.setattr(f"{module}.WarmMeteor", lambda: nullcontext(warm))
-        yield warm
 
 
 @pytest.fixture(scope="session")

@@ -25,7 +25,6 @@ from novelcap.models.registry import captioner_class
 from novelcap.models.text_batch import text_batch
 from novelcap.stages.plan import Planner
 from novelcap.stages.runner import Runner
-from novelcap.stages.scores import ScoresStage
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import open_store, search
 
@@ -85,6 +84,9 @@ class Project:
         file = load_job(path)
         planner = Planner(file.job, replace(self.store), self.data)
         for row in file.rows:
+            if not row.job.trains:
+                Runner().ensure(planner.plan_untrained(row.job).captions.values())
+                continue
             for point in row.space.grid() if row.space else [{}]:
                 job = with_settings(row.job, point)
                 Runner().ensure(stage for seed in job.seeds for stage in planner.plan(job, seed).captions.values())
@@ -130,7 +132,7 @@ class Project:
 
 def stage_keys(project, changes=None, seed=0):
     plan = project.plan(changes, seed)
-    stages = upstream(ScoresStage(captions, None, 100, []) for captions in plan.captions.values())
+    stages = upstream(plan.scores.values())
     return {stage.label if stage.name in ("captions", "scores") else stage.name: stage.key for stage in stages}
 
 

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 DISK_FULL = "The disk is full. Free some space in the workspace (see `novelcap cache prune`) and on the nodes."
@@ -10,7 +11,7 @@ _DISK_FULL = r"No space left on device|Disk quota exceeded|[Dd]isk is full|\d+ r
 
 
 class UserError(Exception):
-    """A mistake that the user can mend. The message names the file, the place and the mend."""
+    """A mistake that the user can mend. The message names the file, the line and the mend."""
 
 
 class InfrastructureError(Exception):
@@ -34,21 +35,47 @@ def cause_of(error: BaseException) -> str:
     """One line on why something failed. Ray puts a remote traceback before the line that matters."""
     if isinstance(error, UserError | InfrastructureError):
         return redact(str(error))
+    if database := database_error(error):
+        return redact(" ".join(str(database).split()))
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return redact(lines[-1] if len(lines) > 1 else f"{type(error).__name__}: {error}")
 
 
-def is_disk_full(error: BaseException | None) -> bool:
+def database_error(error: BaseException) -> BaseException | None:
+    """The database's own error. SQLAlchemy wraps it, and ends its message with a link to its manual."""
+    for each in _chain(error):
+        if isinstance(each, sqlite3.Error):
+            return each
+        if isinstance(original := getattr(each, "orig", None), BaseException):
+            return original
+    return None
+
+
+def database_mend(error: BaseException) -> str:
+    """A sentence to add to the cause, with its leading space, for the two ways in which an SQLite file fails."""
+    code = getattr(database_error(error), "sqlite_errorname", "")
+    if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return " End the program that holds it, and try again."
+    if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return " Restore the file from a copy, or move it aside: running a job again records it anew from the cache."
+    return ""
+
+
+def is_disk_full(error: BaseException) -> bool:
     """By its words, since Ray, NumPy, safetensors and SQLite each wrap the system's error in their own."""
-    while error:
-        if re.search(_DISK_FULL, str(error)):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
+    return any(re.search(_DISK_FULL, str(each)) for each in _chain(error))
 
 
 def is_infrastructure_error(error: BaseException) -> bool:
     return isinstance(error, InfrastructureError) or is_disk_full(error)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def redact(text: str) -> str:

@@ -1,10 +1,12 @@
-import re
+import json
 from pathlib import Path
 
 import pytest
 
-from novelcap.config import dotted, shipped
+from novelcap.config import shipped
 from novelcap.config.loader import load_job
+from novelcap.config.reference import settings_reference
+from novelcap.config.yaml_reader import as_yaml, parse_yaml
 from novelcap.errors import UserError, redact
 
 BASE = "data:\n  paired: {kind: scenes}\n  held_out: [star]\n"
@@ -38,10 +40,38 @@ def test_table_1_has_the_papers_rows_and_the_picked_lambda(name):
     assert rows[6].space.grid() == [{"model.lambda": tenths / 10} for tenths in range(11)]
 
 
-def test_the_reference_names_every_setting():
-    reference = (Path(__file__).parents[2] / "docs" / "jobs.md").read_text()
-    named = {word for code in re.findall(r"`([^`\n]+)`", reference) for word in re.split(r"[^\w]+", code)}
-    assert {name.rsplit(".", 1)[-1] for name in dotted.setting_names()} - named - {"*"} == set()
+def test_the_reference_is_up_to_date_and_describes_every_setting():
+    reference = settings_reference()
+    assert (Path(__file__).parents[2] / "docs" / "settings.md").read_text() == reference, "run `make docs`"
+    assert [line for line in reference.splitlines() if line.endswith("|  |")] == []
+
+
+def test_yaml_keeps_names_as_text_and_merges(load):
+    text = """
+name: 2024-01-05
+description: 007
+text: {train: &fast {epochs: 1_0, rate: 0.5}}
+train: {<<: *fast, rate: .25}
+rows: {0.50: {}, true: {model.options: {on: &yes true, again: *yes, sign: =}}}
+"""
+    file = load(text)
+    job = file.job
+    assert (job.name, job.description, job.train.epochs, job.train.rate) == ("2024-01-05", "007", 10, 0.25)
+    assert [row.name for row in file.rows] == ["0.50", "true"]
+    assert json.dumps(file.rows[1].job.model.options) == '{"on": true, "again": true, "sign": "="}'
+    settings = job.model_dump() | {"description": "1e-3"}
+    assert parse_yaml(as_yaml(settings), "again").value == settings
+
+
+def test_a_file_name_with_a_space_names_the_job(tmp_path):
+    (tmp_path / "my pets.yaml").write_text("extends: demo.yaml\n")
+    assert load_job(tmp_path / "my pets.yaml").job.name == "my-pets"
+
+
+def test_a_wrong_file_gets_a_short_message(load):
+    with pytest.raises(UserError, match="195 more problems") as raised:
+        load("".join(f"key{number}: 1\n" for number in range(200)))
+    assert len(str(raised.value)) < 3100
 
 
 def test_exponents_are_numbers_and_no_is_a_word(load):
@@ -56,6 +86,8 @@ def test_exponents_are_numbers_and_no_is_a_word(load):
         ("modle:\n  kind: noc\n", r"line 4: .*Did you mean 'model.kind'"),
         ("model:\n  hidden: 1\n  hidden: 2\n", r"line 6: the key 'hidden' is repeated"),
         ("model:\n  lambda: 1.5\n", r"line 5: model.lambda is 1.5, but it should be less than or equal to 1"),
+        ("a: &a {hidden: 1}\nmodel: {<<: *a, dropout: 0, dropout: 0}\n", "line 5: the key 'dropout' is repeated"),
+        ("rows:\n  A: {model.kind: human, sweep.space: lambda.yaml}\n", "line 5: this row trains no model"),
         ("model: noc\n", "line 4: model is 'noc', but it is a section"),
         ("rows:\n  A:\n    model.hiden: 3\n", r"line 6: .*Did you mean 'model.hidden'"),
         ("rows:\n  A: {data.held_out: [x]}\n", "line 5: a row cannot change data.held_out"),
@@ -72,7 +104,7 @@ def test_exponents_are_numbers_and_no_is_a_word(load):
             "aliases expand",
         ),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_a_mistake_names_its_place_and_mend(load, text, message):
     with pytest.raises(UserError, match=message):

@@ -13,12 +13,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from novelcap.cache.eviction import keep_while_running
 from novelcap.cache.keys import digest
 from novelcap.cache.manifest import MANIFEST, Manifest
 from novelcap.storage.files import read_json, write_json, write_text
 from novelcap.storage.locks import Busy, held
 from novelcap.storage.paths import delete, files_in, is_remote, names_in, node_copy, stays_inside
-from novelcap.storage.transfer import copy
+from novelcap.storage.transfer import copy_many
 
 _STARTED = "started"
 
@@ -161,7 +162,10 @@ class Entry:
 
     @property
     def _local(self) -> Path:
-        return self.cache.local / self.stage / self.key
+        folder = self.cache.local / self.stage / self.key
+        if self.cache.copied:
+            keep_while_running(folder)
+        return folder
 
     def _delete(self) -> None:
         self.cache.verified.clear()
@@ -169,12 +173,10 @@ class Entry:
             delete(path)
 
     def _download(self, names: Collection[str]) -> None:
-        for name in filter(stays_inside, names):
-            copy(self.home / name, self._local / name)
+        copy_many(self.home, self._local, filter(stays_inside, names))
 
     def _upload(self, names: Collection[str]) -> None:
-        for name in names:
-            copy(self._local / name, self.home / name)
+        copy_many(self._local, self.home, names)
 
     def _copy_whole(self) -> None:
         if not (manifest := Manifest.read(self.home)):

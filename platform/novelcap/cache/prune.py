@@ -1,31 +1,32 @@
-"""Frees the cache of what no current report rests on."""
+"""Deletes cache entries, while no job can be using them."""
 
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
-from novelcap.cache.entries import Cache
+from novelcap.cache.entries import Cache, Entry
 from novelcap.errors import UserError
-from novelcap.reports.folder import FORMAT, RESULTS
-from novelcap.storage.files import read_versioned
 from novelcap.storage.locks import Busy
 from novelcap.storage.workspace import Workspace
 
 
-def prune_cache(workspace: Workspace, everything: bool, dry_run: bool) -> list[int]:
-    """The sizes of the stages that go."""
+@contextmanager
+def no_job_running(workspace: Workspace) -> Iterator[None]:
     with ExitStack() as locks:
         for path in workspace.root.glob("locks/job-*.lock"):
             try:
                 locks.enter_context(workspace.lock(path.stem, wait=False))
             except Busy:
                 raise UserError(
-                    f"{path.stem.removeprefix('job-')} is running in this workspace. Prune when it has ended."
+                    f"{path.stem.removeprefix('job-')} is running in this workspace. Try again when it has ended."
                 ) from None
-        reports = [] if everything else workspace.root.glob(f"reports/[!.]*/{RESULTS}")
-        kept = {key for path in reports for key in read_versioned(path, FORMAT).get("stages", [])}
-        # Drawing the scenes again would change their times, and so every key after them.
-        entries = [
-            each
-            for each in Cache(workspace.cache).entries()
-            if each.key not in kept and (everything or each.stage != "scenes")
-        ]
-        return [size for entry, size in [(each, each.size()) for each in entries] if dry_run or entry.remove()]
+        yield
+
+
+def delete_entries(workspace: Workspace, unwanted: Callable[[Entry], bool], dry_run: bool = False) -> list[int]:
+    """The sizes of the entries that go."""
+    sizes = []
+    for entry in filter(unwanted, Cache(workspace.cache).entries()):
+        size = entry.size()
+        if dry_run or entry.remove():
+            sizes.append(size)
+    return sizes

@@ -19,7 +19,7 @@ from novelcap.errors import UserError
 
 _MODELS = "novelcap.models."
 # Every captioner imports these, and the stages' versions answer for them.
-_AROUND_MODELS = {"contract", "registry", "saved_captioner", "text_batch"}
+_AROUND_MODELS = {"contract", "registry", "saved_captioner", "settings", "text_batch"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,16 @@ def source_digest(names: Iterable[str]) -> str:
 def user_modules(names: Iterable[str]) -> dict[str, Path]:
     """The files of the named modules and of the user's modules that they import, by module name."""
     return {module.name: module.path for module in _reachable(names) if not module.built_in}
+
+
+def write_user_modules(names: Iterable[str], folder: Path) -> None:
+    """Writes those modules, as this process runs them, so that they can be imported from `folder`."""
+    for module in _reachable(names):
+        if not module.built_in:
+            stem = folder.joinpath(*module.name.split("."))
+            target = stem / "__init__.py" if module.path.name == "__init__.py" else stem.with_suffix(".py")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(module.source)
 
 
 def refuse_edited(names: Iterable[str]) -> None:
@@ -131,7 +141,7 @@ def _digest(modules: tuple[_Module, ...]) -> str:
     numbered = {name: f"_{number}" for number, name in enumerate(private)}
     content = hashlib.sha256()
     for module in modules:
-        tree = _Essentials(numbered, module.built_in).visit(copy.deepcopy(_parse(module)))
+        tree = _Essentials(numbered, module.built_in).generic_visit(copy.deepcopy(_parse(module)))
         content.update(f"{'' if module.built_in else module.name}\n{ast.unparse(tree)}\n".encode())
     return content.hexdigest()[:20]
 

@@ -135,7 +135,7 @@ class Stage(Sendable):
 class Sharded(Stage):
     """A stage made of independent pieces, each kept as it ends. Ray Data shares them out."""
 
-    scratch = ("shard-*",)
+    scratch: ClassVar[tuple[str, ...]] = ("shard-*",)
     shards: int
     worth_a_cluster: bool = True
     uses_gpu: bool = True

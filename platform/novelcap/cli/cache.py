@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 cache = typer.Typer(help="List or prune cached stages.", no_args_is_help=True, rich_markup_mode=None)
 
 
-def _size(count: int) -> str:
+def size_text(count: int) -> str:
     return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
@@ -36,26 +36,31 @@ def list_entries(workspace: options.Workspace = None) -> None:
             _label(entry),
             entry.key,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(start.time)) if (start := entry.start()) else "",
-            _size(size),
+            size_text(size),
         ]
         for entry, size in entries
     ]
     print(
         columns(
-            [["stage", "key", "started", "size"], *lines, ["total", "", "", _size(sum(size for _, size in entries))]], 3
+            [
+                ["stage", "key", "started", "size"],
+                *lines,
+                ["total", "", "", size_text(sum(size for _, size in entries))],
+            ],
+            3,
         )
     )
 
 
 @cache.command()
 def prune(
-    everything: Annotated[bool, typer.Option("--all", help="Also what the latest reports rest on.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Also what jobs rest on.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     workspace: options.Workspace = None,
 ) -> None:
-    """Delete the stages that no job's latest report rests on. Reports, models and MLflow's records stay."""
-    from novelcap.cache.prune import prune_cache
+    """Delete the stages that no job rests on, finished or not. Reports, models and MLflow's records stay."""
+    from novelcap.driver.housekeeping import prune_cache
     from novelcap.storage.workspace import Workspace
 
     sizes = prune_cache(Workspace.at(workspace), everything, dry_run)
-    print(f"{'Would delete' if dry_run else 'Deleted'} {len(sizes)} stages, {_size(sum(sizes))}.")
+    print(f"{'Would delete' if dry_run else 'Deleted'} {len(sizes)} stages, {size_text(sum(sizes))}.")

@@ -2,10 +2,18 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from novelcap.cli import options
+
+if TYPE_CHECKING:
+    from novelcap.driver.job import Outcome
+    from novelcap.storage.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -29,27 +37,80 @@ def run(
 ) -> None:
     """Run a job, going on from whatever is already computed."""
     from novelcap.config.loader import load_job
-
-    file = load_job(job, overrides or (), smoke=smoke, only_rows=row or ())
-
-    from novelcap.driver.job import run_job
-    from novelcap.reports.terminal import results_text
-    from novelcap.storage.files import read_json
     from novelcap.storage.workspace import Workspace, data_root
-    from novelcap.tracking.client import is_server, tracking_uri
 
-    place = Workspace.at(workspace)
+    file, opened = load_job(job, overrides or (), smoke=smoke, only_rows=row or ()), Workspace.at(workspace)
+    with _stoppable():
+        from novelcap.driver.job import run_job
+
+        outcome = run_job(file, opened, data_root(data), address, recompute or ())
+    _print_outcome(outcome, opened)
+    if outcome.failures:
+        raise typer.Exit(1)
+
+
+@commands.command()
+def reproduce(
+    folder: Annotated[Path, typer.Argument(help="A job's report folder.", metavar="REPORT", show_default=False)],
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run the plug-in's source that the folder holds.")
+    ] = False,
+    workspace: options.Workspace = None,
+    data: options.Data = None,
+    address: options.Address = None,
+) -> None:
+    """Run the job of a report folder again, and say whether the results agree."""
+    from novelcap.reports.columns import columns
+    from novelcap.storage.workspace import Workspace, data_root
+
+    opened = Workspace.at(workspace)
+    with _stoppable():
+        from novelcap.driver.reproduce import reproduce as repeat
+
+        outcome, agreements = repeat(
+            folder, opened, data_root(data), address, trust_code, lambda text: print(text, file=sys.stderr)
+        )
+    _print_outcome(outcome, opened)
+    if not (differing := [each for each in agreements if not each.agrees]):
+        total = sum(each.captions for each in agreements)
+        print(f"\nThe results agree: all {total:,} captions are the same, and so is every metric.")
+        return
+    lines = [["run", "split", "captions that differ", "largest change"]]
+    for each in differing:
+        moves = [
+            (abs(now - then), f"{name} {then:.1f} to {now:.1f}") for name, (then, now) in each.changed_metrics.items()
+        ]
+        changed = "not run" if each.changed_captions is None else f"{each.changed_captions:,} of {each.captions:,}"
+        lines.append([each.name, each.split, changed, max(moves)[1] if moves else ""])
+    print(f"\nThe results differ in {len(differing)} of {len(agreements)}:\n{columns(lines, left=4)}")
+    raise typer.Exit(1)
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
     try:
-        outcome = run_job(file, place, data_root(data), address, recompute or ())
+        yield
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on from here.", file=sys.stderr, flush=True)
         # Threads that were waiting on Ray would print their errors during a normal exit.
         os._exit(130)
-    print(results_text(outcome.results, read_json(outcome.folder / "details.json")["resampled"]))
-    print(f"\nReport: {place.stored(outcome.folder) / 'index.html'}")
-    print(f"MLflow{'' if is_server(tracking_uri(place)) else ', once `novelcap ui` is running'}: {outcome.link}")
+
+
+def _print_outcome(outcome: "Outcome", workspace: "Workspace") -> None:
+    from novelcap.reports.folder import DETAILS, PAGE
+    from novelcap.reports.terminal import results_text
+    from novelcap.storage.files import read_json
+    from novelcap.tracking.client import is_server, tracking_uri
+    from novelcap.tracking.ui import running_port, ui_address
+
+    print(results_text(outcome.results, read_json(outcome.folder / DETAILS)["resampled"]))
+    print(f"\nReport: {workspace.stored(outcome.folder) / PAGE}")
+    if outcome.links:
+        serving = is_server(tracking_uri(workspace)) or running_port(workspace)
+        print("MLflow:" if serving else "MLflow, once `novelcap ui` is running:")
+    for title, path in outcome.links.items():
+        print(f"  {title}: {ui_address(workspace)}{path}")
+    for failure in outcome.failures:
+        print(f"failed: {failure['name']}: {failure['error']}", file=sys.stderr)
     if outcome.failures:
-        for failure in outcome.failures:
-            print(f"failed: {failure['name']}: {failure['error']}", file=sys.stderr)
         print(f"The log is {outcome.log}", file=sys.stderr)
-        raise typer.Exit(1)

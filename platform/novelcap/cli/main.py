@@ -10,13 +10,23 @@ from typing import Annotated
 
 import typer
 
-from novelcap.cli import cache, check, data, fetch, jobs, models, results, scoring, submissions
-from novelcap.errors import DISK_FULL, UserError, is_disk_full, is_infrastructure_error, redact
+from novelcap.cli import cache, check, data, fetch, job_records, jobs, models, results, scoring, submissions
+from novelcap.errors import (
+    DISK_FULL,
+    UserError,
+    cause_of,
+    database_error,
+    database_mend,
+    is_disk_full,
+    is_infrastructure_error,
+    redact,
+)
 from novelcap.package import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (jobs, check, submissions, scoring, models, results, fetch, data):
     app.add_typer(module.commands)
+app.add_typer(job_records.jobs, name="jobs")
 app.add_typer(cache.cache, name="cache")
 
 
@@ -36,7 +46,7 @@ def novelcap(
 
 
 def main() -> None:
-    # Importing PyTorch and MLflow makes millions of lasting objects. Collecting less often saves seconds.
+    # Importing PyTorch and MLflow makes millions of long-lived objects. Collecting less often saves seconds.
     gc.set_threshold(100_000, 10, 10)
     atexit.register(gc.freeze)
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -52,6 +62,9 @@ def main() -> None:
         if is_infrastructure_error(error):
             cause = DISK_FULL if is_disk_full(error) else redact(str(error))
             print(f"error: {cause} Nothing is lost: the same command goes on from here.", file=sys.stderr)
+            sys.exit(1)
+        if not isinstance(error, UserError) and database_error(error):
+            print(f"error: A database failed: {cause_of(error)}.{database_mend(error)}", file=sys.stderr)
             sys.exit(1)
         if not isinstance(error, UserError):
             raise

@@ -2,10 +2,11 @@
 
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from novelcap.config.schema import Job
 from novelcap.errors import nearest
@@ -45,15 +46,19 @@ def setting_names(model: type[BaseModel] = Job, prefix: str = "") -> list[str]:
     for name, field in model.model_fields.items():
         path = prefix + (field.alias or name)
         names.append(path)
-        union = typing.get_origin(field.annotation) in (typing.Union, types.UnionType)
-        for kind in typing.get_args(field.annotation) if union else [field.annotation]:
-            inner = path
-            if typing.get_origin(kind) is dict:
-                inner, kind = path + ".*", typing.get_args(kind)[1]
-                names.append(inner)
+        for suffix, kind in sections_of(field):
+            if suffix:
+                names.append(path + suffix)
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                names += setting_names(kind, inner + ".")
+                names += setting_names(kind, f"{path}{suffix}.")
     return names
+
+
+def sections_of(field: FieldInfo) -> Iterator[tuple[str, Any]]:
+    """The types that a field can hold, each with `.*` if it stands under a name that the user chooses."""
+    union = typing.get_origin(field.annotation) in (typing.Union, types.UnionType)
+    for kind in typing.get_args(field.annotation) if union else [field.annotation]:
+        yield (".*", typing.get_args(kind)[1]) if typing.get_origin(kind) is dict else ("", kind)
 
 
 def unknown_setting(path: str) -> str:
@@ -62,3 +67,12 @@ def unknown_setting(path: str) -> str:
     same_leaf = [name for name in names if name.endswith("." + path.rsplit(".", 1)[-1])]
     hint = nearest(path, same_leaf) if same_leaf else ""
     return f"there is no setting '{path}'. {hint or nearest(path, names)}"
+
+
+def setting_text(path: str, value: Any) -> str:
+    """A setting in a run's name, such as `λ=0.2`."""
+    if isinstance(value, list):
+        value = "+".join(map(str, value))
+    elif isinstance(value, float):
+        value = f"{value:.3g}"
+    return f"{'λ' if path == 'model.lambda' else path}={value}"

@@ -1,5 +1,6 @@
 """From a job file and overrides to validated settings for each table row."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from novelcap.config import dotted, shipped
 from novelcap.config.schema import Job
 from novelcap.config.smoke import shrink
 from novelcap.config.space import Space, load_space
-from novelcap.config.validation import place_of, validate
+from novelcap.config.validation import location_of, validate
 from novelcap.config.yaml_reader import Document, parse_yaml, read_yaml
 from novelcap.errors import UserError, nearest
 
@@ -42,6 +43,11 @@ class JobFile:
     job: Job
     rows: list[Row]
 
+    @property
+    def partial(self) -> bool:
+        """Whether some of the job's rows are left out, as by --row."""
+        return len(self.rows) < len(self.job.rows)
+
 
 def load_job(
     reference: str | Path,
@@ -55,7 +61,7 @@ def load_job(
     changes = dict(overrides) if isinstance(overrides, Mapping) else dict(map(_parse_override, overrides))
     for key, value in (changes | ({"smoke": True} if smoke else {})).items():
         _override(document, key, value)
-    job = validate(Job, document.value, document.places, str(path))
+    job = validate(Job, document.value, document.locations, str(path))
     for name in only_rows:
         if name not in job.rows:
             raise UserError(f"{path} has no row '{name}'. {nearest(name, job.rows)}")
@@ -69,32 +75,39 @@ def with_settings(job: Job, changes: Mapping[str, Any], source: str = "a trial")
 
 def _row(name: str | None, document: Document, path: Path) -> Row:
     changes = dotted.flatten(document.value["rows"][name]) if name is not None else {}
-    places = document.places | {key: place_of(f"rows.{name}.{key}", document.places, str(path)) for key in changes}
-    _refuse_job_wide(changes, places, "a row")
-    job = validate(Job, dotted.apply(document.value, changes | {"rows": {}}), places, str(path))
-    _check_combination(job, places, str(path))
+    locations = document.locations | {
+        key: location_of(f"rows.{name}.{key}", document.locations, str(path)) for key in changes
+    }
+    _refuse_job_wide(changes, locations, "a row")
+    job = validate(Job, dotted.apply(document.value, changes | {"rows": {}}), locations, str(path))
+    _check_combination(job, locations, str(path))
+    if not job.trains:
+        if any(key.startswith("sweep.") for key in changes):
+            where = location_of(f"rows.{name}", locations, str(path))
+            raise UserError(f"{where}: this row trains no model, so it has nothing to sweep.")
+        job = job.model_copy(update={"sweep": None, "seeds": job.seeds[:1]})
     if job.sweep is None:
         return Row(name, shrink(job), None)
     space = load_space(shipped.find(job.sweep.space, "search_spaces", path.parent), job)
-    _refuse_job_wide(space.parameters, space.places, "a sweep", ("seeds", "sweep", "resources"))
+    _refuse_job_wide(space.parameters, space.locations, "a sweep", ("seeds", "sweep", "resources", "predictions"))
     for key, values in space.extremes().items():
         for value in values:
-            trial = validate(Job, dotted.apply(job.model_dump(), {key: value}), space.places, str(space.path))
-            _check_combination(trial, space.places, str(space.path))
+            trial = validate(Job, dotted.apply(job.model_dump(), {key: value}), space.locations, str(space.path))
+            _check_combination(trial, space.locations, str(space.path))
     return Row(name, shrink(job), space)
 
 
 def _refuse_job_wide(
-    changes: Mapping[str, Any], places: Mapping[str, str], who: str, also: tuple[str, ...] = ()
+    changes: Mapping[str, Any], locations: Mapping[str, str], who: str, also: tuple[str, ...] = ()
 ) -> None:
     for key in changes:
         if any(key == fixed or key.startswith(fixed + ".") for fixed in JOB_WIDE + also):
-            raise UserError(f"{places[key]}: {who} cannot change {key}. Set it for the whole job.")
+            raise UserError(f"{locations[key]}: {who} cannot change {key}. Set it for the whole job.")
 
 
-def _check_combination(job: Job, places: Mapping[str, str], source: str) -> None:
+def _check_combination(job: Job, locations: Mapping[str, str], source: str) -> None:
     def refuse(key: str, problem: str) -> None:
-        raise UserError(f"{place_of(key, places, source)}: {problem}")
+        raise UserError(f"{location_of(key, locations, source)}: {problem}")
 
     known = ["captions", *job.data.corpora]
     for corpus in job.text.corpora:
@@ -105,9 +118,6 @@ def _check_combination(job: Job, places: Mapping[str, str], source: str) -> None
             )
     if len(set(job.seeds)) < len(job.seeds):
         refuse("seeds", "seeds holds a seed twice.")
-    offered = {"f1_average", "accuracy", "novel"} if job.data.classes else {"f1_average", "cider"}
-    if wrong := set(job.selection) - offered:
-        refuse("select.metrics", f"this protocol has no {min(wrong)}. Choose among {', '.join(sorted(offered))}.")
 
 
 def _read_with_parents(path: Path, children: list[Path]) -> Document:
@@ -122,11 +132,16 @@ def _read_with_parents(path: Path, children: list[Path]) -> Document:
         try:
             parent_path = shipped.find(str(parent), "jobs", path.parent)
         except UserError as error:
-            raise UserError(f"{own.places['extends']}: {error}") from None
+            raise UserError(f"{own.locations['extends']}: {error}") from None
         base = _read_with_parents(parent_path, [*children, path.resolve()])
     # A name is not inherited, or a variant would write over its parent's report.
-    value = dotted.apply(base.value | {"name": path.stem, "description": ""}, own.value)
-    return Document(value, base.places | own.places)
+    value = dotted.apply(base.value | {"name": job_name(path), "description": ""}, own.value)
+    return Document(value, base.locations | {"name": str(path)} | own.locations)
+
+
+def job_name(path: Path) -> str:
+    """The name of a job that gives none: `my pets.yaml` is my-pets."""
+    return re.sub(r"[^\w.+-]+", "-", path.stem).strip("-.+")
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -137,7 +152,7 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 
 def _override(document: Document, key: str, value: Any) -> None:
-    document.places[key] = "override"
+    document.locations[key] = "override"
     if not key.startswith("rows."):
         document.value = dotted.apply(document.value, {key: value})
         return

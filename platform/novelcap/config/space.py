@@ -74,7 +74,7 @@ class _SpaceFile(Settings):
 class Space:
     path: Path
     parameters: dict[str, Parameter]
-    places: dict[str, str]
+    locations: dict[str, str]
     base: dict[str, Any]  # the job's own settings, which conditions fall back on
 
     def planned(self, limit: int | None) -> int | None:
@@ -109,14 +109,14 @@ def load_space(path: Path, job: Job) -> Space:
     document = read_yaml(path)
     # Settings stand at the top of the file, beside `format`.
     tree = {"format": document.value.pop("format", 1), "parameters": document.value}
-    places = {f"parameters.{key}": place for key, place in document.places.items()}
+    locations = {f"parameters.{key}": location for key, location in document.locations.items()}
 
     def unknown(key: str) -> str:
         word = key.rsplit(".", 1)[-1]
         return f"a range has no key '{word}'. {nearest(word, Parameter.model_fields)}"
 
     try:
-        parameters = validate(_SpaceFile, tree, places, str(path), unknown).parameters
+        parameters = validate(_SpaceFile, tree, locations, str(path), unknown).parameters
     except UserError as error:
         raise UserError(str(error).replace(": parameters.", ": ")) from None
     if not parameters:
@@ -125,12 +125,12 @@ def load_space(path: Path, job: Job) -> Space:
     for index, (key, each) in enumerate(parameters.items()):
         for condition in each.when:
             if condition not in base:
-                raise UserError(f"{document.places[key]}: in `when`, {dotted.unknown_setting(condition)}")
+                raise UserError(f"{document.locations[key]}: in `when`, {dotted.unknown_setting(condition)}")
             if condition in list(parameters)[index:]:
-                raise UserError(f"{document.places[key]}: {key} depends on {condition}, so put {condition} first.")
+                raise UserError(f"{document.locations[key]}: {key} depends on {condition}, so put {condition} first.")
     for key, each in parameters.items():
         # A condition that no trial can meet is a typing mistake more often than a wish.
         for condition, wanted in each.when.items():
             for value in wanted if isinstance(wanted, list) and not isinstance(base[condition], list) else [wanted]:
-                validate(Job, dotted.apply(job.model_dump(), {condition: value}), {}, document.places[key])
-    return Space(path, parameters, document.places, base)
+                validate(Job, dotted.apply(job.model_dump(), {condition: value}), {}, document.locations[key])
+    return Space(path, parameters, document.locations, base)

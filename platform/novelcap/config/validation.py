@@ -8,11 +8,16 @@ from pydantic import BaseModel, ValidationError
 from novelcap.config.dotted import unknown_setting
 from novelcap.errors import UserError
 
+_MAX_PROBLEMS, _MAX_LINE = 5, 600
 M = TypeVar("M", bound=BaseModel)
 
 
 def validate(
-    model: type[M], tree: Any, places: Mapping[str, str], source: str, unknown: Callable[[str], str] = unknown_setting
+    model: type[M],
+    tree: Any,
+    locations: Mapping[str, str],
+    source: str,
+    unknown: Callable[[str], str] = unknown_setting,
 ) -> M:
     try:
         return model.model_validate(tree)
@@ -30,14 +35,19 @@ def validate(
                 text = f"{path} is {problem['input']!r:.60}, but it is a section that holds `key: value` settings."
             else:
                 text = f"{path} is {problem['input']!r:.60}, but {problem['msg'].replace('Input', 'it', 1)}."
-            lines.setdefault(path, f"{place_of(path, places, source)}: {text}")
-        raise UserError("\n".join(lines.values())) from None
+            lines.setdefault(path, f"{location_of(path, locations, source)}: {text}")
+        shown = [line[:_MAX_LINE] for line in lines.values()][:_MAX_PROBLEMS]
+        if len(lines) > len(shown):
+            shown.append(f"{len(lines) - len(shown):,} more problems follow.")
+        raise UserError("\n".join(shown)) from None
 
 
-def place_of(path: str, places: Mapping[str, str], source: str) -> str:
+def location_of(path: str, locations: Mapping[str, str], source: str) -> str:
     """Where `path`, something under it, or else its nearest section was written."""
     while path:
-        if found := places.get(path) or next((at for key, at in places.items() if key.startswith(path + ".")), None):
+        if found := locations.get(path) or next(
+            (at for key, at in locations.items() if key.startswith(path + ".")), None
+        ):
             return found
         path = path.rpartition(".")[0]
     return source

@@ -1,27 +1,31 @@
-"""YAML as people write it, with the line of every key kept for error messages."""
+"""YAML 1.2 within limits on its size, with the line of every key kept for error messages."""
 
+import io
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.scalarbool import ScalarBoolean
 
 from novelcap.errors import UserError
 from novelcap.storage.text_files import read_text
 
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
-
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
-_FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_TAG = "tag:yaml.org,2002:"
 
 
 @dataclass
 class Document:
     value: Any = None
-    places: dict[str, str] = field(default_factory=dict)  # dotted path to "file, line n"
+    locations: dict[str, str] = field(default_factory=dict)  # from a dotted path to "file, line n"
 
 
 def read_yaml(path: Path) -> Document:
@@ -33,61 +37,87 @@ def read_yaml(path: Path) -> Document:
 
 def parse_yaml(text: str, source: str) -> Document:
     try:
-        depth = 0
-        # Events come without recursion, so they can measure a file that would overflow the composer.
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise UserError(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels.")
-        root = yaml.compose(text, yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
+        _refuse_deep_nesting(text, source)
+        yaml = YAML()
+        if (root := yaml.compose(text)) is None:
+            return Document()
+        survey = _Survey(source)
+        survey.visit(root, "", 0)
+        return Document(_plain(RoundTripConstructor(loader=yaml).construct_document(root)), survey.locations)
+    except DuplicateKeyError as error:
+        key = re.search(r'duplicate (?:merge )?key "(.*?)"', str(error.problem))
+        raise UserError(
+            f"{source}, line {error.problem_mark.line + 1}: the key '{key[1] if key else '<<'}' is repeated. "
+            "Keep one of the two."
+        ) from error
+    except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{source}{line}: not valid YAML: {error.problem}.") from error
-    except yaml.YAMLError as error:
+    except (YAMLError, ValueError) as error:
         raise UserError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from error
-    reader = _Reader(source)
-    return Document(reader.value(root, "", 0) if root else None, reader.places)
 
 
-class _Reader:
+def as_yaml(value: Any) -> str:
+    """Text that `parse_yaml` reads back as `value`."""
+    YAML().dump(value, text := io.StringIO())
+    return text.getvalue()
+
+
+def _refuse_deep_nesting(text: str, source: str) -> None:
+    """Events come without recursion, so they can measure a file that would overflow the stack."""
+    depth = 0
+    for event in YAML().parse(text):
+        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise UserError(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels.")
+
+
+class _Survey:
+    """Walks the nodes before any value is built: it notes the keys' lines, and counts what the aliases expand to."""
+
     def __init__(self, source: str) -> None:
         self.source, self.count = source, 0
-        self.places: dict[str, str] = {}
+        self.locations: dict[str, str] = {}
 
-    def value(self, node: yaml.Node, path: str, depth: int) -> Any:
+    def visit(self, node: Node, path: str, depth: int) -> None:
         self.count += 1
         if self.count > MAX_VALUES or depth > MAX_DEPTH:
             raise UserError(
                 f"{self.source}: its aliases expand past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels."
             )
-        if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else _scalar(node.value)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.value(item, path, depth + 1) for item in node.value]
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key, item in node.value:
-            place = f"{self.source}, line {key.start_mark.line + 1}"
-            if not isinstance(key, yaml.ScalarNode):
-                raise UserError(f"{place}: a key must be plain text.")
-            if key.value == "<<":
-                for part in item.value if isinstance(item, yaml.SequenceNode) else [item]:
-                    if not isinstance(part, yaml.MappingNode):
-                        raise UserError(f"{place}: `<<` takes a mapping.")
-                    merged = self.value(part, path, depth + 1) | merged
-                continue
-            if key.value in own:
-                raise UserError(f"{place}: the key '{key.value}' is repeated. Keep one of the two.")
-            inner = f"{path}.{key.value}" if path else key.value
-            self.places[inner] = place
-            own[key.value] = self.value(item, inner, depth + 1)
-        return merged | own
+        if isinstance(node, SequenceNode):
+            for item in node.value:
+                self.visit(item, path, depth + 1)
+        elif isinstance(node, MappingNode):
+            for key, item in node.value:
+                self.visit(item, self._note(key, path), depth + 1)
+        elif node.tag in (f"{_TAG}timestamp", f"{_TAG}value") or re.fullmatch(r"0[\dxob]\w*", node.value):
+            node.tag = f"{_TAG}str"  # no setting is a date, and a folder named 007 is not the number 7
+
+    def _note(self, key: Node, path: str) -> str:
+        """Returns the dotted path of the key's value."""
+        location = f"{self.source}, line {key.start_mark.line + 1}"
+        if not isinstance(key, ScalarNode):
+            raise UserError(f"{location}: a key must be plain text.")
+        if key.tag == f"{_TAG}merge":
+            return path
+        key.tag = f"{_TAG}str"
+        inner = f"{path}.{key.value}" if path else str(key.value)
+        self.locations[inner] = location
+        return inner
 
 
-def _scalar(text: str) -> Any:
-    """YAML 1.2's rules: 1e-3 is a number, and `no` and `on` are words."""
-    if _INTEGER.fullmatch(text):
-        return int(text.replace("_", ""))
-    if _FLOAT.fullmatch(text):
-        return float(text)
-    return _WORDS.get(text.lower(), text)
+def _plain(value: Any) -> Any:
+    """Without the subclasses in which ruamel keeps comments and formatting."""
+    if isinstance(value, CommentedMap):
+        # Merged keys first, since `model.words` must come after a merged `model` to override it.
+        own = dict(value.non_merged_items())
+        return {str(key): _plain(value[key]) for key in sorted(value, key=own.__contains__)}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, bool | ScalarBoolean):
+        return bool(value)
+    for kind in (int, float, str):
+        if isinstance(value, kind):
+            return kind(value)
+    return getattr(value, "value", value)  # a scalar with a tag of its own

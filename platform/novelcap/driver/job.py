@@ -1,39 +1,35 @@
-"""A job from its settings to its report."""
+"""A job from its settings to its report: plan, compute, choose on validation, evaluate the test split, publish."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.stage import STAGE_NAMES, upstream
+from novelcap.cache.manifest import Manifest
+from novelcap.cache.stage import STAGE_NAMES, Stage, upstream
 from novelcap.cluster.preflight import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
 from novelcap.config.loader import JobFile
-from novelcap.driver.prepare import Prepared, prepare
+from novelcap.config.schema import Resources
+from novelcap.driver.prepare import prepare
 from novelcap.driver.publish import publish
-from novelcap.driver.runs import Run, choose
-from novelcap.driver.session import JobSession
-from novelcap.errors import UserError, nearest
-from novelcap.evaluation.scorer import WarmMeteor
-from novelcap.evaluation.text import java
+from novelcap.driver.runs import choose
+from novelcap.driver.session import JobSession, job_session
+from novelcap.errors import UserError, cause_of, nearest
 from novelcap.reports.census import census_line
-from novelcap.stages.job_log import job_log
-from novelcap.stages.monitor import Monitor
-from novelcap.stages.scores import ScorerCache
-from novelcap.storage.locks import Busy
+from novelcap.stages.runs import Run
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking.client import is_server, tracking_uri, ui_address
-from novelcap.tracking.tracker import Tracker
+from novelcap.tracking.client import is_server, tracking_uri
+from novelcap.tracking.ui import ui_address
 
 
 @dataclass(frozen=True)
 class Outcome:
     results: dict[str, Any]  # the content of results.json
     folder: Path
-    link: str  # opens the table's rows side by side in the MLflow UI
+    links: dict[str, str]  # by title, paths in the MLflow UI that compare the rows and the trials
     log: Path
 
     @property
@@ -42,70 +38,116 @@ class Outcome:
 
 
 def run_job(
-    file: JobFile, workspace: Workspace, data_root: Path, address: str | None = None, recompute: Sequence[str] = ()
+    file: JobFile,
+    workspace: Workspace,
+    data_root: Path,
+    address: str | None = None,
+    recompute: Sequence[str] = (),
+    threads: Mapping[str, int] | None = None,
 ) -> Outcome:
+    """`threads` are those that an earlier run's trainings had, when that run is to be repeated."""
     for name in recompute:
         if name not in STAGE_NAMES:
             raise UserError(f"--recompute: there is no stage '{name}'. {nearest(name, STAGE_NAMES)}")
-    name, log, on_cluster = file.job.name, workspace.log(file.job.name), bool(cluster_address(address))
     server = ui_address(workspace) if is_server(tracking_uri(workspace)) else None
-    prepared = prepare(file, Cache(workspace.create().cache, frozenset(recompute), on_cluster), data_root)
-    if on_cluster and not prepared.planner.dataset.classes and not java.available():
-        raise UserError(f"The driver's node scores the captions, and it has no Java. {java.HOW_TO_GET}")
-    needs = Needs(workspace, prepared.samples(), server)
-    with job_log(workspace, name) as console, Monitor(console) as monitor, ExitStack() as stack:
+    cache = Cache(workspace.create().cache, frozenset(recompute), on_cluster=bool(cluster_address(address)))
+    prepared, name = prepare(file, cache, data_root, threads), file.job.name
+    with job_session(workspace, prepared) as session:
+        monitor = session.monitor
         monitor.say(f"{name}: {census_line(prepared.census)}")
         for note in prepared.notes():
             monitor.say(f"note: {note}")
-        try:
-            stack.enter_context(workspace.lock(f"job-{name}", wait=False))
-        except Busy:
-            monitor.say(f"Waiting for another run of {name} in this workspace to end")
-            stack.enter_context(workspace.lock(f"job-{name}"))
-        with Tracker(workspace, prepared, monitor.say) as tracker, WarmMeteor() as meteor:
-            monitor.on_tick = tracker.log_curves
-            with Cluster(address, monitor.watch, monitor.say, needs) as cluster:
-                session = JobSession(workspace, prepared.planner, cluster, monitor, ScorerCache(meteor), tracker)
-                runs, sweeps = _compute(prepared, session)
-            session.record(runs)
-            tracker.settle(runs)
-            results = publish(prepared, runs, sweeps, workspace, tracker)
-            return Outcome(results, workspace.report(name), tracker.link(runs), workspace.stored(log))
+        with Cluster(address, monitor.watch, monitor.say, Needs(workspace, prepared.samples(), server)) as cluster:
+            runs, sweeps = _validate(session, cluster)
+            choose(runs)
+            # The test split is evaluated only now, when every choice has been made.
+            wanted = prepared.job.evaluate.test
+            finished = [run for run in runs if run.status == "finished" and wanted != "none"]
+            _evaluate(session, cluster, [run for run in finished if run.in_table or wanted == "all"], "test")
+        _show_warnings(session, runs)
+        session.end(runs)
+        results, links = publish(session, runs, sweeps)
+        session.record.status = "failed" if any(run.status == "failed" for run in runs) else "finished"
+    return Outcome(results, workspace.report(name), links, workspace.stored(workspace.log(name)))
 
 
-def _compute(prepared: Prepared, session: JobSession) -> tuple[list[Run], list[dict[str, Any]]]:
-    sweeps = []
+def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[dict[str, Any]]]:
+    """Trains every row and trial, and scores it on validation. Returns the runs and a summary of each sweep."""
+    prepared, sweeps = session.prepared, []
     if prepared.searches:
-        from novelcap.sweeps.trials import SweepRun
+        from novelcap.sweeps.trials import Trials
 
-        sweeps = [SweepRun(search, session) for search in prepared.searches]
-    targets = [(run.plan.captions["val"], run.plan.job.resources) for run in prepared.fixed]
-    shared = [(stage, search.job.resources) for search in prepared.searches for stage in search.shared_stages()]
+        sweeps = [
+            Trials(plan, session.workspace, session.monitor, session.begin, session.end) for plan in prepared.searches
+        ]
+    shared = [(stage, plan.job.resources) for plan in prepared.searches for stage in plan.shared_stages()]
+    targets = [*_targets(prepared.fixed, "val"), *shared]
     for stage in prepared.stages():
         if stage.done:
             session.monitor.warn_about(stage)
-    if missing := upstream((stage for stage, _ in [*targets, *shared]), only_missing=True):
-        log = session.workspace.stored(session.workspace.log(prepared.job.name))
-        session.monitor.say(f"Computing {len(missing)} stages; the log is {log}")
-        for search in prepared.searches:
-            session.cluster.allocate(search.probes[0][0].captioner, search.job.resources)
+    if missing := upstream((stage for stage, _ in targets), only_missing=True):
+        _announce(session, missing)
+        for plan in prepared.searches:
+            cluster.allocate(plan.probes[0][0].captioner, plan.job.resources)  # refuses a trial that cannot fit
     session.begin(prepared.fixed)
-    errors = session.cluster.ensure([*targets, *shared])
+    errors = cluster.ensure(targets)
     if failed := [errors[stage.key] for stage, _ in shared if stage.key in errors]:
         raise failed[0]
-    session.evaluate(prepared.fixed, "val", errors)
-
+    _mark(session, prepared.fixed, "val", errors)
     runs = list(prepared.fixed)
     for sweep in sweeps:
-        trials = sweep.run()
-        session.evaluate([run for run in trials if run.status == "running"], "val")
+        trials = sweep.run(cluster)
+        _evaluate(session, cluster, [run for run in trials if run.status == "running"], "val")
         runs += trials
     runs.sort(key=lambda run: prepared.row_names.index(run.row))
-    choose(runs)
-    # Only now, with every choice made, is test read.
-    wanted = prepared.job.evaluate.test
-    session.evaluate(
-        [run for run in runs if run.status == "finished" and wanted != "none" and (run.in_table or wanted == "all")],
-        "test",
-    )
     return runs, [sweep.summary() for sweep in sweeps]
+
+
+def _targets(runs: Sequence[Run], split: str) -> list[tuple[Stage, Resources]]:
+    return [(run.plan.scores[split], run.plan.job.resources) for run in runs if split in run.plan.scores]
+
+
+def _evaluate(session: JobSession, cluster: Cluster, runs: Sequence[Run], split: str) -> None:
+    _mark(session, runs, split, cluster.ensure(_targets(runs, split)))
+
+
+def _mark(session: JobSession, runs: Sequence[Run], split: str, errors: Mapping[str, Exception]) -> None:
+    """Gives each run its scores, or its error."""
+    for run in runs:
+        stage = run.plan.scores.get(split)
+        if stage and stage.key in errors:
+            session.monitor.forget_unfinished([stage])
+            run.status, run.error = "failed", cause_of(errors[stage.key])
+            continue
+        run.status = "finished"
+        if stage:
+            run.scores[split] = stage
+
+
+def _announce(session: JobSession, missing: Sequence[Stage]) -> None:
+    workspace, monitor = session.workspace, session.monitor
+    # Every trained job has a vocabulary, and those entries are few.
+    manifests = (Manifest.read(entry.home) for entry in Cache(workspace.cache).entries("vocabulary"))
+    if not session.record.rows and any(manifest and manifest.format == 1 for manifest in manifests):
+        monitor.say(
+            "note: stages that an earlier release cached cannot be checked against their inputs, so this job computes "
+            "them once more. The old ones stay until `novelcap cache prune`."
+        )
+    for stage in missing:
+        if stage.entry.damaged:
+            monitor.say(f"warning: {stage.label} is damaged in the cache, and is computed again.")
+    log = workspace.stored(workspace.log(session.record.job))
+    monitor.say(f"Computing {len(missing)} stages; the log is {log}")
+
+
+def _show_warnings(session: JobSession, runs: Sequence[Run]) -> None:
+    """Of the table's rows, and each once."""
+    warnings = [
+        f"{run.row}, {split}: {warning}"
+        for run in runs
+        if run.in_table
+        for split, stage in run.scores.items()
+        for warning in stage.metadata["warnings"]
+    ]
+    for warning in dict.fromkeys(warnings):
+        session.monitor.say(f"warning: {warning}")

@@ -1,29 +1,37 @@
 """Everything that is checked and planned before a job spends time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import digest
+from novelcap.cache.source import refuse_edited
 from novelcap.cache.stage import Stage, upstream
+from novelcap.config import dotted
 from novelcap.config.loader import JobFile
 from novelcap.config.schema import Job
 from novelcap.data.census import Census
-from novelcap.driver.runs import Run, model_name
-from novelcap.errors import examples
-from novelcap.evaluation.text import java
+from novelcap.driver.provenance import provenance, without_passwords
+from novelcap.errors import UserError
 from novelcap.stages.corpus import CorpusStage
-from novelcap.stages.plan import Plan, Planner
-from novelcap.sweeps.plan import Search
+from novelcap.stages.features import FeaturesStage
+from novelcap.stages.plan import Plan, Planner, UntrainedPlan
+from novelcap.stages.pretrained import PretrainedCaptionsStage
+from novelcap.stages.runs import Run, model_name
+from novelcap.sweeps.plan import SweepPlan
+from novelcap.tracking.records import TrackedJob
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A job whose data has been read and whose rows have been planned."""
+
     file: JobFile
     planner: Planner
     census: Census
-    fixed: list[Run]
-    searches: list[Search]
+    fixed: list[Run]  # of the rows that are not sweeps
+    searches: list[SweepPlan]
     row_names: list[str]
 
     @property
@@ -31,13 +39,13 @@ class Prepared:
         return self.file.job
 
     @property
-    def plans(self) -> list[Plan]:
-        return [run.plan for run in self.fixed] + [
-            plan for search in self.searches for plans in search.probes for plan in plans
-        ]
+    def plans(self) -> list[Plan | UntrainedPlan]:
+        probes = [plan for sweep in self.searches for plans in sweep.probes for plan in plans]
+        return [*(run.plan for run in self.fixed), *probes]
 
     def stages(self) -> list[Stage]:
-        return upstream(plan.captions["val"] for plan in self.plans)
+        """All that is known to be needed for captions."""
+        return upstream(stage for plan in self.plans for stage in plan.captions.values())
 
     @property
     def key(self) -> str:
@@ -46,35 +54,74 @@ class Prepared:
             [self.job.name, self.row_names, [run.key for run in self.fixed], [each.key for each in self.searches]]
         )
 
+    @property
+    def code(self) -> list[str]:
+        """The modules of its models and of the user's metrics."""
+        return sorted({module for stage in self.stages() for module in stage.code}.union(self.planner.evaluator.code))
+
     def samples(self) -> list[Path]:
         """A file of each input that workers read."""
-        corpora = [stage.groups[0][0] for stage in self.stages() if isinstance(stage, CorpusStage)]
-        return [path for files in self.planner.files for path in files.sample()] + corpora
+        found: list[Path] = []
+        for stage in self.stages():
+            if isinstance(stage, CorpusStage):
+                found.append(stage.groups[0][0])
+            elif isinstance(stage, FeaturesStage):
+                found += stage.files.sample()
+            elif isinstance(stage, PretrainedCaptionsStage):
+                found += [path for path in map(stage.dataset.path, stage.rows[:1]) if path.exists()]
+        return list(dict.fromkeys(found))
 
     def notes(self) -> list[str]:
         notes = [f"not comparable with published results: {reason}." for reason in self.planner.dataset.departures]
         notes += self.planner.dataset.captioned.notes
-        if not self.job.smoke and (names := self.census.lacking("val")):
-            notes.append(f"no validation image has {examples(names, 8)}, so its validation F1 is always 0.")
-        if not self.planner.dataset.classes and not java.available():
-            notes.append(java.HOW_TO_GET)
+        if not self.job.smoke:
+            notes += self.planner.evaluator.notes
         return notes
 
+    def tracked_job(self) -> TrackedJob:
+        dataset, settings = self.planner.dataset, dotted.flatten(without_passwords(self.job.model_dump()))
+        # MLflow's params cannot change, and the limits may when the same job goes further.
+        params = {
+            path: value for path, value in Run("", "", self.plans[0]).params.items() if settings.get(path) == value
+        }
+        tags = {
+            f"limits.{path}": value
+            for path, value in settings.items()
+            if path.startswith(("sweep.", "evaluate.")) and value
+        }
+        return TrackedJob(
+            key=self.key,
+            name=self.job.name,
+            description=self.job.description,
+            protocol=dataset.protocol,
+            params=params,
+            tags=tags | {f"version.{name}": value for name, value in provenance(dataset).items()},
+            source=str(dataset.captioned.root),
+            digests={split: dataset.digest(split) for split in ("train", "val", "test")},
+            benchmarks={split: self.planner.evaluator.benchmark(split) for split in ("val", "test")},
+        )
 
-def prepare(file: JobFile, store: Cache, data_root: Path) -> Prepared:
-    planner = Planner(file.job, store, data_root)
+
+def prepare(file: JobFile, store: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> Prepared:
+    planner = Planner(file.job, store, data_root, threads)
     census = Census.of(planner.dataset)
-    if not file.job.smoke:
+    if not file.job.smoke and any(row.job.trains for row in file.rows):
         census.refuse_unusable_objects()
-    fixed, searches, names = [], [], []
+    fixed, sweeps, names = [], [], []
     for row in file.rows:
         if row.space:
-            searches.append(Search.of(row, planner))
-            names.append(searches[-1].row)
-        else:
-            names.append(name := row.name or model_name(row.job))
+            sweeps.append(SweepPlan(row, planner))
+            names.append(sweeps[-1].row)
+            continue
+        names.append(name := row.name or model_name(row.job))
+        if row.job.trains:
             fixed += [Run(name, name, planner.plan(row.job, seed)) for seed in row.job.seeds]
-    prepared = Prepared(file, planner, census, fixed, searches, names)
+        else:
+            fixed.append(Run(name, name, planner.plan_untrained(row.job)))
+            if "val" not in fixed[-1].plan.captions and file.job.evaluate.test == "none":
+                raise UserError(f"The row {name} has only test captions, and evaluate.test is none. Change one.")
+    prepared = Prepared(file, planner, census, fixed, sweeps, names)
+    refuse_edited(prepared.code)
     for stage in prepared.stages():
         if not stage.done:
             stage.check()

@@ -1,50 +1,81 @@
-"""The parts that a running job's rows and sweeps share."""
+"""A running job's bookkeeping: every run is noted in the job's record and in MLflow as it begins and ends."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from novelcap.cluster.scheduler import Cluster
-from novelcap.driver.runs import Run
-from novelcap.errors import cause_of
+from novelcap.cache.job_record import JobRecord
+from novelcap.driver.prepare import Prepared
+from novelcap.driver.runs import result_of
+from novelcap.inference.card import CARD
+from novelcap.stages.job_log import job_log
 from novelcap.stages.monitor import Monitor
-from novelcap.stages.plan import Planner
-from novelcap.stages.runner import Runner
-from novelcap.stages.scores import ScorerCache, ScoresStage
+from novelcap.stages.runs import Run
+from novelcap.storage.files import DamagedFile
+from novelcap.storage.locks import Busy
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.tracker import Tracker
 
 
-@dataclass
+@dataclass(frozen=True)
 class JobSession:
+    """The parts that a running job's rows and sweeps share."""
+
     workspace: Workspace
-    planner: Planner
-    cluster: Cluster
+    prepared: Prepared
     monitor: Monitor
-    judge: ScorerCache
     tracker: Tracker
+    record: JobRecord
 
     def begin(self, runs: Sequence[Run]) -> None:
         for run in runs:
-            self.tracker.begin(run)
+            self.record.will_compute(run.row, self.prepared.planner.keys_of([run.plan]))
+            self.tracker.begin(result_of(run))
+        self.record.write(self.workspace)
 
-    def record(self, runs: Sequence[Run]) -> None:
+    def end(self, runs: Sequence[Run]) -> None:
         for run in runs:
-            self.tracker.record(run)
+            self.tracker.record(result_of(run))
 
-    def evaluate(self, runs: Sequence[Run], split: str, errors: Mapping[str, Exception] | None = None) -> None:
-        """Scores a split and marks the runs that failed. Trains what is missing, unless `errors` tell how it went."""
-        stages = [
-            ScoresStage(run.plan.captions[split], self.judge, run.plan.job.evaluate.resamples, run.plan.job.selection)
-            for run in runs
-        ]
-        needed = [
-            (need, run.plan.job.resources) for run, stage in zip(runs, stages, strict=True) for need in stage.needs
-        ]
-        errors = errors or self.cluster.ensure(needed)
-        for run, stage in zip(runs, stages, strict=True):
-            if failures := [errors[need.key] for need in stage.needs if need.key in errors]:
-                self.monitor.forget(run.plan.captioner)
-                run.status, run.error = "failed", cause_of(failures[0])
-            else:
-                Runner().ensure([stage])
-                run.status, run.scores[split] = "finished", stage
+
+@contextmanager
+def job_session(workspace: Workspace, prepared: Prepared) -> Iterator[JobSession]:
+    """Takes the job's lock. However the block ends, the record and MLflow say so."""
+    name = prepared.job.name
+    with ExitStack() as stack:
+        monitor = stack.enter_context(Monitor(stack.enter_context(job_log(workspace, name))))
+        try:
+            stack.enter_context(workspace.job_lock(name, wait=False))
+        except Busy:
+            monitor.say(f"Waiting for another run of {name} in this workspace to end")
+            stack.enter_context(workspace.job_lock(name))
+        stack.enter_context(monitor.transcribed(workspace, name))
+        record = stack.enter_context(_recorded(workspace, prepared))
+        tracker = stack.enter_context(Tracker(workspace, prepared.tracked_job(), monitor.say))
+        monitor.on_tick = tracker.log_curves
+        yield JobSession(workspace, prepared, monitor, tracker, record)
+
+
+@contextmanager
+def _recorded(workspace: Workspace, prepared: Prepared) -> Iterator[JobRecord]:
+    name = prepared.job.name
+    # The first release saved a model and no record.
+    record = JobRecord(name, rows_known=not (workspace.stored(workspace.model(name)) / CARD).exists())
+    with suppress(DamagedFile):
+        if earlier := JobRecord.read(workspace, record.job):
+            record.rows, record.unfinished, record.rows_known = earlier.rows, earlier.unfinished, earlier.rows_known
+    for run in prepared.fixed:
+        record.will_compute(run.row, prepared.planner.keys_of([run.plan]))
+    for sweep in prepared.searches:
+        record.will_compute(sweep.row, prepared.planner.keys_of([plan for plans in sweep.probes for plan in plans]))
+    record.write(workspace)
+    try:
+        yield record
+    except BaseException as error:
+        record.status = "failed" if isinstance(error, Exception) else "stopped"
+        raise
+    finally:
+        record.ended = time.time()
+        with suppress(OSError):  # the job's own error matters more, and a full disk is the likeliest
+            record.write(workspace)

@@ -7,15 +7,18 @@ import torch
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
+from novelcap.cache.source import write_user_modules
 from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.data.labels import ImageWords
 from novelcap.data.vocabulary import END
 from novelcap.decoding.decode import decode
-from novelcap.evaluation.selection import QuickScorer
+from novelcap.evaluation.evaluator import Evaluator
+from novelcap.models.carried_source import SOURCE
 from novelcap.models.contract import Captioner, Setup
-from novelcap.models.registry import captioner_class, settings_used
+from novelcap.models.registry import KINDS, captioner_class
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
+from novelcap.models.settings import settings_read_by
 from novelcap.stages.detector import ObjectsStage
 from novelcap.stages.features import Features
 from novelcap.stages.inputs import Detections, ImageInputs, chunks
@@ -36,12 +39,12 @@ class LanguageStage(Trained):
 
     def __init__(self, store: Cache, job: schema.Job, vocabulary: VocabularyStage, seed: int) -> None:
         self.job, self.vocabulary, self.seed = job, vocabulary, seed
-        captioner = captioner_class(job.model.kind)
+        self.batch_size, captioner = job.text.train.batch_size, captioner_class(job.model.kind)
         kind = captioner.language_model
         assert kind
         inputs = {
             "class": kind.__qualname__,
-            "model": settings_used(job.model, getattr(kind, "uses", None)),
+            "model": settings_read_by(kind, job.model, defaults=False),
             "train": job.text.train,
             "weights": _corpus_weights(job, vocabulary),
             "seed": seed,
@@ -54,9 +57,8 @@ class LanguageStage(Trained):
         assert kind
         torch.manual_seed(self.seed)
         text = self.vocabulary.text(_corpus_weights(self.job, self.vocabulary))
-        task = LanguageTask(
-            kind(self.job.model, self.vocabulary.vocabulary()), text, settings.batch_size, session.worker
-        )
+        model = kind(self.job.model, self.vocabulary.vocabulary())
+        task = LanguageTask(model, text, settings.batch_size, session.worker, settings.token_weight)
         fit(task, settings, self.folder, self.seed, session.worker, session.observer)
 
 
@@ -67,6 +69,7 @@ class CaptionerStage(Trained):
         self,
         store: Cache,
         job: schema.Job,
+        evaluator: Evaluator,
         image_words: ImageWords,
         vocabulary: VocabularyStage,
         features: Features,
@@ -76,24 +79,27 @@ class CaptionerStage(Trained):
     ) -> None:
         self.job, self.image_words, self.dataset, self.seed = job, image_words, image_words.dataset, seed
         self.vocabulary, self.features, self.objects, self.language = vocabulary, features, objects, language
-        kind = captioner_class(job.model.kind)
+        self.evaluator, self.batch_size, kind = evaluator, job.train.batch_size, captioner_class(job.model.kind)
         # Epochs are compared by greedy decoding, so that trying another decoder trains nothing again.
         self.decoding = schema.Decode(**job.decode.model_dump(include={"ban_previous", "name_once", "max_words"}))
         unused = {"text": {"text_batch_size", "text_weight"}, "images": {"image_batch_size", "image_weight"}}
         inputs = {
             "kind": job.model.kind,
-            "model": settings_used(job.model, kind.uses),
+            "model": settings_read_by(kind, job.model, defaults=False),
             "train": non_defaults(
                 job.train, exclude={name for key, names in unused.items() if key not in kind.unpaired for name in names}
             ),
             "weights": _corpus_weights(job, vocabulary),
             "decode": self.decoding,
-            "selection": job.selection,
+            "selection": evaluator.selection_key,
             "val": self.dataset.digest("val"),
             "seed": seed,
         }
         needs: list[Stage] = [vocabulary, *features.stages, *objects, *([language] if language else [])]
-        super().__init__(store, needs, inputs, kind.title or job.model.kind, [kind.__module__])
+        # The module that model.kind names may only import the class from another.
+        self.model_code = [kind.__module__, KINDS.get(job.model.kind, job.model.kind).partition(":")[0]]
+        code = [*self.model_code, *evaluator.selection_code]
+        super().__init__(store, needs, inputs, kind.title or job.model.kind, code)
 
     def fit(self, session: Session) -> None:
         vocabulary, kind = self.vocabulary.vocabulary(), captioner_class(self.job.model.kind)
@@ -110,17 +116,13 @@ class CaptionerStage(Trained):
             describe_captioner(model.setup, self.folder)
 
         rows = self.features.usable(self.dataset.evaluation_rows("val"))
-        scorer = QuickScorer(
-            self.dataset.objects,
-            self.dataset.objects_in("val", rows),
-            [self.dataset.photos[row].captions for row in rows],
-        )
+        scorer = self.evaluator.epoch_scorer(rows)
 
         def validate(candidate: Captioner) -> dict[str, float]:
             captions = [
                 caption.text for part in chunks(rows) for caption in decode(candidate, images(part), self.decoding)
             ]
-            return scorer(captions, self.job.selection)
+            return scorer(captions)
 
         task = CaptionerTask(model, self.training_data(images, paired), self.job.train, session.worker, validate)
         fit(task, self.job.train, self.folder, self.seed, session.worker, session.observer, self.job.train.patience)
@@ -133,7 +135,7 @@ class CaptionerStage(Trained):
         if "images" in captioner_class(self.job.model.kind).unpaired:
             # A class image has no sentence. With the end token as a label, its caption would end at once.
             words = {
-                row: [END] * bool(dataset.photos[row].captions) + found
+                row: [END, *found] if dataset.photos[row].captions else found
                 for row, found in self.image_words.label_sets(training, vocabulary.words).items()
             }
         return CaptionerData(
@@ -148,4 +150,5 @@ class CaptionerStage(Trained):
 
     def finish(self) -> dict[str, Any]:
         model = load_captioner(self.folder, self.vocabulary.vocabulary(), torch.device("cpu"))
+        write_user_modules(self.model_code, self.folder / SOURCE)
         return super().finish() | {"tables": model.tables()}

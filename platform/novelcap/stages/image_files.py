@@ -24,6 +24,7 @@ class ImageFiles:
     position_of: np.ndarray  # by row
     digest: str  # the same for the same files in any order
     order_digest: str
+    sizes_digest: str  # of names and sizes alone, which a copy of the files has too
 
     @classmethod
     def of(cls, images: ImageSet, generated_as: str = "") -> "ImageFiles":
@@ -48,6 +49,7 @@ class ImageFiles:
             position_of,
             digest(fingerprints),
             digest(position_of),
+            digest([(name, size) for name, (size, _) in found]),
         )
 
     def sample(self) -> list[Path]:

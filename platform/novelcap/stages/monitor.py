@@ -3,27 +3,29 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Stage, upstream
 from novelcap.stages.pace import Pace
+from novelcap.storage.files import write_text
+from novelcap.storage.workspace import Workspace
 
 _LINE_EVERY = 60  # seconds between progress lines where there is no terminal
 _MAX_WARNINGS = 5
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Monitor:
             refresh_per_second=2,
         )
         self._watched: dict[str, _Watched] = {}
+        self._transcript: Path | None = None
         self._warned: set[str] = set()
         self._lock, self._stop = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -75,7 +78,20 @@ class Monitor:
 
     def say(self, text: str) -> None:
         self.refresh()
-        self.console.print(text)
+        self._print(text)
+
+    @contextmanager
+    def transcribed(self, workspace: Workspace, job: str) -> Iterator[None]:
+        """Keeps the lines that are shown, for `novelcap logs`."""
+        write_text(path := workspace.transcript(job), "")
+        self._transcript = path
+        try:
+            yield
+        finally:
+            self.refresh()
+            self._transcript = None
+            with suppress(Exception):  # the job's own error matters more
+                workspace.keep(path)
 
     def watch(self, stage: Stage, label: str | None = None) -> None:
         with self._lock:
@@ -84,7 +100,13 @@ class Monitor:
                     stage.key, _Watched(stage, label or stage.label, printed=time.monotonic() - _LINE_EVERY + 15)
                 )
 
-    def forget(self, stage: Stage) -> None:
+    def forget_unfinished(self, targets: Iterable[Stage]) -> None:
+        """Stops following what a failed or stopped run would have computed."""
+        for stage in upstream(targets, only_missing=True):
+            if stage.name in ("captioner", "captions"):
+                self._forget(stage)
+
+    def _forget(self, stage: Stage) -> None:
         with self._lock:
             if (watched := self._watched.pop(stage.key, None)) and watched.bar is not None:
                 self._bars.remove_task(watched.bar)
@@ -94,20 +116,26 @@ class Monitor:
             self._warned.add(stage.key)
             warnings = stage.metadata.get("warnings", [])
             for warning in warnings[:_MAX_WARNINGS]:
-                self.console.print(f"warning: {warning}")
+                self._print(f"warning: {warning}")
             if len(warnings) > _MAX_WARNINGS:
                 manifest = stage.entry.home / "manifest.json"
-                self.console.print(f"warning: {len(warnings) - _MAX_WARNINGS:,} more are listed in {manifest}")
+                self._print(f"warning: {len(warnings) - _MAX_WARNINGS:,} more are listed in {manifest}")
 
     def refresh(self) -> None:
         with self._lock:
             for watched in list(self._watched.values()):
                 if manifest := watched.stage.manifest():
-                    self.forget(watched.stage)
-                    self.console.print(f"  {watched.label}: done in {duration(manifest.seconds)}")
+                    self._forget(watched.stage)
+                    self._print(f"  {watched.label}: done in {duration(manifest.seconds)}")
                     self.warn_about(watched.stage)
                 elif progress := watched.stage.progress():
                     self._show(watched, *progress)
+
+    def _print(self, text: str) -> None:
+        self.console.print(text)
+        if transcript := self._transcript:
+            with suppress(OSError), transcript.open("a", encoding="utf-8") as file:
+                file.write(f"{text}\n")
 
     def _show(self, watched: _Watched, done: int, total: int) -> None:
         now = time.monotonic()
@@ -119,7 +147,7 @@ class Monitor:
             self._bars.update(watched.bar, completed=done, left=left)
         elif left and now - watched.printed > _LINE_EVERY:
             watched.printed = now
-            self.console.print(f"  {watched.label}: {done / total:.0%}, {left}")
+            self._print(f"  {watched.label}: {done / total:.0%}, {left}")
 
     def _follow(self) -> None:
         while not self._stop.wait(1):

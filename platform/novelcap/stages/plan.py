@@ -1,17 +1,21 @@
 """From settings to the stages that a run needs."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.keys import digest
+from novelcap.cache.keys import digest, non_defaults
+from novelcap.cache.stage import upstream
 from novelcap.config import schema
 from novelcap.config.schema import Job
+from novelcap.config.schema.evaluation import Pretrained
+from novelcap.config.validation import validate
 from novelcap.data.dataset import Dataset, load_dataset
 from novelcap.data.labels import ImageWords
-from novelcap.errors import UserError, examples
+from novelcap.errors import UserError, examples, nearest
+from novelcap.evaluation.evaluator import Evaluator
 from novelcap.models.registry import captioner_class
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.captioner import CaptionerStage, LanguageStage
@@ -19,38 +23,90 @@ from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.detector import DetectorStage, ObjectsStage
 from novelcap.stages.features import Features, FeaturesStage
 from novelcap.stages.image_files import ImageFiles
+from novelcap.stages.predictions import PredictionsStage
+from novelcap.stages.pretrained import PretrainedCaptionsStage
 from novelcap.stages.runner import Runner
 from novelcap.stages.scenes import ScenesStage
 from novelcap.stages.split_captions import CaptionsStage
+from novelcap.stages.split_scores import ScoresStage
+from novelcap.stages.supplied import FileCaptionsStage, HumanCaptionsStage
+from novelcap.stages.trained import Trained
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.paths import within
 from novelcap.storage.text_files import read_lines
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Plan:
-    """One model with one seed."""
+    """The stages of one trained model with one seed. `captions` and `scores` are by split."""
 
     job: Job
     seed: int
     captioner: CaptionerStage
-    captions: dict[str, CaptionsStage]  # by split
+    captions: Mapping[str, CaptionsStage]
+    scores: Mapping[str, ScoresStage]
+
+    def trainings(self) -> dict[str, Trained]:
+        """By names that are the same on any machine, as keys are not, since those hold the times of files."""
+        sections = {"backbone", "detector", "classifier", "lexical", "text", "model", "train"}
+        settings = digest([non_defaults(self.job, include=sections), self.seed])[:10]
+        stages = upstream([self.captions["val"]])
+        return {f"{stage.label} {settings}": stage for stage in stages if isinstance(stage, Trained)}
+
+
+@dataclass(frozen=True)
+class UntrainedPlan:
+    """The stages of a row whose captions come from files, from people or from a pretrained model."""
+
+    job: Job
+    seed: int
+    captions: Mapping[str, PredictionsStage]  # of the splits that it has
+    scores: Mapping[str, ScoresStage]
 
 
 class Planner:
     """Reads a job's data once, and plans any of its rows and trials on it."""
 
-    def __init__(self, job: Job, store: Cache, data_root: Path) -> None:
-        self.store, self.data_root = store, data_root
+    def __init__(self, job: Job, store: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> None:
+        """`threads` fixes those of the trainings that it names, as `Plan.trainings` does."""
+        self.store, self.data_root, self.threads = store, data_root, threads or {}
         self.dataset = read_data(job, store, data_root)
+        self.evaluator = Evaluator(self.dataset, job.evaluate, job.select, data_root)
         self.image_words = ImageWords(self.dataset)
-        self.scenes = ScenesStage(store, job.data.paired) if job.data.paired.kind == "scenes" else None
-        self.files = [ImageFiles.of(self.dataset.captioned, self.scenes.key if self.scenes else "")]
+        self._scenes = ScenesStage(store, job.data.paired) if job.data.paired.kind == "scenes" else None
+        self._corpora: dict[str, CorpusStage] = {}
+
+    @cached_property
+    def files(self) -> list[ImageFiles]:
+        """Looked at only when a row needs them, so that a job of results files needs no photos."""
+        files = [ImageFiles.of(self.dataset.captioned, self._scenes.key if self._scenes else "")]
         if self.dataset.classes:
-            self.files.append(ImageFiles.of(self.dataset.classes))
-        self._known: dict[str, Any] = {}
+            files.append(ImageFiles.of(self.dataset.classes))
+        return files
+
+    def shared_objects(self) -> list[object]:
+        """The large things that all of its stages refer to."""
+        return [self.store, self.dataset, self.evaluator, self.image_words, *self.files]
+
+    def keys_of(self, plans: Iterable[Plan | UntrainedPlan]) -> list[str]:
+        """Of every cache entry that these plans may use."""
+        keys = [stage.key for stage in upstream(stage for plan in plans for stage in plan.scores.values())]
+        return [self._scenes.key, *keys] if self._scenes else keys
+
+    def plan_untrained(self, job: Job) -> UntrainedPlan:
+        captions: dict[str, PredictionsStage] = {}
+        for split in ("val", "test"):
+            if job.predictions:
+                if name := getattr(job.predictions, split):
+                    captions[split] = FileCaptionsStage(self.store, self.dataset, split, self.path(name), job.smoke)
+            elif job.model.kind == "pretrained":
+                options = _pretrained_options(job)
+                captions[split] = PretrainedCaptionsStage(
+                    self.store, self.dataset, split, options, self.data_root, job.data.max_bad_images
+                )
+            elif split == "val" or HumanCaptionsStage.possible(self.dataset, split):
+                captions[split] = HumanCaptionsStage(self.store, self.dataset, split)
+        return UntrainedPlan(job, job.seeds[0], captions, self._scores(captions))
 
     def plan(self, job: Job, seed: int) -> Plan:
         kind = captioner_class(job.model.kind)
@@ -67,12 +123,18 @@ class Planner:
         if kind.detector == "concepts":
             objects = [self._concepts(job, features, seed)]
         language = LanguageStage(self.store, job, vocabulary, seed) if kind.language_model else None
-        captioner = CaptionerStage(self.store, job, self.image_words, vocabulary, features, objects, language, seed)
+        captioner = CaptionerStage(
+            self.store, job, self.evaluator, self.image_words, vocabulary, features, objects, language, seed
+        )
         constrainers = self._objects(job, features, seed) if job.decode.method == "constrained" else []
         captions = {
             split: CaptionsStage(self.store, captioner, job.decode, constrainers, split) for split in ("val", "test")
         }
-        return Plan(job, seed, captioner, captions)
+        plan = Plan(job, seed, captioner, captions, self._scores(captions))
+        if self.threads:
+            for name, stage in plan.trainings().items():
+                stage.threads = self.threads.get(name)
+        return plan
 
     def features(self, job: Job) -> Features:
         for files in self.files:
@@ -86,10 +148,9 @@ class Planner:
     def _vocabulary(self, job: Job) -> VocabularyStage:
         def corpus(name: str) -> CorpusStage:
             settings = job.data.corpora[name]
-            return self._once(
-                [name, settings],
-                lambda: CorpusStage(self.store, name, settings, self.data_root, self.dataset, job.smoke),
-            )
+            if (key := digest([name, settings])) not in self._corpora:
+                self._corpora[key] = CorpusStage(self.store, name, settings, self.data_root, self.dataset, job.smoke)
+            return self._corpora[key]
 
         corpora = [corpus(name) for name in sorted(set(job.text.corpora) - {"captions"})]
         return VocabularyStage(self.store, self.dataset, job.text, corpora, self._glove(job))
@@ -138,11 +199,15 @@ class Planner:
             features,
         )
 
-    def _once(self, identity: Any, make: Callable[[], T]) -> T:
-        if (key := digest(identity)) not in self._known:
-            self._known[key] = make()
-        found: T = self._known[key]
-        return found
+    def _scores(self, captions: Mapping[str, PredictionsStage]) -> dict[str, ScoresStage]:
+        return {split: ScoresStage(stage, self.evaluator) for split, stage in captions.items()}
+
+
+def _pretrained_options(job: Job) -> Pretrained:
+    def unknown(key: str) -> str:
+        return f"there is no option '{key}'. {nearest(key, Pretrained.model_fields)}"
+
+    return validate(Pretrained, job.model.options, {}, "model.options of a pretrained row", unknown)
 
 
 def read_data(job: Job, store: Cache, data_root: Path) -> Dataset:

@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
 from novelcap.cache.stage import Sharded
 from novelcap.config import schema
 from novelcap.decoding.decode import decode, settings_used
+from novelcap.decoding.seeds import sampling_seeds
 from novelcap.devices import default_device
 from novelcap.models.saved_captioner import load_captioner
 from novelcap.stages.captioner import CaptionerStage
 from novelcap.stages.detector import ObjectsStage
 from novelcap.stages.inputs import Detections, ImageInputs
+from novelcap.stages.predictions import PredictionsStage
+from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.files import atomic
 
 _SHARD = 2048
@@ -31,8 +35,8 @@ LAYOUT = pa.schema(
 )
 
 
-class CaptionsStage(Sharded):
-    name = "captions"
+class CaptionsStage(PredictionsStage, Sharded):
+    origin = "trained"
 
     def __init__(
         self,
@@ -44,12 +48,15 @@ class CaptionsStage(Sharded):
     ) -> None:
         """`constrainers` are the detectors that constrained search obeys."""
         self.captioner, self.settings, self.constrainers, self.split = captioner, settings, constrainers, split
-        self.rows = captioner.dataset.evaluation_rows(split)
+        self.dataset, self.rows = captioner.dataset, captioner.dataset.evaluation_rows(split)
+        self.detectors = constrainers or captioner.objects  # those whose scores are reported beside the captions'
+        if self.detectors:
+            self.detector_stages = [captioner.vocabulary, *captioner.features.stages, *self.detectors]
         self.shards = math.ceil(len(self.rows) / _SHARD)
         self.worth_a_cluster = self.shards > 2
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
-        super().__init__(store, needs, {"decode": decoding, "rows": self.rows}, split, captioner.code)
+        super().__init__(store, needs, {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         trained, device = self.captioner, default_device()
@@ -61,9 +68,8 @@ class CaptionsStage(Sharded):
         def work(index: int) -> dict[str, Any]:
             rows = trained.features.usable(self.rows[index * _SHARD : (index + 1) * _SHARD])
             detected = constrainers.of_objects(rows) if self.constrainers else None
-            captions = decode(
-                model, images(rows), self.settings, detected, seed=trained.seed + index * _SHARD, shares=True
-            )
+            seeds = sampling_seeds(self.settings, trained.seed, map(self.dataset.path, rows))
+            captions = decode(model, images(rows), self.settings, detected, seeds=seeds, shares=True)
             columns = [rows, *([getattr(each, name) for each in captions] for name in ("text", "words", "copied"))]
             with atomic(self.shard_path(index, "parquet")) as scratch:
                 pq.write_table(pa.table(dict(zip(LAYOUT.names, columns, strict=True)), LAYOUT), scratch)
@@ -76,9 +82,10 @@ class CaptionsStage(Sharded):
         pq.write_table(table, self.folder / "captions.parquet")
         return {"skipped": len(self.rows) - len(table)}
 
-    def table(self) -> pa.Table:
-        return pq.read_table(self.folder / "captions.parquet")
+    def caveats(self) -> list[str]:
+        return TrainingRecord.of(self.captioner).caveats(self.dataset)
 
-    def captions(self) -> tuple[np.ndarray, list[str]]:
-        table = self.table()
-        return table["row"].to_numpy(), table["caption"].to_pylist()
+    def detected(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.captioner.features.usable(self.dataset.evaluation_rows(split))
+        detections = Detections(self.detectors, self.captioner.vocabulary.vocabulary(), torch.device("cpu"))
+        return rows, detections.of_objects(rows).numpy()

@@ -22,7 +22,8 @@ def _reachable(path: Path) -> bool:
     try:
         return path.exists()
     except Exception as error:
-        raise UserError(f"Cannot reach {path}: {cause_of(error)}. {_S3_MEND * is_remote(path)}".strip()) from None
+        mend = f" {_S3_MEND}" if is_remote(path) else ""
+        raise UserError(f"Cannot reach {path}: {cause_of(error)}.{mend}") from None
 
 
 def data_root(given: str | Path | None = None) -> Path:
@@ -32,6 +33,8 @@ def data_root(given: str | Path | None = None) -> Path:
 
 @dataclass(frozen=True)
 class Workspace:
+    """Says where each kind of output goes. `root` is a folder or a prefix in an S3 bucket."""
+
     root: Path
 
     @classmethod
@@ -74,7 +77,7 @@ class Workspace:
         return folder
 
     def stored(self, path: Path) -> Path:
-        """The lasting place of something under `local`."""
+        """Where something under `local` is kept for good."""
         return self.root / path.relative_to(self.local).as_posix()
 
     def fetch(self, folder: Path) -> Path:
@@ -84,8 +87,10 @@ class Workspace:
 
     def keep(self, path: Path, last: str = "") -> None:
         """A file, or a folder in which the file named `last` marks the rest as whole."""
-        if self.remote:
-            transfer.mirror(path, self.stored(path), last) if path.is_dir() else transfer.copy(path, self.stored(path))
+        if self.remote and path.is_dir():
+            transfer.mirror(path, self.stored(path), last)
+        elif self.remote:
+            transfer.copy(path, self.stored(path))
 
     def report(self, job: str) -> Path:
         return self.local / "reports" / job
@@ -96,12 +101,20 @@ class Workspace:
     def log(self, name: str) -> Path:
         return self.local / "logs" / f"{name}.log"
 
+    def transcript(self, job: str) -> Path:
+        """What the job's latest run showed in the terminal."""
+        return self.local / "logs" / f"{job}.out"
+
     def database(self, name: str) -> str:
         # In a URL these two would end the path or start an escape.
         return "sqlite:///" + str(self.local / f"{name}.db").replace("%", "%25").replace("?", "%3F")
 
     def lock(self, name: str, wait: bool = True) -> AbstractContextManager[Callable[[], None]]:
         return held(self.root / "locks" / f"{name}.lock", wait)
+
+    def job_lock(self, job: str, wait: bool = True) -> AbstractContextManager[Callable[[], None]]:
+        """Held while the job runs."""
+        return self.lock(f"job-{job}", wait)
 
     @property
     def _marker(self) -> Path:

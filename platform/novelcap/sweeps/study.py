@@ -2,19 +2,21 @@
 
 import json
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from novelcap.config.schema import Sweep
 from novelcap.config.space import Parameter, Space
-from novelcap.errors import UserError, cause_of, redact
+from novelcap.errors import UserError, cause_of, database_mend, redact
 
 FORMAT = 1
 _ATTEMPTS = 10
+_PERMANENT = "lasting"  # as format 1 names it
 
 
 def _label(value: Any) -> Any:
@@ -34,17 +36,20 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
 
 
 class Study:
+    """`objectives` maps each validation metric to 1 if it is maximised, and to -1 if it is minimised."""
+
     def __init__(
         self,
         name: str,
         url: str,
         settings: Sweep,
         space: Space,
-        objectives: Sequence[str],
+        objectives: Mapping[str, int],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
         self.on_change = on_change
-        self.name, self.settings, self.space, self.objectives = name, settings, space, list(objectives)
+        self.name, self.settings, self.space, self.objectives = name, settings, space, dict(objectives)
+        self._first_sign = next(iter(objectives.values()))
         self.grid = space.grid()
         self.sampler = settings.sampler
         if self.sampler == "auto":
@@ -56,14 +61,16 @@ class Study:
                 url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None
             )
         except Exception as error:
-            raise UserError(f"Cannot open the study's database {redact(url)}: {cause_of(error)}") from None
+            raise UserError(
+                f"Cannot open the study's database {redact(url)}: {cause_of(error)}.{database_mend(error)}"
+            ) from None
         asha = settings.asha
         pruner = (
             optuna.pruners.SuccessiveHalvingPruner(asha.min_epochs, asha.reduction)
             if asha
             else optuna.pruners.NopPruner()
         )
-        directions = [optuna.study.StudyDirection.MAXIMIZE] * len(objectives)
+        directions = [StudyDirection.MAXIMIZE if sign > 0 else StudyDirection.MINIMIZE for sign in objectives.values()]
         self._study = optuna.create_study(
             storage=self._storage, study_name=name, directions=directions, pruner=pruner, load_if_exists=True
         )
@@ -83,7 +90,7 @@ class Study:
     def unfinished(self) -> list[FrozenTrial]:
         """Trials that an earlier run left behind, and new attempts at those that failed for a passing reason."""
         for trial in self.trials:
-            if trial.state == TrialState.FAIL and not trial.user_attrs.get("lasting"):
+            if trial.state == TrialState.FAIL and not trial.user_attrs.get(_PERMANENT):
                 self._add(trial.user_attrs["settings"])
         return [trial for trial in self.trials if trial.state == TrialState.RUNNING]
 
@@ -108,17 +115,24 @@ class Study:
         if not self.settings.asha:
             return False
         trial = self._live(number)
-        trial.report(best, epoch)
+        # `best` is a selection score, where higher is better, and the pruner follows the study's direction.
+        trial.report(best * self._first_sign, epoch)
         return trial.should_prune()
 
-    def tell(self, number: int, state: TrialState, values: list[float] | None = None, **notes: Any) -> None:
-        for name, value in notes.items():
-            self._live(number).set_user_attr(name, value)
+    def tell(
+        self,
+        number: int,
+        state: TrialState,
+        values: list[float] | None = None,
+        error: str | None = None,
+        permanent: bool = False,
+    ) -> None:
+        """A `permanent` failure is not tried again."""
+        if error:
+            self._live(number).set_user_attr("error", error)
+            self._live(number).set_user_attr(_PERMANENT, permanent)
         self._study.tell(number, values, state)
         self.on_change()
-
-    def pareto_front(self) -> list[int]:
-        return sorted(trial.number for trial in self._study.best_trials)
 
     def importances(self) -> dict[str, float]:
         """For the first objective, over the settings that every finished trial has."""
@@ -129,7 +143,7 @@ class Study:
         shared = [key for key in self.space.parameters if all(key in trial.params for trial in finished)]
         # The evaluator takes a low target for a good one.
         found = optuna.importance.get_param_importances(
-            self._study, evaluator=evaluator, params=shared, target=lambda trial: -trial.values[0]
+            self._study, evaluator=evaluator, params=shared, target=lambda trial: -self._first_sign * trial.values[0]
         )
         # Equal shares mean that the trials were too few or too alike to tell.
         return {key: float(value) for key, value in found.items()} if len(set(found.values())) > 1 else {}

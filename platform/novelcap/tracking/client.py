@@ -1,15 +1,16 @@
 """Finds and opens the MLflow store."""
 
 import os
+import shlex
 from contextlib import nullcontext
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from novelcap.errors import UserError, cause_of, redact
+from novelcap.errors import UserError, cause_of, database_mend, redact
 from novelcap.storage.workspace import Workspace
+from novelcap.tracking.relocation import relocate_artifacts
 
 EXPERIMENT = "novelcap"
-UI_PORT = 5000
 FORMAT = "1"
 _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # the UI would open on its GenAI view
 
@@ -45,11 +46,14 @@ def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
     from mlflow import MlflowClient
 
     uri, name = tracking_uri(workspace), os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
-    if not create and uri == workspace.database("mlflow") and not (workspace.root / "mlflow.db").exists():
+    own = uri == workspace.database("mlflow")
+    if not create and own and not (workspace.root / "mlflow.db").exists():
         raise UserError(f"No job has run in the workspace {workspace.root}. Check --workspace and MLFLOW_TRACKING_URI.")
     try:
         # Several processes creating one SQLite store crash in its migration.
         with nullcontext() if is_server(uri) and not create else workspace.create().lock("mlflow"):
+            if own and (workspace.root / "mlflow.db").exists():
+                relocate_artifacts(workspace.root / "mlflow.db", workspace.root / "artifacts")
             client = MlflowClient(uri, uri)
             experiment = client.get_experiment_by_name(name)
             if experiment is None:
@@ -57,9 +61,15 @@ def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
                 location = None if is_server(uri) else (workspace.root / "artifacts").as_uri()
                 experiment = client.get_experiment(client.create_experiment(name, location, _TRAINING_VIEW))
     except Exception as error:
-        raise UserError(f"Cannot use the MLflow store {redact(uri)}: {cause_of(error)}") from None
+        raise UserError(
+            f"Cannot use the MLflow store {redact(uri)}: {cause_of(error)}.{database_mend(error)}"
+        ) from None
     if experiment.lifecycle_stage != "active":
-        raise UserError(f"The MLflow experiment '{name}' is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME.")
+        raise UserError(
+            f"The MLflow experiment '{name}' is deleted. Restore it with "
+            f"`MLFLOW_TRACKING_URI={shlex.quote(redact(uri))} "
+            f"mlflow experiments restore -x {experiment.experiment_id}`, or set MLFLOW_EXPERIMENT_NAME."
+        )
     return client, str(experiment.experiment_id)
 
 
@@ -72,11 +82,3 @@ def search(client: Any, experiment: str, tags: dict[str, str]) -> list[Any]:
         found += page
         if not (token := page.token):
             return found
-
-
-def ui_address(workspace: Workspace) -> str:
-    uri = tracking_uri(workspace)
-    if not is_server(uri):
-        return f"http://127.0.0.1:{UI_PORT}"
-    scheme, _, rest = uri.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0].rstrip('/')}"

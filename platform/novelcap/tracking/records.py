@@ -4,13 +4,29 @@ import json
 import re
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from novelcap.data.dataset import Dataset
-from novelcap.driver.runs import Run
-from novelcap.inference.export import model_card
+from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.run_result import RunResult
 
 _CAPTION_TABLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class TrackedJob:
+    """What MLflow records of a job as a whole."""
+
+    key: str  # the same for runs of a job that compute the same models, which then share a parent run
+    name: str
+    description: str
+    protocol: str
+    params: dict[str, Any]
+    tags: dict[str, Any]
+    source: str  # where the images are
+    digests: dict[str, str]  # of each split
+    benchmarks: dict[str, Benchmark]  # of validation and test
 
 
 def write(
@@ -47,18 +63,14 @@ def write_epochs(client: Any, run_id: str, history: Sequence[Mapping[str, float]
         client.log_batch(run_id, metrics=[Metric(named(name), value, _now(), epoch) for name, value in record.items()])
 
 
-def write_outputs(client: Any, run_id: str, run: Run) -> None:
-    dataset, tables = run.plan.captioner.dataset, dict(run.plan.captioner.metadata["tables"])
-    for split, stage in run.scores.items():
-        rows, captions = run.plan.captions[split].captions()
-        tables[f"objects_{split}"] = stage.metadata["objects"]
-        tables[f"captions_{split}"] = [
-            {
-                "image_id": dataset.photos[row].id,
-                "caption": caption,
-                "references": " | ".join(dataset.photos[row].captions),
-            }
-            for row, caption in zip(rows[:_CAPTION_TABLE_ROWS], captions, strict=False)
+def write_outputs(client: Any, run_id: str, run: RunResult, job: TrackedJob) -> None:
+    tables = dict(run.tables)
+    for name, split in run.splits.items():
+        references = dict(zip(job.benchmarks[name].ids, job.benchmarks[name].references, strict=True))
+        tables[f"objects_{name}"] = split.objects
+        tables[f"captions_{name}"] = [
+            {"image_id": image, "caption": caption, "references": " | ".join(references[image])}
+            for image, caption in islice(split.predictions().captions.items(), _CAPTION_TABLE_ROWS)
         ]
     listed = []
     # MLflow's log_table appends, so its file and its tag are written directly.
@@ -67,18 +79,18 @@ def write_outputs(client: Any, run_id: str, run: Run) -> None:
             table = {"columns": list(lines[0]), "data": [list(line.values()) for line in lines]}
             client.log_text(run_id, json.dumps(table), f"tables/{name}.json")
             listed.append({"path": f"tables/{name}.json", "type": "table"})
-    client.log_dict(run_id, model_card(run.plan, run.title), "model.json")
+    if run.card:
+        client.log_dict(run_id, run.card, "model.json")
     client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps(listed))
-    write_datasets(client, run_id, dataset, ["train", *run.scores])
+    write_datasets(client, run_id, job, ["train", *run.splits] if run.card else list(run.splits))
 
 
-def write_datasets(client: Any, run_id: str, dataset: Dataset, splits: Sequence[str]) -> None:
+def write_datasets(client: Any, run_id: str, job: TrackedJob, splits: Sequence[str]) -> None:
     from mlflow import entities
 
-    source = json.dumps({"uri": str(dataset.captioned.root)})
     inputs = [
         entities.DatasetInput(
-            entities.Dataset(f"{dataset.protocol} {split}", dataset.digest(split), "local", source),
+            entities.Dataset(f"{job.protocol} {split}", job.digests[split], "local", json.dumps({"uri": job.source})),
             [entities.InputTag("mlflow.data.context", split)],
         )
         for split in splits
@@ -86,19 +98,15 @@ def write_datasets(client: Any, run_id: str, dataset: Dataset, splits: Sequence[
     client.log_inputs(run_id, inputs)
 
 
-def final_metrics(run: Run) -> dict[str, float]:
+def final_metrics(run: RunResult) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    for split, stage in run.scores.items():
-        found = dict(stage.metadata["metrics"])
-        names = [name.removeprefix("f1/") for name in found if name.startswith("f1/")]
-        found |= {
-            f"detector_ap/{name}": line.get("detector_ap")
-            for name, line in zip(names, stage.metadata["objects"], strict=True)
-        }
-        for name, (low, high) in stage.metadata["intervals"].items():
+    for split, result in run.splits.items():
+        found: dict[str, float | None] = {**result.metrics, "selection": result.selection}
+        objects = [name.removeprefix("f1/") for name in found if name.startswith("f1/")]
+        for name, counts in zip(objects, result.objects, strict=True):
+            found[f"detector_ap/{name}"] = counts.get("detector_ap")
+        for name, (low, high) in result.intervals.items():
             found |= {f"interval/{name}_low": low, f"interval/{name}_high": high}
-        if split == "val":
-            found["selection"] = stage.metadata["selection"]
         metrics |= {f"{split}/{name}": value for name, value in found.items() if value is not None}
     return metrics
 

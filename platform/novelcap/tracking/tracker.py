@@ -3,26 +3,22 @@
 Every write goes through the outbox, whose one thread alone touches the client and what is known of the runs.
 """
 
-import json
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from urllib.parse import quote
+from typing import Any
 
 from novelcap.cache.keys import digest
-from novelcap.config import dotted
-from novelcap.driver.prepare import Prepared
-from novelcap.driver.results_file import provenance, resolved_job
-from novelcap.driver.runs import Run
 from novelcap.errors import InfrastructureError
-from novelcap.reports.folder import EARLIER
+from novelcap.evaluation.headings import headline_metrics
+from novelcap.evaluation.run_result import RunResult
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking import records
-from novelcap.tracking.client import FORMAT, open_store, search, tracking_uri, ui_address
+from novelcap.tracking import records, views
+from novelcap.tracking.client import FORMAT, open_store, search, tracking_uri
 from novelcap.tracking.outbox import Outbox
 
 _STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED"}
@@ -31,15 +27,17 @@ WAIT_AT_END, _WAIT_AT_EXIT = 600, 10
 
 
 class Tracker:
-    def __init__(self, workspace: Workspace, prepared: Prepared, say: Callable[[str], None]) -> None:
-        self.workspace, self.prepared, self.job = workspace, prepared, prepared.job
+    """Open it while holding the job's lock. Leaving its block closes whatever runs are still open."""
+
+    def __init__(self, workspace: Workspace, job: records.TrackedJob, say: Callable[[str], None]) -> None:
+        self.workspace, self.job = workspace, job
         self.client, self.experiment = open_store(workspace)
-        self._open: dict[str, Run] = {}
+        self._open: dict[str, RunResult] = {}
         self._epochs: dict[str, int] = {}  # how many of each run's epochs are known to be logged
         self._unanswered: set[str] = set()  # runs that the server may have created without saying so
-        job = {"novelcap.workspace": workspace.id, "job": self.job.name}
-        self._tags = job | {"novelcap.format": FORMAT, "protocol": prepared.planner.dataset.protocol}
-        earlier = search(self.client, self.experiment, job)
+        self._links: dict[str, str] = {}
+        self._tags = _job_tags(workspace, job.name) | {"novelcap.format": FORMAT, "protocol": job.protocol}
+        earlier = search(self.client, self.experiment, _job_tags(workspace, job.name))
         # This process holds the job's lock, so whatever still counts as running was killed.
         for run in earlier:
             if run.info.status == "RUNNING":
@@ -50,7 +48,7 @@ class Tracker:
         }
         self._finished = self._gave_up = False
         about = {"kind": "job", "mlflow.note.content": self.job.description}
-        self.parent = self._find_or_create(prepared.key, self.job.name, about)
+        self.parent = self._find_or_create(job.key, self.job.name, about)
         self.client.update_run(self.parent, status="RUNNING")
         self._outbox = Outbox(not tracking_uri(workspace).startswith("sqlite"), say)
 
@@ -74,51 +72,40 @@ class Tracker:
         finally:
             self._outbox.close()
 
-    def begin(self, run: Run) -> None:
+    def begin(self, run: RunResult) -> None:
         """Follows the run's curves if it has yet to end."""
         self._outbox.send(lambda: self._begin(run))
 
     def log_curves(self) -> None:
         self._outbox.send(self._log_curves)
 
-    def record(self, run: Run) -> None:
-        as_now = replace(run, scores=dict(run.scores))
-        self._outbox.send(lambda: self._record(as_now))
+    def record(self, run: RunResult) -> None:
+        self._outbox.send(lambda: self._record(run))
 
-    def settle(self, runs: Sequence[Run]) -> None:
+    def with_run_ids(self, runs: Sequence[RunResult]) -> list[RunResult]:
         """Waits for the records so far, and gives each run its id if it has one by then."""
         self._gave_up = not self._outbox.drain(WAIT_AT_END)
-        for run in runs:
-            run.run_id = self._ids.get(self._key(run))
+        return [replace(run, run_id=self._ids.get(self._key(run))) for run in runs]
 
-    def finish(self, runs: Sequence[Run], report: Path, model: Path | None, state: str) -> None:
+    def finish(
+        self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: Path | None
+    ) -> dict[str, str]:
+        """Stores the `report`'s files and folders and the model with the parent run. Returns the views' links."""
         if not self._gave_up:
-            self._outbox.send(lambda: self._finish(runs, report, model, state))
+            self._outbox.send(lambda: self._finish(runs, results, report, model))
         if self._gave_up or not self._outbox.drain(WAIT_AT_END):
             raise InfrastructureError(
-                f"The results are in {self.workspace.stored(report)}, but MLflow has been away for "
-                f"{WAIT_AT_END / 60:g} minutes and lacks some records. Bring it back."
+                f"The results are in {self.workspace.stored(self.workspace.report(self.job.name))}, but MLflow has "
+                f"been away for {WAIT_AT_END / 60:g} minutes and lacks some records. Bring it back."
             )
+        return self._links
 
-    def link(self, runs: Sequence[Run]) -> str:
-        """Opens the table's rows side by side; for a lone sweep, its trials."""
-        rows = [run for run in runs if run.in_table]
-        shown = rows if len({run.row for run in rows}) > 1 else [run for run in runs if run.scores][:30]
-        base = ui_address(self.workspace)
-        if len(shown) < 2:
-            return f"{base}/#/experiments/{self.experiment}/runs/{self.parent}"
-        ids, experiments = (
-            quote(json.dumps(each, separators=(",", ":")), safe=",")
-            for each in ([run.run_id for run in shown], [self.experiment])
-        )
-        return f"{base}/#/compare-runs?runs={ids}&experiments={experiments}"
-
-    def _key(self, run: Run) -> str:
+    def _key(self, run: RunResult) -> str:
         return digest([self.parent, run.key])
 
-    def _begin(self, run: Run) -> str:
+    def _begin(self, run: RunResult) -> str:
         tags = {"mlflow.parentRunId": self.parent, "kind": "row" if run.trial is None else "trial", "row": run.row}
-        tags |= {"model": run.plan.job.model.kind, "seed": str(run.plan.seed)}
+        tags |= {"model": run.model, "seed": str(run.seed), "track": run.track}
         tags |= {} if run.trial is None else {"trial": str(run.trial)}
         run_id = self._find_or_create(self._key(run), run.title, tags)
         if not self._states.get(run_id) and run_id not in self._open:
@@ -131,56 +118,49 @@ class Tracker:
         for run_id, run in self._open.items():
             self._log_curve(run_id, run)
 
-    def _log_curve(self, run_id: str, run: Run) -> None:
-        if len(history := run.plan.captioner.history()) > self._epochs.get(run_id, 0):
+    def _log_curve(self, run_id: str, run: RunResult) -> None:
+        if len(history := run.history()) > self._epochs.get(run_id, 0):
             records.write_epochs(self.client, run_id, history)
             self._epochs[run_id] = len(history)
 
-    def _record(self, run: Run) -> None:
-        run_id, scores = self._begin(run), {split: stage.metadata for split, stage in run.scores.items()}
-        state = digest([run.status, run.error, run.selected, run.best, run.in_table, scores])
+    def _record(self, run: RunResult) -> None:
+        run_id = self._begin(run)
+        tags = {name: getattr(run, name) for name in ("status", "selected", "best", "in_table", "comparable", "track")}
+        tags["error"], metrics = run.error or "", records.final_metrics(run)
+        state = digest([tags, metrics])
         if self._states.get(run_id) == state:
             return
         self._log_curve(run_id, run)
-        departures = [reason for split in run.scores or ["val"] for reason in run.departures(split)]
-        tags = {name: getattr(run, name) for name in ("status", "selected", "best", "in_table")}
-        tags |= {"comparable": not departures, "error": run.error or ""}
-        records.write(self.client, run_id, metrics=records.final_metrics(run), tags=tags)
-        if run.scores:
-            records.write_outputs(self.client, run_id, run)
+        records.write(self.client, run_id, metrics=metrics, tags=tags)
+        if run.splits:
+            records.write_outputs(self.client, run_id, run, self.job)
         self.client.set_terminated(run_id, _STATUS[run.status])
         # Last, so that a kill before this point has the next run write it all again.
         records.write(self.client, run_id, tags={"novelcap.state": state})
         self._states[run_id] = state
         self._open.pop(run_id, None)
 
-    def _finish(self, runs: Sequence[Run], report: Path, model: Path | None, state: str) -> None:
+    def _finish(
+        self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: Path | None
+    ) -> None:
+        state = results["state"]
         if self._states.get(self.parent) != state:
-            settings, dataset = dotted.flatten(resolved_job(self.prepared.file)), self.prepared.planner.dataset
-            # Params cannot change, and these may when the same job goes further.
-            fixed = self.prepared.fixed[0] if self.prepared.fixed else Run("", "", self.prepared.plans[0])
-            shared = {path: value for path, value in fixed.params.items() if settings.get(path) == value}
-            varying = {
-                f"limits.{path}": value
-                for path, value in settings.items()
-                if path.startswith(("sweep.", "evaluate.")) and value
-            }
-            versions = {f"version.{name}": value for name, value in provenance(dataset).items()}
             best = next((run for run in runs if run.best), None)
             chosen = {"best_run": best.run_id, "best_model": best.title} if best else {}
             metrics = records.final_metrics(best) if best else {}
-            records.write(self.client, self.parent, shared, metrics, varying | versions | chosen)
-            records.write_datasets(self.client, self.parent, dataset, ["train", "val", "test"])
-            for path in report.iterdir():
+            records.write(self.client, self.parent, self.job.params, metrics, self.job.tags | chosen)
+            records.write_datasets(self.client, self.parent, self.job, list(self.job.digests))
+            for path in report:
                 if path.is_file():
                     self.client.log_artifact(self.parent, str(path), "report")
-                elif path.name != EARLIER:
+                else:
                     self.client.log_artifacts(self.parent, str(path), f"report/{path.name}")
             if model:
                 from novelcap.inference.pyfunc import save_pyfunc
 
                 with tempfile.TemporaryDirectory(dir=self.workspace.local, prefix=".model-") as scratch:
                     self.client.log_artifacts(self.parent, str(save_pyfunc(model, Path(scratch) / "model")), "model")
+        self._links = views.save_views(self.client, self.experiment, results, headline_metrics(results, brief=True))
         records.write(self.client, self.parent, tags={"novelcap.state": state, "novelcap.finished": time.time()})
         self.client.set_terminated(self.parent, "FAILED" if any(run.status == "failed" for run in runs) else "FINISHED")
         self._finished = True
@@ -193,3 +173,16 @@ class Tracker:
             run = found[0] if found else self.client.create_run(self.experiment, tags=tags, run_name=name)
             self._ids[key] = run.info.run_id
         return self._ids[key]
+
+
+def delete_runs(workspace: Workspace, job: str) -> None:
+    """Marks them as deleted, which MLflow's UI can undo until `mlflow gc`."""
+    client, experiment = open_store(workspace)
+    for run in search(client, experiment, _job_tags(workspace, job)):
+        if run.data.tags["kind"] == "job":
+            views.remove_views(client, run)
+        client.delete_run(run.info.run_id)
+
+
+def _job_tags(workspace: Workspace, job: str) -> dict[str, str]:
+    return {"novelcap.workspace": workspace.id, "job": job}

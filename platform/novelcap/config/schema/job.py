@@ -1,11 +1,8 @@
 """The whole job."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-)
+from pydantic import Field, NonNegativeInt, model_validator
 
 from novelcap.config.schema.base import Settings
 from novelcap.config.schema.data import Data
@@ -19,28 +16,65 @@ from novelcap.config.schema.vision import Backbone, Classifier, Detector, Lexica
 JOB_NAME = r"\w[\w.+-]*"  # safe as a folder's name, and in an MLflow query
 
 
+class ResultFiles(Settings):
+    val: str | None = None
+    """A results file with a caption for each validation image."""
+    test: str | None = None
+    """A results file with a caption for each test image."""
+
+    @model_validator(mode="after")
+    def _at_least_one(self) -> Self:
+        if not self.val and not self.test:
+            raise ValueError("give a results file for val, for test or for both")
+        return self
+
+
 class Job(Settings):
     format: Literal[1] = 1
+    """The version of the job file's format."""
     name: Annotated[str, Field(pattern=f"^{JOB_NAME}$", max_length=100)]
+    """Names the report folder and the MLflow run. It is not inherited, and a file without one has its file name."""
     description: str = ""
+    """Shown in the report and in MLflow. It is not inherited."""
     data: Data
+    """The images, captions, novel objects and text."""
     backbone: Backbone = Backbone()
+    """The network that turns an image into features."""
     detector: Detector = Detector()
+    """The multiple-instance detector of caption words."""
     classifier: Classifier = Classifier()
+    """The softmax classifier of `data.classes`."""
     lexical: Lexical = Lexical()
+    """DCC's classifier of concepts."""
     text: Text = Text()
+    """The vocabulary and the language model."""
     model: Model = Model()
+    """The captioner."""
     train: CaptionerTraining = CaptionerTraining()
+    """The captioner's training on image-caption pairs."""
     decode: Decode = Decode()
+    """How captions are generated. Epochs are compared by greedy decoding, so another method trains nothing again."""
+    predictions: ResultFiles | None = None
+    """Captions from files, which are scored in place of a model's."""
+    track: Literal["paper", "closed", "open"] | None = None
+    """What a row may use: the `paper`'s methods, any method on the protocol's data (`closed`), or also weights
+    pretrained on image-text pairs (`open`). By default it follows from the settings, and a file's is `open`."""
     select: Select = Select()
+    """How validation picks the epoch, the trial and the best model."""
     evaluate: Evaluate = Evaluate()
+    """What is measured."""
     seeds: Annotated[list[NonNegativeInt], Field(min_length=1)] = [0]
+    """Each seed trains the detector, the language model and the captioner anew."""
     rows: dict[str, dict[str, Any]] = {}
+    """For each row of the table, its name and the settings that it changes."""
     sweep: Sweep | None = None
+    """Makes the job, or a row, the winner of a search."""
     resources: Resources = Resources()
+    """Workers, CPUs and GPUs for each kind of stage."""
     smoke: bool = False
+    """Runs every stage on a few images and steps, as `--smoke` does."""
 
     @property
-    def selection(self) -> list[str]:
-        """The validation metrics whose sum picks the epoch, the trial and the best model."""
-        return list(self.select.metrics or (["accuracy"] if self.data.classes else ["f1_average", "cider"]))
+    def trains(self) -> bool:
+        """False for captions that come from files, from people or from a pretrained model."""
+        return self.predictions is None and self.model.kind not in ("human", "pretrained")

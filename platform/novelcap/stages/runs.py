@@ -1,0 +1,89 @@
+"""A run is one captioner with one seed: a table row's, or a trial's. It joins a plan to what has become of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from novelcap.cache.keys import digest
+from novelcap.config import dotted
+from novelcap.config.schema import Job
+from novelcap.decoding import decode
+from novelcap.models.registry import captioner_class
+from novelcap.models.settings import settings_read_by
+from novelcap.stages.plan import Plan, UntrainedPlan
+from novelcap.stages.split_scores import ScoresStage
+
+_WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
+_DETECTOR_SECTIONS = {"mil": "detector", "softmax": "classifier", "lexical": "lexical"}
+
+
+@dataclass
+class Run:
+    """The driver fills in its status, scores and marks as the job goes on."""
+
+    row: str  # the table row that it belongs to
+    name: str
+    plan: Plan | UntrainedPlan
+    trial: int | None = None
+    swept: dict[str, Any] = field(default_factory=dict)
+    status: str = "running"  # then finished, failed or pruned
+    error: str | None = None
+    scores: dict[str, ScoresStage] = field(default_factory=dict)  # of the splits that have been evaluated
+    in_table: bool = False  # a fixed row, or its sweep's winner
+    selected: bool = False
+    best: bool = False
+
+    @property
+    def key(self) -> str:
+        return digest([self.row, self.trial, self.plan.seed, next(iter(self.plan.captions.values())).key])
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} seed={self.plan.seed}" if len(self.plan.job.seeds) > 1 else self.name
+
+    @property
+    def kind(self) -> str:
+        return "predictions" if self.plan.job.predictions else self.plan.job.model.kind
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The settings that bear on this run, by dotted path."""
+        plan, job = self.plan, self.plan.job
+        if isinstance(plan, Plan):
+            tree = job.model_dump(include={"data", "backbone", "text", "train"})
+            tree["model"] = {"kind": self.kind} | settings_read_by(captioner_class(self.kind), job.model)
+            tree["decode"] = decode.settings_used(job.decode)
+            tree["select"] = {"metrics": plan.captioner.evaluator.selection}
+            for stage in (*plan.captioner.objects, *plan.captions["val"].constrainers):
+                tree[_DETECTOR_SECTIONS[stage.detector.kind]] = stage.detector.settings.model_dump()
+        else:
+            tree = job.model_dump(include={"data", "predictions"})
+            tree["model"] = {"kind": self.kind, "options": job.model.options if self.kind == "pretrained" else {}}
+        return {path: value for path, value in dotted.flatten(tree).items() if value not in (None, {})} | self.swept
+
+
+def model_name(job: Job, swept: Mapping[str, Any] | None = None) -> str:
+    """Such as `LSTM-C one-hot+GloVe λ=0.2`, followed by whatever else a sweep has set."""
+    if job.predictions:
+        return "predictions"
+    if not job.trains:
+        return str(job.model.options.get("name", job.model.kind))
+    kind = captioner_class(job.model.kind)
+    parts = [kind.title or job.model.kind.rpartition(":")[2]]
+    if "words" in (kind.uses or ()):
+        parts.append(_WORDS[job.model.words])
+    if "lambda" in (kind.uses or ()):
+        parts.append("learnt λ" if job.model.gate == "learnt" else f"λ={job.model.lambda_:.3g}")
+    if job.decode.lambda_ is not None:
+        parts.append(f"re-decoded at λ={job.decode.lambda_:.3g}")
+    for path, value in (swept or {}).items():
+        if path not in ("model.kind", "model.words", "model.lambda", "decode.lambda"):
+            parts.append(dotted.setting_text(path, value))
+    return " ".join(parts)
+
+
+def validation_score(runs: Sequence[Run], metric: str = "selection") -> float:
+    """The mean over a model's seeds."""
+    scores = [run.scores["val"].metadata for run in runs]
+    return fmean(each["selection"] if metric == "selection" else each["metrics"][metric] for each in scores)
