@@ -30,7 +30,8 @@ ray_node() {
 }
 
 address_of() {
-  getent ahostsv4 "$1" | awk 'NR == 1 {print $1}'
+  python -c 'import socket, sys; print(socket.gethostbyname(sys.argv[1]))' \
+    "$(sinfo --noheader --nodes="$1" --format=%o | sort -u)"
 }
 
 start_ray() {

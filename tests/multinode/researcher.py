@@ -14,8 +14,6 @@ from novelcap.storage.transfer import copy
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import open_store, search
 
-ON_CPUS = {f"resources.{section}.gpus": 0 for section in ("extract", "detector", "train")}
-
 
 class Researcher:
     def __init__(self, project, workspace="s3://lab/workspace", data="s3://lab/data"):
@@ -24,7 +22,7 @@ class Researcher:
         self.output = []
 
     def job(self, name, changes=None, **sections):
-        return self.project.job(ON_CPUS | (changes or {}), name=name, **sections)
+        return self.project.job(changes, name=name, **sections)
 
     def sweep(self, name, lambdas, changes=None, **settings):
         (self.project.root / f"{name}-space.yaml").write_text(f"model.lambda: {{grid: {lambdas}}}\n")

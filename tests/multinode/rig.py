@@ -45,10 +45,23 @@ def program(name, *folders):
     return found
 
 
+def assert_isolated():
+    addresses = {each.address for card in psutil.net_if_addrs().values() for each in card if each.netmask}
+    assert addresses <= {"127.0.0.1", "127.0.0.11", "::1"}, "run these tests with `make test-cluster`"
+
+
+def kill_with_children(process):
+    """As a power cut would: with no chance to say goodbye."""
+    with suppress(psutil.NoSuchProcess):
+        for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+            with suppress(psutil.NoSuchProcess):
+                each.send_signal(signal.SIGKILL)
+    process.wait()
+
+
 class Rig:
     def __init__(self, root):
-        addresses = {each.address for card in psutil.net_if_addrs().values() for each in card if each.netmask}
-        assert addresses <= {"127.0.0.1", "::1"}, "run these tests with `make test-cluster`, which isolates them"
+        assert_isolated()
         self.root, self.shared, self.processes, self.starts = root, root / "shared", {}, 0
         self.secrets = {name: secrets.token_hex(16) for name in ("ray", "s3", "postgres", "mlflow")}
         for name in ("home", "tmp", "logs", "shared"):
@@ -94,8 +107,8 @@ class Rig:
             self.start_worker(address)
         until(lambda: self.nodes() == {HEAD, *WORKERS} and self._mlflow_answers(), "the cluster")
 
-    def start_worker(self, address):
-        self._start_node(address, f"--address={GCS}", "--num-cpus=1", "--num-gpus=1")
+    def start_worker(self, address, gpus=0):
+        self._start_node(address, f"--address={GCS}", "--num-cpus=1", f"--num-gpus={gpus}")
 
     def start_mlflow(self, wait=True):
         host, port = MLFLOW.split(":")
@@ -109,13 +122,7 @@ class Rig:
             until(self._mlflow_answers, "MLflow")
 
     def kill(self, name):
-        """As a power cut would: the process and all that it started, with no chance to say goodbye."""
-        process = self.processes.pop(name)
-        with suppress(psutil.NoSuchProcess):
-            for each in [*psutil.Process(process.pid).children(recursive=True), process]:
-                with suppress(psutil.NoSuchProcess):
-                    each.send_signal(signal.SIGKILL)
-        process.wait()
+        kill_with_children(self.processes.pop(name))
 
     def close(self):
         for name in list(self.processes):

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 from helpers import NOVELCAP
@@ -38,12 +39,12 @@ def alone(researcher, job, changes=None):
 
 
 def nodes_of(entry):
-    return {place.split(",")[0] for place in entry.manifest()["places"]}
+    return {place.split(",")[0] for place in entry.manifest().places}
 
 
 def assert_same_features(entry, plan):
     Runner().ensure([expected := plan.captioner.features.stages[0]])
-    assert sum(entry.manifest()["places"].values()) == expected.shards
+    assert sum(entry.manifest().places.values()) == expected.shards
     for name in ("pooled", "regions"):
         np.testing.assert_allclose(np.load(entry.folder / f"{name}.npy"), expected.array(name), atol=1e-3)
 
@@ -116,17 +117,26 @@ def test_mistakes_end_with_one_message(rig, researcher):
     assert f"cannot use the workspace {private}" in refused
 
 
-def test_gpus_are_placed_as_asked_and_a_plain_ray_job_works(rig, researcher):
-    gpus = {"resources.extract.gpus": 1, "resources.detector.gpus": 0.25, "resources.train.gpus": 0.5}
-    job = researcher.sweep("gpus", [0.2, 0.3], gpus | {"backbone.grid": 1, "backbone.image_size": 32})
+def test_a_plain_ray_job_works(rig, researcher):
+    job = researcher.sweep("plain", [0.2, 0.3], {"backbone.grid": 1, "backbone.image_size": 32})
     command = [BIN / "ray", "job", "submit", "--address", DASHBOARD, "--", "novelcap", "run", job, *researcher.places]
     done = subprocess.run(command, capture_output=True, text=True, timeout=1200)
     assert done.returncode == 0, done.stdout + done.stderr
-    researcher.assert_whole("gpus", trials=2)
-    for stage, share in (("features", 1), ("detector", 0.25), ("captioner", 0.5)):
-        places = {place for entry in researcher.entries("gpus", stage) for place in entry.manifest()["places"]}
-        assert places <= {f"{address}, {share} of GPU 0" for address in WORKERS}
-        assert places
+    researcher.assert_whole("plain", trials=2)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a node without CUDA")
+def test_a_node_whose_gpu_has_no_cuda_is_named(rig, researcher):
+    rig.kill(WORKERS[1])
+    until(lambda: WORKERS[1] not in rig.nodes(), "Ray to miss the node")
+    rig.start_worker(WORKERS[1], gpus=1)
+    until(lambda: WORKERS[1] in rig.nodes(), "the node to join")
+    try:
+        refused = researcher.run(researcher.job("no-cuda", {"seeds": [8]}), status=2)
+    finally:
+        rig.kill(WORKERS[1])
+    assert WORKERS[1] in refused
+    assert "CUDA" in refused
 
 
 def test_a_job_waits_for_the_cluster_to_grow(rig, researcher):
@@ -155,7 +165,7 @@ def test_a_node_killed_during_extraction(rig, researcher):
     assert f"Lost the node {done[0]}" in researcher.wait(submission)
 
     researcher.assert_whole("extraction", trials=1)
-    assert entry.manifest()["places"][done[0]] >= done.count(done[0])
+    assert entry.manifest().places[done[0]] >= done.count(done[0])
     assert_same_features(entry, alone(researcher, job))
 
 
