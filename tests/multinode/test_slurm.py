@@ -9,6 +9,7 @@ from helpers import Project
 from multinode.rig import until
 from multinode.slurm import NODES, slurm
 from novelcap.config import shipped
+from novelcap.stages.runner import Runner
 
 
 def ray_processes(tmp):
@@ -23,7 +24,9 @@ def ray_processes(tmp):
 
 def test_the_slurm_script_runs_a_job_on_two_nodes(tmp_path, scenes):
     project = Project(tmp_path, scenes)
-    job, output = project.job({"model.kind": "lrcn", "resources.train.workers": 2}), tmp_path / "output"
+    changes = {"model.kind": "lrcn", "resources.train.workers": 2}
+    Runner().ensure(project.plan(changes).captioner.needs)
+    job, output = project.job(changes), tmp_path / "output"
     sizes = ["--cpus-per-task=1", "--gpus-per-node=0", "--mem=4G"]
     arguments = [job, "--workspace", project.workspace, "--data", project.data]
     command = ["sbatch", "--wait", *sizes, f"--output={output}", shipped.folder("jobs") / "cluster" / "slurm.sbatch"]
@@ -31,7 +34,7 @@ def test_the_slurm_script_runs_a_job_on_two_nodes(tmp_path, scenes):
     # Ray's socket paths leave no room for pytest's own long folder names.
     with tempfile.TemporaryDirectory(prefix="ns", dir="/tmp") as root, slurm(Path(root)) as environment:
         sbatch = subprocess.Popen([*command, *arguments], env=environment | {"OBJECT_STORE_MB": "200"})
-        until(lambda: sbatch.poll() is not None or project.workspace.exists(), "the driver")
+        until(lambda: sbatch.poll() is not None or (project.workspace / "logs").exists(), "the driver")
         running = ray_processes(tmp := Path(root, "tmp"))
         guarded = [
             Path(variables["HOME"], "ray_bootstrap_config.yaml").exists()
