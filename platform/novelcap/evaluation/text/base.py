@@ -5,6 +5,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from novelcap.evaluation.text.arrays import ratio
+
 Implementation = Literal["python", "java"]
 """Who tokenizes and aligns for METEOR: this package, or the jars that pycocoevalcap carries."""
 
@@ -36,11 +38,6 @@ class MeanMetric:
     @staticmethod
     def score(summed: np.ndarray) -> np.ndarray:
         return ratio(summed[..., 0], summed[..., 1])
-
-
-def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Zero where `below` is."""
-    return np.divide(above, below, out=np.zeros(np.shape(above)), where=below != 0)
 
 
 def check_count(captions: Sequence[str], images: int) -> None:

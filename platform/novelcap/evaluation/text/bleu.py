@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from novelcap.evaluation.text.arrays import find, pair, unpair
 from novelcap.evaluation.text.base import check_count
-from novelcap.evaluation.text.ngrams import ORDERS, Counts, Numbering, find, pair, unpair
+from novelcap.evaluation.text.ngrams import ORDERS, Counts, Numbering
 
 # pycocoevalcap adds these above and below each fraction.
 _TINY, _SMALL = 1e-15, 1e-9

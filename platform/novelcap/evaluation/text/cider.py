@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from novelcap.evaluation.text.base import MeanMetric, check_count, ratio
-from novelcap.evaluation.text.ngrams import ORDERS, Counts, Numbering, find, pair, unpair
+from novelcap.evaluation.text.arrays import find, pair, ratio, run_starts, unpair
+from novelcap.evaluation.text.base import MeanMetric, check_count
+from novelcap.evaluation.text.ngrams import ORDERS, Counts, Numbering
 
 _SIGMA = 6.0
 
@@ -43,7 +44,7 @@ class Cider(MeanMetric):
     def _inverse_frequency(self, counts: Counts) -> np.ndarray:
         """By n-gram. One more value at the end stands for all that no reference holds."""
         keys = np.sort(pair(self._grams.image[counts.sentence], counts.gram))
-        _, grams = unpair(keys[np.diff(keys, prepend=-1) != 0])
+        _, grams = unpair(keys[run_starts(keys)])
         return np.log(self._images / np.append(np.bincount(grams), 1))
 
 

@@ -57,7 +57,7 @@ def _environment() -> dict[str, str]:
     )
 
 
-def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
+def ptb_lines(document: str) -> list[str]:
     command = [
         "java",
         *_OPTIONS,
@@ -65,11 +65,11 @@ def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
         _jar("tokenizer/stanford-corenlp-3.4.1.jar"),
         "edu.stanford.nlp.process.PTBTokenizer",
     ]
-    text = "".join(clean(sentence, "a caption") + "\n" for sentence in sentences)
+    expected = document.count("\n")
     try:
         done = subprocess.run(
             [*command, "-preserveLines", "-lowerCase"],
-            input=text.encode(),
+            input=document.encode(),
             capture_output=True,
             timeout=_patience(),
             env=_environment(),
@@ -77,10 +77,15 @@ def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
     except subprocess.TimeoutExpired as error:
         raise _hung("The PTB tokenizer") from error
     lines = done.stdout.decode(errors="replace").split("\n")[:-1]
-    if done.returncode or len(lines) != len(sentences):
+    if done.returncode or len(lines) != expected:
         raise JavaFailed(
-            f"The PTB tokenizer (Java) returned {len(lines)} of {len(sentences)} lines: {_last_words(done.stderr)}"
+            f"The PTB tokenizer (Java) returned {len(lines)} of {expected} lines: {_last_words(done.stderr)}"
         )
+    return lines
+
+
+def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
+    lines = ptb_lines("".join(clean(sentence, "a caption") + "\n" for sentence in sentences))
     return [" ".join(word for word in line.rstrip().split(" ") if word not in _PUNCTUATION) for line in lines]
 
 

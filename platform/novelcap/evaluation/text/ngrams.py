@@ -6,6 +6,8 @@ from itertools import chain
 
 import numpy as np
 
+from novelcap.evaluation.text.arrays import find, pair, unpair
+
 ORDERS = 4
 
 
@@ -53,18 +55,3 @@ class Numbering:
             keys, count = np.unique(pair(owner[start], gram), return_counts=True)
             counts.append(Counts(*unpair(keys), count))
         return lengths, counts
-
-
-def pair(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two arrays of numbers as one, which sorts by the first and then by the second."""
-    return first << 32 | second
-
-
-def unpair(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return keys >> 32, keys & 0xFFFFFFFF
-
-
-def find(ordered: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each key's index in `ordered`, and whether it is there at all."""
-    index = np.searchsorted(ordered, keys)
-    return index, np.append(ordered, -1)[index] == keys
