@@ -13,17 +13,15 @@ from benchmarks.measure import timed
 from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
 from novelcap.driver.prepare import Prepared, prepare
-from novelcap.evaluation.scorer import WarmMeteor
 from novelcap.stages.plan import Planner
 from novelcap.stages.runner import Runner
-from novelcap.stages.scores import ScorerCache, ScoresStage
 
 NOVELCAP = [sys.executable, "-m", "novelcap"]
 
 
 def command(job: Path) -> list[str]:
-    places = ["--workspace", str(job.parent / "workspace"), "--data", str(job.parent)]
-    return [*NOVELCAP, "run", str(job), *places, "--address", "local"]
+    folders = ["--workspace", str(job.parent / "workspace"), "--data", str(job.parent)]
+    return [*NOVELCAP, "run", str(job), *folders, "--address", "local"]
 
 
 def run(arguments: list[str]) -> float:
@@ -40,13 +38,9 @@ def bare_trials(job: Path) -> Iterator[float]:
     """Trains and scores each point of the job's sweep in turn, and yields its validation score."""
     (row,) = load_job(job).rows
     planner = Planner(row.job, Cache(job.parent / "bare"), job.parent)
-    with WarmMeteor() as meteor:
-        judge = ScorerCache(meteor)
-        for point in row.space.grid():
-            plan = planner.plan(with_settings(row.job, point), 0)
-            scores = ScoresStage(plan.captions["val"], judge, row.job.evaluate.resamples, row.job.selection)
-            Runner().ensure([scores])
-            yield scores.metadata["selection"]
+    for point in row.space.grid():
+        Runner().ensure([scores := planner.plan(with_settings(row.job, point), 0).scores["val"]])
+        yield scores.metadata["selection"]
 
 
 def prepared(job: Path) -> Prepared:

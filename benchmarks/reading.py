@@ -16,7 +16,7 @@ from novelcap.cluster.start import embedded_ray
 from novelcap.vision.images import Preprocessing
 from novelcap.vision.pixels import read_pixels
 
-SIZES, TASKS, SKIPPED = (8_000, 440_000), 24, 4
+SIZES, TASKS, SKIPPED = (8_000, 440_000), 20, 4
 VGG_AT_565 = Preprocessing(565, "pad", 1.0, "bilinear", (0.5,) * 3, (0.5,) * 3)
 
 

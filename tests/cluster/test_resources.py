@@ -1,6 +1,7 @@
 import pytest
 
 from novelcap.cluster.resources import Allocation, Nodes
+from novelcap.cluster.scheduler import Cluster
 from novelcap.config.schema import Request
 from novelcap.errors import UserError
 
@@ -35,3 +36,9 @@ def test_fractions_do_not_span_cards():
 def test_a_request_that_cannot_fit_is_refused(allocation):
     with pytest.raises(UserError, match=r"resources\.train needs .* \(2 CPUs and 0 GPUs\)"):
         LAPTOP.refuse_misfit(allocation, "train")
+
+
+def test_more_workers_than_a_batch_has_rows_are_refused(project):
+    plan = project.plan({"resources.detector.workers": 2, "detector.train.batch_size": 1})
+    with pytest.raises(UserError, match=r"resources\.detector\.workers is 2, but the batch_size of detector mil is 1"):
+        Cluster(None).allocate(plan.captioner.objects[0].detector, plan.job.resources)

@@ -18,7 +18,7 @@ from novelcap.tracking.client import open_store, search
 class Researcher:
     def __init__(self, project, workspace="s3://lab/workspace", data="s3://lab/data"):
         self.project, self.workspace = project, Workspace(resolve_path(workspace))
-        self.places = ["--workspace", str(workspace), "--data", str(data)]
+        self.folders = ["--workspace", str(workspace), "--data", str(data)]
         self.output = []
 
     def job(self, name, changes=None, **sections):
@@ -43,7 +43,7 @@ class Researcher:
         return text
 
     def run(self, job, *more, status=0):
-        return self.cli("submit", job, *more, "--address", DASHBOARD, *self.places, status=status)
+        return self.cli("submit", job, *more, "--address", DASHBOARD, *self.folders, status=status)
 
     def start(self, job):
         return self.run(job, "--detach").strip()

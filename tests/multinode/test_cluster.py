@@ -21,7 +21,6 @@ from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
 from novelcap.stages.plan import Planner
 from novelcap.stages.runner import Runner
-from novelcap.stages.scores import ScorerCache, ScoresStage
 from novelcap.storage.files import read_json
 from novelcap.storage.paths import files_in, read_bytes
 
@@ -53,7 +52,7 @@ def driver_of(rig, submission):
     return int(until(lambda: rig.ask(f"/api/jobs/{submission}")["driver_info"], "the driver")["pid"])
 
 
-def test_a_submitted_job_spreads_over_the_nodes_and_agrees_with_one_node(rig, researcher, meteor):
+def test_a_submitted_job_spreads_over_the_nodes_and_agrees_with_one_node(rig, researcher):
     (researcher.project.root / "space.yaml").write_text("model.lambda: {grid: [0.1, 0.6]}\n")
     storage = f"{rig.database}/optuna"
     rows = {"two workers": TWO_WORKERS, "swept": {"sweep.space": "space.yaml", "sweep.storage": storage}}
@@ -69,9 +68,7 @@ def test_a_submitted_job_spreads_over_the_nodes_and_agrees_with_one_node(rig, re
     assert_same_features(features, alone(researcher, job))
     for row in researcher.results("spread")["rows"]:
         plan = alone(researcher, job, {"model.lambda": row["params"]["model.lambda"]})
-        Runner().ensure(
-            [scores := ScoresStage(plan.captions[row["split"]], ScorerCache(meteor), 100, plan.job.selection)]
-        )
+        Runner().ensure([scores := plan.scores[row["split"]]])
         assert row["metrics"] == pytest.approx(scores.metadata["metrics"], abs=0.01)
         weights = load_file(plan.captioner.folder / "weights.safetensors")
         assert any(
@@ -85,20 +82,20 @@ def test_results_and_models_reach_the_users_machine(rig, researcher):
     report = Path(researcher.cli("report", "spread").strip())
     assert read_json(report.with_name("results.json")) == researcher.results("spread")
     photo = next((researcher.project.data / "scenes" / "val2014").iterdir())
-    assert "\ta " in researcher.cli("caption", "--model", "spread", photo, *researcher.places[:2])
-    assert "features scenes" in researcher.cli("cache", "list", *researcher.places[:2])
+    assert "\ta " in researcher.cli("caption", "--model", "spread", photo, *researcher.folders[:2])
+    assert "features scenes" in researcher.cli("cache", "list", *researcher.folders[:2])
 
 
 def test_a_saved_model_is_evaluated_on_the_buckets_data_and_sharded_over_the_nodes(rig, researcher):
     job = researcher.project.root / "spread.yaml"
-    researcher.cli("evaluate", "--model", "spread", job, *researcher.places)
+    researcher.cli("evaluate", "--model", "spread", job, *researcher.folders)
     (stored,) = (researcher.workspace.root / "evaluations").glob("*/scores.json")
     (best,) = (row for row in researcher.results("spread")["rows"] if row["best"] and row["split"] == "test")
     assert read_json(stored)["metrics"] == best["metrics"]
 
     for copy in range(10):
         shutil.copytree(researcher.project.data / "scenes" / "val2014", rig.root / "photos" / str(copy))
-    arguments = ["caption", "--model", "spread", rig.root / "photos", "--address", GCS, *researcher.places[:2]]
+    arguments = ["caption", "--model", "spread", rig.root / "photos", "--address", GCS, *researcher.folders[:2]]
     done = subprocess.run(rig.on_head([*NOVELCAP, *arguments]), capture_output=True, text=True, timeout=1200)
     captions = [line.split("\t")[1] for line in done.stdout.splitlines()]
     assert (len(captions), captions) == (500, captions[:50] * 10), done.stderr
@@ -119,7 +116,7 @@ def test_mistakes_end_with_one_message(rig, researcher):
 
 def test_a_plain_ray_job_works(rig, researcher):
     job = researcher.sweep("plain", [0.2, 0.3], {"backbone.grid": 1, "backbone.image_size": 32})
-    command = [BIN / "ray", "job", "submit", "--address", DASHBOARD, "--", "novelcap", "run", job, *researcher.places]
+    command = [BIN / "ray", "job", "submit", "--address", DASHBOARD, "--", "novelcap", "run", job, *researcher.folders]
     done = subprocess.run(command, capture_output=True, text=True, timeout=1200)
     assert done.returncode == 0, done.stdout + done.stderr
     researcher.assert_whole("plain", trials=2)
@@ -252,11 +249,11 @@ def test_a_full_disk_and_then_ctrl_c_on_a_shared_folder(rig, researcher):
         titles = (
             " ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]) if each.pid not in older
         )
-        return [title for title in titles if "meteor" in title or "novelcap run" in title or "ImplicitFunc" in title]
+        return [title for title in titles if "novelcap run" in title or "ImplicitFunc" in title]
 
     older = psutil.pids()
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    driver = subprocess.Popen(rig.on_head([*NOVELCAP, "run", job, "--address", GCS, *user.places]))
+    driver = subprocess.Popen(rig.on_head([*NOVELCAP, "run", job, "--address", GCS, *user.folders]))
     until(lambda: driver.poll() is not None or user.runs("folder", status="finished"), "a trial to end")
     assert working()
     driver.send_signal(signal.SIGINT)

@@ -32,7 +32,8 @@ def test_the_slurm_script_runs_a_job_on_two_nodes(tmp_path, scenes):
     command = ["sbatch", "--wait", *sizes, f"--output={output}", shipped.folder("jobs") / "cluster" / "slurm.sbatch"]
 
     # Ray's socket paths leave no room for pytest's own long folder names.
-    with tempfile.TemporaryDirectory(prefix="ns", dir="/tmp") as root, slurm(Path(root)) as environment:
+    scratch = tempfile.TemporaryDirectory(prefix="ns", dir="/tmp", ignore_cleanup_errors=True)
+    with scratch as root, slurm(Path(root)) as environment:
         sbatch = subprocess.Popen([*command, *arguments], env=environment | {"OBJECT_STORE_MB": "200"})
         until(lambda: sbatch.poll() is not None or (project.workspace / "logs").exists(), "the driver")
         running = ray_processes(tmp := Path(root, "tmp"))

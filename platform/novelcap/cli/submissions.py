@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from novelcap.cli import options
+from novelcap.cli.job_records import local_logs, local_status
+from novelcap.cluster.start import cluster_address
 from novelcap.errors import UserError, redact
 
 if TYPE_CHECKING:
@@ -57,8 +59,11 @@ def submit(
 
 
 @commands.command()
-def status(submission: Which = None, address: Url = None) -> None:
-    """Show how the cluster's jobs stand, or one of them."""
+def status(submission: Which = None, address: Url = None, workspace: options.Workspace = None) -> None:
+    """Show how the cluster's jobs stand, or one of them. Without an address, the workspace's."""
+    if not cluster_address(address):
+        local_status(submission, workspace)
+        return
     from novelcap.cluster.submit import Jobs
     from novelcap.reports.columns import columns
 
@@ -80,8 +85,12 @@ def logs(
     submission: Which = None,
     address: Url = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on until the job ends, and exit as it does.")] = False,
+    workspace: options.Workspace = None,
 ) -> None:
-    """Print a submitted job's output."""
+    """Print the output of a job on the cluster. Without an address, of one in the workspace."""
+    if not cluster_address(address):
+        local_logs(submission, workspace, follow)
+        return
     from novelcap.cluster.submit import Jobs
 
     jobs = Jobs(address)

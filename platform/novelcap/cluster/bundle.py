@@ -1,15 +1,16 @@
 """What a submitted job takes along: novelcap's code, the job with its spaces, and the user's own code."""
 
 import importlib.util
-import json
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from novelcap.cache.source import user_modules
-from novelcap.config import dotted, shipped
+from novelcap.config import shipped
 from novelcap.config.loader import JobFile, Row
+from novelcap.config.standalone import standalone_job
+from novelcap.config.yaml_reader import as_yaml
 from novelcap.errors import UserError
 from novelcap.package import PACKAGE_FOLDER
 from novelcap.storage.files import write_json, write_text
@@ -29,31 +30,12 @@ def write_bundle(
     package = shutil.copytree(PACKAGE_FOLDER, folder / "code" / "novelcap", ignore=_SKIPPED)
     shutil.copytree(shipped.folder("dashboards"), package / "shipped" / "dashboards", dirs_exist_ok=True)
     (work := folder / "job").mkdir()
-    write_text(work / JOB, json.dumps(_standalone(file, work), indent=1, ensure_ascii=False))  # JSON is YAML too
+    write_text(work / JOB, as_yaml(standalone_job(file, work)))
     arguments = [*arguments, *(f"--row={name}" for name in only_rows)]
     write_json(work / REQUEST, {"format": FORMAT, "arguments": arguments, "variables": dict(variables)})
     rows = [row for row in file.rows if not only_rows or row.name in only_rows]
     own = [_copy_package(name, folder / "code") for name in sorted(_own_packages(rows))]
     return {"working_dir": str(work), "py_modules": [str(package), *map(str, own)]}
-
-
-def _standalone(file: JobFile, folder: Path) -> dict[str, Any]:
-    """The settings with nothing left to inherit, and with each search space copied beside them."""
-    names: dict[Path, str] = {}
-    settings, rows = file.job.model_dump(), {}
-    for row in file.rows:
-        changes = dotted.flatten(settings["rows"][row.name]) if row.name else {}
-        if row.space:
-            path = row.space.path.resolve()
-            name = names.setdefault(path, f"spaces/{len(names)}/{path.name}")
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, folder / name)
-            changes["sweep.space"] = name
-        if row.name:
-            rows[row.name] = changes
-        else:
-            settings = dotted.apply(settings, changes)
-    return settings | {"rows": rows}
 
 
 def _own_packages(rows: Sequence[Row]) -> set[str]:

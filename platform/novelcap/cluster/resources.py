@@ -22,6 +22,15 @@ def section_of(stage: Stage) -> str:
     return stage.resources if isinstance(stage, Trained) else "extract"
 
 
+def refuse_idle_workers(stage: Stage, resources: Resources) -> None:
+    """The workers of a training split each batch, so one with no row of it would only hold a GPU."""
+    if isinstance(stage, Trained) and (workers := getattr(resources, stage.resources).workers or 1) > stage.batch_size:
+        raise UserError(
+            f"resources.{stage.resources}.workers is {workers}, but the batch_size of {stage.label} is "
+            f"{stage.batch_size}, and each worker needs a row of every batch. Lower `workers`, or raise `batch_size`."
+        )
+
+
 @dataclass(frozen=True)
 class Allocation:
     """What a stage gets: its workers, and the CPUs and GPUs of each."""

@@ -11,7 +11,7 @@ from importlib import import_module
 from novelcap.cache.stage import Sharded, Stage
 from novelcap.cluster.preflight import Needs, check_nodes
 from novelcap.cluster.ray_runner import RayRunner
-from novelcap.cluster.resources import Allocation, Nodes, section_of
+from novelcap.cluster.resources import Allocation, Nodes, refuse_idle_workers, section_of
 from novelcap.cluster.schedule import Schedule
 from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Resources
@@ -58,6 +58,7 @@ class Cluster:
 
     def allocate(self, stage: Stage, resources: Resources, together: int = 1) -> Allocation:
         """Refuses a request that does not fit, after giving an autoscaler `wait_minutes` to make room."""
+        refuse_idle_workers(stage, resources)
         deadline, asked = time.monotonic() + 60 * resources.wait_minutes, False
         while True:
             nodes = self.nodes()
