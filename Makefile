@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster test-gpu bench docs lint check
+.PHONY: demo test test-cluster test-gpu bench golden docs lint check
 
 demo: .venv/ready
 	$(BIN)/novelcap demo
@@ -20,6 +20,9 @@ test-gpu:
 
 bench: .venv/ready
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+golden: .venv/ready
+	NOVELCAP_RECORD_GOLDEN=1 $(BIN)/pytest tests/golden
 
 docs: .venv/ready
 	$(BIN)/python -m novelcap.config.reference > docs/settings.md

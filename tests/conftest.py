@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 # Ray starts only through novelcap's embedded start: a stray call must fail, not start one with Ray's defaults.
@@ -14,6 +15,7 @@ from hypothesis import settings  # noqa: E402
 
 import novelcap  # noqa: E402
 from helpers import TABLE_ROWS, Project  # noqa: E402
+from novelcap.cli.main import main  # noqa: E402
 from novelcap.data.scenes import draw_scenes  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -60,3 +62,26 @@ def table(tmp_path_factory, scenes):
     project.compute(job)
     novelcap.run(job, workspace=project.workspace, data=project.data)
     return project
+
+
+@pytest.fixture
+def no_ray(monkeypatch):
+    """For jobs whose stages are already cached."""
+    monkeypatch.setattr("novelcap.cluster.scheduler.ray_session", lambda *_: pytest.fail("a cached job started Ray"))
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd):
+    """The command, in this process. Returns its exit status, output and errors."""
+
+    def run(project, *arguments):
+        monkeypatch.setattr(sys, "argv", ["novelcap", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        for name in ("NOVELCAP_WORKSPACE", "NOVELCAP_DATA"):
+            monkeypatch.setenv(name, project.environment[name])
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return exit_.value.code, *capfd.readouterr()
+
+    return run

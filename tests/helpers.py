@@ -53,13 +53,14 @@ def write_vectors(path, words, width=8):
 class Project:
     """A user's folder: data, job files and a workspace."""
 
-    def __init__(self, root, scenes):
+    def __init__(self, root, scenes=None):
+        """Without `scenes`, the folder is taken as it is."""
         self.root, self.data, self.workspace = root, root / "data", root / "workspace"
-        shutil.copytree(scenes, self.data / "scenes")
-        write_vectors(
-            self.data / "vectors.txt", [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "king", "crab"]
-        )
         self.store = Cache(self.workspace / "cache")
+        if scenes:
+            shutil.copytree(scenes, self.data / "scenes")
+            words = [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "king", "crab"]
+            write_vectors(self.data / "vectors.txt", words)
 
     def job(self, changes=None, name="tiny", **sections):
         path = self.root / f"{name}.yaml"

@@ -52,7 +52,7 @@ def test_a_killed_sweep_goes_on_and_has_each_trial_once(project):
     changes = {"train": {"epochs": 15, "patience": None}}
     project.trained(changes | {"train.epochs": 1})
     job = project.job(
-        changes, sweep={"space": project.space({"model.lambda": {"grid": [0.1, 0.3, 0.5]}}), "concurrency": 1}
+        changes, sweep={"space": project.space({"model.lambda": {"grid": [0.1, 0.3, 0.5, 0.7]}}), "concurrency": 1}
     )
 
     def in_trial(number):
@@ -66,8 +66,10 @@ def test_a_killed_sweep_goes_on_and_has_each_trial_once(project):
 
     assert interrupt(project, job, in_trial(1), signal.SIGKILL) == (-signal.SIGKILL, [])
     kept = project.manifests()
-    assert interrupt(project, job, in_trial(2), signal.SIGINT) == (130, [])
-    assert "RUNNING" not in {run.info.status for run in project.mlflow_runs()}
+    # Slurm and Kubernetes stop a job with SIGTERM.
+    for number, how in ((2, signal.SIGINT), (3, signal.SIGTERM)):
+        assert interrupt(project, job, in_trial(number), how) == (130, [])
+        assert "RUNNING" not in {run.info.status for run in project.mlflow_runs()}
 
     done = project.cli("run", job)
 
@@ -75,7 +77,7 @@ def test_a_killed_sweep_goes_on_and_has_each_trial_once(project):
     assert kept.items() <= project.manifests().items()
     runs = project.mlflow_runs(kind="trial")
     assert sorted((run.data.params["model.lambda"], run.info.status) for run in runs) == [
-        (x, "FINISHED") for x in ("0.1", "0.3", "0.5")
+        (x, "FINISHED") for x in ("0.1", "0.3", "0.5", "0.7")
     ]
     client = project.mlflow_client()
     for run in runs:

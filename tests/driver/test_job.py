@@ -2,18 +2,16 @@
 
 import json
 import shutil
-import sys
 
 import optuna
 import pytest
 
 import novelcap
 from helpers import TABLE_ROWS
-from novelcap.cli.main import main
-from novelcap.cluster import scheduler
-from novelcap.evaluation.text import java
+from novelcap.config.loader import load_job
 from novelcap.storage.workspace import Workspace
 
+pytestmark = pytest.mark.usefixtures("no_ray")
 ROW_KEYS = {
     "name",
     "model",
@@ -28,28 +26,6 @@ ROW_KEYS = {
     "metrics",
     "intervals",
 }
-
-
-@pytest.fixture(autouse=True)
-def no_ray(monkeypatch):
-    monkeypatch.setattr(scheduler, "ray_session", lambda address: pytest.fail("a cached job started Ray"))
-
-
-@pytest.fixture
-def cli(monkeypatch, capfd):
-    """The command, in this process. Returns its exit status, output and errors."""
-
-    def run(project, *arguments):
-        monkeypatch.setattr(sys, "argv", ["novelcap", *map(str, arguments)])
-        monkeypatch.setattr("signal.signal", lambda *_: None)
-        for name in ("NOVELCAP_WORKSPACE", "NOVELCAP_DATA"):
-            monkeypatch.setenv(name, project.environment[name])
-        capfd.readouterr()
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        return exit_.value.code, *capfd.readouterr()
-
-    return run
 
 
 def run(project, job, overrides=()):
@@ -109,7 +85,7 @@ def test_running_again_computes_and_records_nothing(table, cli):
     before = state()
     status, output, _ = cli(table, "run", table.root / "table.yaml")
     assert (status, state()) == (0, before)
-    assert all(word in output for word in ("LRCN", "F1", "index.html", "compare-runs"))
+    assert all(word in output for word in ("LRCN", "F1", "index.html", "viewStateShareKey"))
 
 
 def test_check_prints_counts_and_what_is_cached(table, cli):
@@ -188,16 +164,19 @@ def test_quick_mode_trains_once_and_says_so(project, cli):
     assert "quick mode" in cli(project, "run", job)[1]
     assert len(list(project.workspace.glob("cache/captioner/*/"))) == 1
     assert (project.report() / "figure4.pdf").read_bytes().startswith(b"%PDF")
+    (project.root / "space.yaml").unlink()
+    assert len(load_job(project.report() / "job.yaml").rows[0].space.grid()) == 2
 
 
-def test_without_java_the_job_finishes_and_says_how_to_get_it(project, cli, monkeypatch):
-    monkeypatch.setattr(java, "available", lambda: False)
-    project.compute(job := project.job(sweep={"space": project.space({"model.lambda": {"grid": [0.2, 1.0]}})}))
-    status, _, errors = cli(project, "run", job)
-    row = project.results()["rows"][0]
-    assert (status, errors.count("install it")) == (0, 1)
-    assert (row["metrics"]["meteor"], row["metrics"]["cider"]) == (None, None)
-    assert row["selection"] > row["metrics"]["f1_average"]
+def test_a_sweep_minimises_a_metric_where_lower_is_better(project):
+    sweep = {
+        "space": project.space({"decode.max_words": {"grid": [20, 2]}}),
+        "objectives": ["repeated_phrases", "cider"],
+    }
+    run(project, project.job(sweep=sweep))
+    study = optuna.load_study(study_name=None, storage=Workspace(project.workspace).database("optuna"))
+    assert [each.name for each in study.directions] == ["MINIMIZE", "MAXIMIZE"]
+    assert project.results()["sweeps"][0]["pareto"] == sorted(trial.number for trial in study.best_trials)
 
 
 def test_imagenet_protocol_names_classes_that_no_text_holds(project):

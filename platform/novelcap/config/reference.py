@@ -51,6 +51,8 @@ def _shown(default: Any) -> str:
     if isinstance(default, BaseModel):
         changed = default.model_dump(exclude_defaults=True)
         return _shown(changed) if changed else ""
+    if default == "":
+        return "empty"
     return "`" + json.dumps(default).replace('"', "") + "`"
 
 

@@ -28,17 +28,12 @@ class ImageFiles:
 
     @classmethod
     def of(cls, images: ImageSet, generated_as: str = "") -> "ImageFiles":
-        """`generated_as` names generated images, whose times then do not count."""
+        """`generated_as` names generated images, whose sizes and times then do not count."""
         row_of = {photo.file: row for row, photo in enumerate(images.photos)}
         names = sorted(row_of)
         found = list(zip(names, sizes_and_times(images.path(row_of[name]) for name in names), strict=True))
-        fingerprints = np.array(
-            [
-                hashlib.sha256(repr((name, size, generated_as or time)).encode()).digest()
-                for name, (size, time) in found
-            ],
-            dtype="S16",
-        )
+        identities = [(name, generated_as) if generated_as else (name, *file) for name, file in found]
+        fingerprints = np.array([hashlib.sha256(repr(each).encode()).digest() for each in identities], dtype="S16")
         position = {name: at for at, name in enumerate(names)}
         position_of = np.array([position[photo.file] for photo in images.photos], dtype=np.int64)
         return cls(

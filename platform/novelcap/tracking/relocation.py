@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+WAIT_SECONDS = 20  # for another process's lock, as long as MLflow waits
 _LOCATIONS = {
     "experiments": ["artifact_location"],
     "runs": ["artifact_uri"],
@@ -18,7 +19,7 @@ _LOCATIONS = {
 def relocate_artifacts(database: Path, artifacts: Path) -> None:
     """Writes only if the workspace is no longer where its store says."""
     here = artifacts.as_uri()
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+    with closing(sqlite3.connect(database, timeout=WAIT_SECONDS)) as connection, connection:
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if "experiments" not in tables:
             return
