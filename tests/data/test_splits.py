@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from novelcap.config.loader import load_job
-from novelcap.config.schema import Classes, Paired
+from novelcap.config.schema import Data, Paired
 from novelcap.data.census import Census
-from novelcap.data.classes import build_class_list, folder_names, read_classes
 from novelcap.data.dataset import Dataset, ImageSet, load_dataset
-from novelcap.data.objects import NovelObject, load_objects
+from novelcap.data.objects import NovelObject
 from novelcap.data.readers.common import Listing, Photo
 from novelcap.data.splits import assign_splits
 from novelcap.data.tokens import Tokenizer
@@ -87,53 +86,46 @@ def test_names_of_several_words_are_one_token():
     assert tokenizer("The man's red King crab, a T-shirt") == ["the", "man", "'s", "red_king_crab", "a", "t-shirt"]
 
 
-@pytest.mark.parametrize(
-    ("name", "content"), [("o.txt", "# mine\nbench\nmouse, mice\n"), ("o.yaml", "bench: [benches]\nmouse: [mice]")]
-)
-def test_objects_from_a_file(tmp_path, name, content):
-    (tmp_path / name).write_text(content)
-    assert [each.forms for each in load_objects(name, tmp_path)] == [("bench", "benches"), ("mouse", "mice")]
+def test_a_list_whose_names_fit_several_folders_is_refused(tmp_path):
+    (tmp_path / "val").write_text("0.jpg")
+    with pytest.raises(UserError, match=r"'0.jpg' .* fits several images .*\(2023/0.jpg, 2024/0.jpg\)"):
+        split(["2023/0", "2024/0", "2024/1"], tmp_path, splits={"val": "val"})
+
+
+def test_a_job_may_hold_nothing_out(project):
+    dataset = load_dataset(Data(paired=Paired(kind="coco", root="scenes")), project.data)
+    assert (dataset.objects, dataset.protocol) == ((), "plain")
+    assert len(dataset.paired_rows) == len(dataset.captioned_rows("train"))
+
+
+def test_nocaps_keeps_every_pair_and_its_uncaptioned_test_images(tmp_path):
+    def write(name, captions, **fields):
+        images = [{"id": key, "file_name": f"{key}.jpg"} | fields for key in captions]
+        annotations = [{"image_id": key, "caption": text} for key, texts in captions.items() for text in texts]
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(json.dumps({"images": images, "annotations": annotations}))
+
+    write("coco2017/annotations/captions_train2017.json", {0: ["a dog"] * 1001, 1: ["a bat"]})
+    write("nocaps/nocaps_val_4500_captions.json", {0: ["two bats"]}, domain="out-domain")
+    write("nocaps/nocaps_test_image_info.json", {1: []})
+    (tmp_path / "coco2017/train2017").mkdir()
+    (tmp_path / "names.csv").write_text("LabelName,DisplayName\n/m/1,Dog\n/m/2,Bat (Animal)\n/m/3,Bat\n/m/4,Okapi\n")
+    dataset = load_dataset(Data(paired=Paired(kind="nocaps"), held_out="names.csv"), tmp_path)
+    assert [(photo.id, photo.file, photo.split) for photo in dataset.photos[1:]] == [
+        ("coco-1", "coco2017/train2017/1.jpg", "train"),
+        ("0", "nocaps/val/0.jpg", "val"),
+        ("1", "nocaps/test/1.jpg", "test"),
+    ]
+    assert (dataset.protocol, len(dataset.paired_rows)) == ("nocaps", 2)
+    assert dataset.photos[2].fields == {"domain": "out-domain"}
+    census = Census.of(dataset)
+    census.refuse_unusable_objects()
+    assert census.per_object == {"bat": {"train": 1, "val": 1, "test": 0}, "okapi": {"train": 0, "val": 0, "test": 0}}
 
 
 def test_an_object_without_examples_is_refused(project):
     with pytest.raises(UserError, match="No train image has 'zebra'"):
         Census.of(project.plan({"data.held_out": ["star", "zebra"]}).captioner.dataset).refuse_unusable_objects()
-
-
-def test_classes_split_75_to_25_whatever_the_other_classes(project):
-    project.add_classes(each=40)
-    (project.data / "classes" / "wombat" / "._0.png").write_text("x")
-    (project.data / "classes" / ".DS_Store").write_text("x")
-    objects, photos, labels = read_classes(Classes(root="classes"), project.data)
-    assert [each.name for each in objects] == ["king crab", "wombat"]
-    wombats = [photo for photo, label in zip(photos, labels, strict=True) if label == 1]
-    assert Counter(photo.split for photo in wombats) == {"test": 10, "val": 3, "train": 27}
-    (project.data / "list.txt").write_text("wombat\n")
-    assert read_classes(Classes(root="classes", list="list.txt"), project.data)[1] == wombats
-
-
-def test_building_a_class_list_reports_what_it_leaves_out(tmp_path):
-    names = {
-        "n00000001": "crane",
-        "n00000002": "crane, derrick",
-        "n00000003": "King crab",
-        "n00000004": "wok",
-        "n00000005": "ashcan, bin",
-    }
-    for folder in names:
-        (tmp_path / folder).mkdir()
-    with pytest.raises(UserError, match="WordNet id without a name"):
-        folder_names(Classes(root="."), tmp_path)
-    (tmp_path / "LOC_synset_mapping.txt").write_text("".join(f"{folder} {name}\n" for folder, name in names.items()))
-    available = folder_names(Classes(root="."), tmp_path)
-    found = build_class_list(available, ["Two woks."], ["crane", "king_crab", "wok", "bin", "okapi"])
-    assert found.chosen == {"n00000003": "king crab", "n00000005": "bin"}
-    assert (found.ambiguous, found.paired, found.unmatched) == (
-        {"crane": ["n00000001", "n00000002"]},
-        {"wok": 1},
-        ["okapi"],
-    )
-    assert list(build_class_list(available, ["Two woks."], None).chosen.values()) == ["king crab", "ashcan"]
 
 
 @pytest.mark.realdata

@@ -57,6 +57,34 @@ def test_a_wrong_row_names_its_line(tmp_path, row, message):
         read_glove(tmp_path / "v.txt", {"dog"})
 
 
+@pytest.mark.parametrize(("name", "pack", "ending"), [("v.bin", bytes, b"\n"), ("v.bin.gz", gzip.compress, b"")])
+def test_binary_word2vec(tmp_path, name, pack, ending):
+    rows = {"The": [9, 9], "the": [0.5, -1], "king_crab": [2, 10]}
+    body = b"".join(f"{word} ".encode() + np.array(row, "<f4").tobytes() + ending for word, row in rows.items())
+    (tmp_path / name).write_bytes(pack(b"3 2\n" + body))
+    assert vectors_for(["the", "king_crab"], tmp_path / name)[0].tolist() == [[0.5, -1], [2, 10]]
+    (tmp_path / name).write_bytes(pack(b"4 2\n" + body))
+    with pytest.raises(UserError, match="ends at word 4 of 4"):
+        read_glove(tmp_path / name, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("v.txt", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS pointer"),
+        ("v.zip", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS pointer"),
+        ("v.txt", "the 1061396\nof 593677\n", "holds no word vectors"),
+        ("v.txt", "<html lang=en class=x>\n<p>Not Found here</p>\n", "holds no word vectors"),
+        ("v.txt", "0.1 0.2 0.3\n0.4 0.5 0.6\n", "without their words"),
+        ("v.bin", "\x16O/\x0c\0\0\0", "neither text nor binary word2vec"),
+    ],
+)
+def test_another_file_is_not_taken_for_vectors(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UserError, match=message):
+        read_glove(tmp_path / name, ())
+
+
 def test_an_archive_of_several_files_needs_a_choice(tmp_path):
     with pytest.raises(UserError, match=r"holds a\.txt, b\.txt\. Name one"):
         read_glove(zipped(tmp_path / "v.zip", a=GLOVE, b=GLOVE), {"the"})
@@ -74,6 +102,8 @@ CORPORA = {
     "wiki_00": f'<doc id="1" title="Zebra">\nZebra\n\n{PARAGRAPH.replace("&", "&amp;")}\n</doc>\n',
     "wiki_01": json.dumps({"title": "Zebra", "text": PARAGRAPH.replace("zebra", '&lt;a href="Z"&gt;zebra&lt;/a&gt;')}),
     "a.jsonl": "".join(json.dumps({"text": text}) + "\n" for text in [*SENTENCES, None]),
+    "wiki_02": f'<doc id="1">\nZebra\n&lt;templatestyles src="a/b.css" /&gt;\n__NOTOC__\n{PARAGRAPH}\n</doc>\n',
+    "marked.txt": "".join(f"<s> {text} </s>\n" for text in SENTENCES),
     "A00.xml": BNC,
 }
 
@@ -83,6 +113,13 @@ CORPORA = {
 def test_every_corpus_format(tmp_path, name, suffix, pack):
     (path := tmp_path / (name + suffix)).write_bytes(pack(CORPORA[name].encode()))
     assert list(sentences(path, Corpus(path=""))) == SENTENCES
+
+
+@pytest.mark.parametrize("form", ["auto", "text", "wikiextractor"])
+def test_a_raw_wikipedia_dump_is_refused(tmp_path, form):
+    (path := tmp_path / "enwiki.xml-p1p9.bz2").write_bytes(bz2.compress(b'<mediawiki version="0.10">\n<page>\n'))
+    with pytest.raises(UserError, match="Run WikiExtractor"):
+        list(sentences(path, Corpus(path="", format=form)))
 
 
 def test_parquet_by_its_column(tmp_path):

@@ -1,6 +1,8 @@
 """Commands that look into a data set."""
 
+import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +26,9 @@ def classes(
 ) -> None:
     """Build a list of the classes that a job's captions never name."""
     from novelcap.config.loader import load_job
-    from novelcap.data.classes import build_class_list, folder_names
+    from novelcap.data.class_folders import class_names, find_class_folders
+    from novelcap.data.class_lists import build_class_list
+    from novelcap.data.classes import MIN_IMAGES
     from novelcap.data.dataset import read_captioned
     from novelcap.storage.files import write_text
     from novelcap.storage.text_files import read_lines
@@ -35,7 +39,8 @@ def classes(
         raise UserError(f"{job} has no data.classes to build a list for.")
     if out.exists():
         raise UserError(f"{out} exists. Choose another --out, or delete it.")
-    available = folder_names(settings.classes, root)
+    folders = find_class_folders(settings.classes, root)
+    available = class_names(folders, settings.classes, root)
     captions = [
         text
         for photo in read_captioned(settings.paired, root)[0].photos
@@ -43,17 +48,56 @@ def classes(
         for text in photo.captions
     ]
     found = build_class_list(available, captions, [line for _, line in read_lines(words)] if words else None)
-    left_out = [f"ambiguous: {word} is {examples(folders, 10)}" for word, folders in found.ambiguous.items()]
+    small = [folder for folder in found.chosen if len(folders.files(folder)) < MIN_IMAGES]
+    chosen = [f"{folder}\t{name}" for folder, name in found.chosen.items() if folder not in small]
+    left_out = [f"ambiguous: {word} is {examples(fitting, 10)}" for word, fitting in found.ambiguous.items()]
     left_out += [f"already paired: {word}, in {count} captions" for word, count in found.paired.items()]
     left_out += [f"unmatched: {word}" for word in found.unmatched]
-    write_text(
-        out,
-        "".join(
-            [*(f"{folder}\t{name}\n" for folder, name in found.chosen.items()), *(f"# {line}\n" for line in left_out)]
-        ),
-    )
-    print("\n".join(left_out), file=sys.stderr)
+    left_out += [f"too few images: {folder}" for folder in small]
+    for line in [f"note: {note}" for note in folders.notes] + left_out:
+        print(line, file=sys.stderr)
+    if not chosen:
+        raise UserError(f"No class of {folders.root} is left for the list, so none is written.")
+    write_text(out, "".join(f"{line}\n" for line in chosen + [f"# {line}" for line in left_out]))
     print(
-        f"{out}: {len(found.chosen)} classes. Left out: {len(found.ambiguous)} ambiguous, "
-        f"{len(found.paired)} already paired, {len(found.unmatched)} unmatched."
+        f"{out}: {len(chosen)} classes. Left out: {len(found.ambiguous)} ambiguous, "
+        f"{len(found.paired)} already paired, {len(found.unmatched)} unmatched, {len(small)} with too few images."
     )
+
+
+@commands.command()
+def objects(
+    job: options.Job,
+    overrides: options.Overrides = None,
+    top: Annotated[int, typer.Option(min=1, help="How many to show.")] = 30,
+    min_images: Annotated[int, typer.Option(min=1, help="The fewest training images that an object needs.")] = 3,
+    max_images: Annotated[
+        int | None, typer.Option(min=1, help="The most that it may have.", show_default="5%, or 50 in a small set")
+    ] = None,
+    words: Annotated[
+        str | None, typer.Option(help="Count these names, with commas between, and suggest none.", metavar="A,B")
+    ] = None,
+    data: options.Data = None,
+    as_json: options.Json = False,
+) -> None:
+    """Suggest objects to hold out, with their images in each split and their forms."""
+    from novelcap.config.loader import load_job
+    from novelcap.data.candidates import count_objects, suggest_objects
+    from novelcap.data.dataset import read_captioned
+    from novelcap.data.objects import NovelObject
+    from novelcap.reports.census import candidates_table
+    from novelcap.storage.workspace import data_root
+
+    images, _ = read_captioned(load_job(job, overrides or ()).job.data.paired, data_root(data))
+    for note in images.notes:
+        print(f"note: {note}", file=sys.stderr)
+    if words:
+        named = [NovelObject.inflected(word.strip()) for word in words.split(",") if word.strip()]
+        found = count_objects(images.photos, named)
+    else:
+        found = suggest_objects(images.photos, max_images, min_images)[:top]
+    if not found:
+        raise UserError(
+            "No noun of the captions fits. Lower --min-images, raise --max-images, or name some in --words."
+        )
+    print(json.dumps([asdict(each) for each in found], indent=1) if as_json else candidates_table(found))

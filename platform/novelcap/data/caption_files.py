@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from novelcap.data.readers.coco import captions_by_image
-from novelcap.data.readers.common import Listing, Photo, image_id, list_of
+from novelcap.data.markers import leftover_warnings, tidy_captions
+from novelcap.data.readers.any_file import read_caption_file
+from novelcap.data.readers.common import Listing, Photo, some_names, split_name
+from novelcap.data.readers.fields import Fields
+from novelcap.data.readers.names import match_names
+from novelcap.data.splits import take_splits_from_folders
 from novelcap.errors import UserError, examples
-from novelcap.storage.text_files import read_json_or_lines
 
 
 @dataclass
@@ -23,16 +26,25 @@ def read_references(
     path: Path, *, split: str | None = None, id_field: str | None = None, caption_field: str | None = None
 ) -> Listing:
     """The images of a file of references, sorted by id. In a mere list of images, none has a caption."""
-    content = read_json_or_lines(path)
-    photos = {}
-    if isinstance(content, dict) and "caption" not in content:
-        for image in content.get("images", []):
-            key = image_id(image["id"], str(path))
-            photos[key] = Photo(key, image.get("file_name", key), fields=image)
-        content = content.get("annotations", []) if photos else list_of(content, "annotations", str(path))
-    for key, captions in captions_by_image(content if isinstance(content, list) else [content], path).items():
-        photos.setdefault(key, Photo(key, key)).captions = [caption for caption in captions if caption]
-    return Listing([photos[key] for key in sorted(photos)])
+    listing = read_caption_file(path, Fields("references", id_field, caption_field))
+    photos = sorted(listing.photos, key=lambda photo: photo.id)
+    if split:
+        take_splits_from_folders(photos)
+        splits = sorted({photo.split for photo in photos if photo.split})
+        if not (photos := [photo for photo in photos if photo.split == (split_name(split) or split.lower())]):
+            raise UserError(f"{path} has no split '{split}'. It has: {some_names(splits)}. Check --split.")
+    notes = listing.notes + tidy_captions(photos, path)
+    if not any(photo.captions for photo in photos):
+        return Listing(photos, notes=notes)
+    for photo in photos:
+        photo.captions = [caption for caption in photo.captions if caption]
+    uncaptioned = [photo for photo in photos if not photo.captions]
+    if len(uncaptioned) == len(photos):
+        raise UserError(f"{path} has only empty captions. Is --reference-caption-field needed?")
+    if uncaptioned:
+        ids = examples(photo.id for photo in uncaptioned)
+        notes.append(f"{len(uncaptioned):,} images of {path} have no caption and are left out: {ids}")
+    return Listing([photo for photo in photos if photo.captions], notes=notes, uncaptioned=uncaptioned)
 
 
 def read_results(
@@ -40,18 +52,65 @@ def read_results(
     photos: Sequence[Photo],
     *,
     source: str = "the references",
+    ignored: Sequence[Photo] = (),
     id_field: str | None = None,
     caption_field: str | None = None,
     subset: bool = False,
     common: bool = False,
 ) -> Results:
-    """The file's caption for each of `photos`. `subset` allows fewer images, and `common` also allows others."""
-    results = captions_by_image(read_json_or_lines(path), path)
-    if repeated := [key for key, captions in results.items() if len(set(captions)) > 1]:
-        raise UserError(f"{path} has several captions for {len(repeated):,} images ({examples(repeated)}).")
-    known = {photo.id for photo in photos}
-    if not common and (foreign := [key for key in results if key not in known]):
-        raise UserError(f"{len(foreign):,} images in {path} are not in {source} ({examples(foreign)}).")
-    if not (subset or common) and (missing := [key for key in known if key not in results]):
-        raise UserError(f"{path} has no caption for {len(missing):,} images ({examples(missing)}). Pass --subset.")
-    return Results({photo.id: results[photo.id][0] for photo in photos if photo.id in results})
+    """The file's caption for each of `photos`, which come from `source`.
+
+    `subset` allows fewer images, and `common` allows others as well. The file may also have those of `ignored`.
+    """
+    listing = read_caption_file(path, Fields("results", id_field, caption_field))
+    notes = listing.notes + tidy_captions(listing.photos, path, generated=True)
+    given, foreign, rule = _matched(listing.photos, [*photos, *ignored], str(path), source)
+    if rule != "id":
+        notes.append(f"the images of {path} are matched to {source} by {rule}.")
+    if several := [key for key, captions in given.items() if len(set(captions)) > 1]:
+        raise UserError(
+            f"{path} has several captions for {len(several):,} images ({examples(several)}). Keep one each."
+        )
+    if repeats := sum(len(captions[1:]) for captions in given.values()):
+        notes.append(f"{repeats:,} identical duplicates in {path} count once.")
+    captions = {photo.id: (given[photo.id] or [""])[0] for photo in photos if photo.id in given}
+    if not captions or (foreign and not common):
+        raise UserError(
+            f"{len(foreign):,} of the {len(listing.photos):,} images in {path} are not in {source} "
+            f"({examples(foreign)}; the references have {examples(photo.id for photo in photos)}). "
+            + (
+                "Are both of the same split? To score only the images that both have, pass --common."
+                if captions
+                else "Are both of the same split? If another field names the images, pass --id-field."
+            )
+        )
+    if foreign:
+        notes.append(f"{len(foreign):,} images of {path} are not in {source} and are left out: {examples(foreign)}")
+    if missing := [photo for photo in photos if photo.id not in captions]:
+        lack = f"{path} has no caption for {len(missing):,} of the {len(photos):,} images"
+        if not (subset or common):
+            splits = {photo.split for photo in photos if photo.id in captions}
+            mend = "To score only those that it has, pass --subset."
+            if len(splits) == 1 and splits.isdisjoint(photo.split for photo in missing):
+                mend = f"It has the whole of one split: pass --split {splits.pop()}."
+            raise UserError(f"{lack} ({examples(photo.id for photo in missing)}). {mend}")
+        notes.append(f"{lack}, so {len(captions):,} are scored.")
+    return Results(captions, notes, leftover_warnings(list(captions.values()), path))
+
+
+def _matched(
+    results: list[Photo], photos: list[Photo], path: str, source: str
+) -> tuple[dict[str, list[str]], list[str], str]:
+    """The results' captions by the id of the photo, the results that fit no photo, and the rule that matched them."""
+    names = [result.id for result in results]
+    matches = match_names(names, photos, path, source)
+    # Beside a file name, an id may be only the row's number.
+    if (files := [result.file for result in results]) != names:
+        by_file = match_names(files, photos, path, source)
+        if len(by_file.photos) >= len(matches.photos):
+            names, matches = files, by_file
+    given: dict[str, list[str]] = {}
+    for name, result in zip(names, results, strict=True):
+        if name in matches.photos:
+            given.setdefault(matches.photos[name].id, []).extend(result.captions)
+    return given, [name for name in names if name not in matches.photos], matches.rule

@@ -10,9 +10,13 @@ from novelcap.errors import UserError, examples
 
 @dataclass(frozen=True)
 class Census:
+    """How many images each split has, in all and for each object."""
+
     totals: dict[str, int]
     published: dict[str, int]  # the same totals on the protocol's full data, where known
     per_object: dict[str, dict[str, int]]  # name to images in train, val and test
+    forms: dict[str, tuple[str, ...]]  # name to the words that stand for it
+    holds_out: bool  # whether each object was chosen to be learnt and measured, unlike nocaps' open list
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Census":
@@ -21,24 +25,29 @@ class Census:
         if dataset.classes:
             found["train"] = dataset.objects_in("train")
             totals["class training images"] = len(found["train"])
+        elif dataset.is_nocaps:
+            found["train"] = dataset.objects_in("train")
         else:
             found["train"] = list(dataset.removed_by.values())
         for split in ("val", "test"):
-            totals |= {f"{split} images": len(found[split]), f"{split} positives": sum(map(bool, found[split]))}
+            totals[f"{split} images"] = len(found[split])
+            if dataset.objects:
+                totals[f"{split} positives"] = sum(map(bool, found[split]))
         counts = {split: Counter(index for objects in rows for index in objects) for split, rows in found.items()}
         per_object = {
             each.name: {split: counts[split][index] for split in ("train", "val", "test")}
             for index, each in enumerate(dataset.objects)
         }
         full = FULL_PROTOCOLS.get(dataset.protocol)
-        return cls(totals, full.totals if full else {}, per_object)
+        forms = {each.name: each.forms for each in dataset.objects}
+        return cls(totals, full.totals if full else {}, per_object, forms, holds_out=not dataset.is_nocaps)
 
     def lacking(self, split: str) -> list[str]:
         return [name for name, counts in self.per_object.items() if not counts[split]]
 
     def refuse_unusable_objects(self) -> None:
         for split, why in (("train", "no detector can learn it"), ("test", "its F1 cannot be measured")):
-            if names := self.lacking(split):
+            if self.holds_out and (names := self.lacking(split)):
                 raise UserError(
                     f"No {split} image has {examples(map(repr, names), 8)}, so {why}. "
                     "Check the spelling in data.held_out, add its other forms, or leave it out."

@@ -1,121 +1,139 @@
-"""Class folders, the source of novel objects in the ImageNet protocol."""
+"""The novel objects of the ImageNet protocol: classes of images, each split into train, val and test."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from novelcap.config.schema import Classes
-from novelcap.data.folders import image_files
-from novelcap.data.objects import Matcher, NovelObject, check_objects, plural
+from novelcap.data.class_folders import ClassFolders, class_names, find_class_folders
+from novelcap.data.class_lists import ListedImage, class_object, read_class_list, read_image_list
+from novelcap.data.folders import image_files as image_files
+from novelcap.data.objects import NovelObject, check_objects
 from novelcap.data.readers.common import Photo
 from novelcap.data.splits import stable_order
-from novelcap.data.tokens import split_words
-from novelcap.errors import UserError, nearest
+from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
-from novelcap.storage.text_files import is_system_file, read_lines
 
-_WORDNET_ID = re.compile(r"n\d{8}")
-
-
-def folder_names(settings: Classes, data_root: Path) -> dict[str, list[str]]:
-    """Each class folder with its names, the usual one first."""
-    root = within(data_root, settings.root)
-    if not root.is_dir():
-        raise UserError(f"Cannot find the class folders {root}. Check --data and data.classes.root.")
-    mapping = within(data_root, settings.mapping) if settings.mapping else root / "LOC_synset_mapping.txt"
-    known = {}
-    if settings.mapping or mapping.exists():
-        for _, line in read_lines(mapping):
-            folder, *names = line.split(None, 1)
-            known[folder] = [name.strip().lower() for name in "".join(names).split(",") if name.strip()]
-    folders = sorted(path.name for path in root.iterdir() if path.is_dir() and not is_system_file(path.name))
-    for folder in folders:
-        if _WORDNET_ID.fullmatch(folder) and not known.get(folder):
-            raise UserError(
-                f"{root / folder} is a WordNet id without a name. Give lines of `id name` in data.classes.mapping."
-            )
-    return {folder: known.get(folder) or [folder.replace("_", " ").lower()] for folder in folders}
-
-
-def read_classes(settings: Classes, data_root: Path) -> tuple[tuple[NovelObject, ...], list[Photo], list[int]]:
-    """The classes, their photos with splits, and each photo's class."""
-    root = within(data_root, settings.root)
-    available = folder_names(settings, data_root)
-    chosen = {folder: names[:1] for folder, names in available.items()}
-    if settings.list:
-        chosen = _read_class_list(within(data_root, settings.list), available)
-    objects = tuple(NovelObject.of(names[0], names[1:] or [plural(names[0])]) for names in chosen.values())
-    check_objects(objects, f"{settings.list or root} (`novelcap classes` builds a list without clashes)")
-    photos, labels = [], []
-    for label, folder in enumerate(chosen):
-        files = image_files(root / folder)
-        if len(files) < 3:
-            raise UserError(f"{root / folder} has {len(files)} images; a class needs 3, to train, validate and test.")
-        tests = min(len(files) - 2, max(1, round(len(files) * settings.test_share)))
-        vals = min(len(files) - tests - 1, max(1, round((len(files) - tests) * settings.val_share)))
-        rank = {index: at for at, index in enumerate(stable_order(files))}
-        for index, name in enumerate(files):
-            split = "test" if rank[index] < tests else "val" if rank[index] < tests + vals else "train"
-            photos.append(Photo(f"{folder}/{name}", f"{folder}/{name}", [], split))
-        labels += [label] * len(files)
-    return objects, photos, labels
-
-
-def _read_class_list(path: Path, available: dict[str, list[str]]) -> dict[str, list[str]]:
-    if not path.is_file():
-        raise UserError(f"Cannot find the class list {path}. `novelcap classes` builds one; see docs/imagenet.md.")
-    chosen = {}
-    for number, line in read_lines(path):
-        if line.startswith("#"):
-            continue
-        folder, *rest = [line] if line in available else line.split("\t" if "\t" in line else None, 1)
-        if folder not in available:
-            raise UserError(f"{path}, line {number}: there is no class folder '{folder}'. {nearest(folder, available)}")
-        if folder in chosen:
-            raise UserError(f"{path}, line {number}: {folder} is listed twice.")
-        chosen[folder] = [name.strip() for name in "".join(rest).split(",") if name.strip()] or available[folder][:1]
-    return chosen
+MIN_IMAGES = 3  # to train, validate and test
 
 
 @dataclass
-class ClassList:
-    chosen: dict[str, str] = field(default_factory=dict)  # folder to name
-    ambiguous: dict[str, list[str]] = field(default_factory=dict)  # name to folders
-    unmatched: list[str] = field(default_factory=list)
-    paired: dict[str, int] = field(default_factory=dict)  # name to the number of captions that have it
+class ClassImages:
+    """The classes, their photos with splits, and each photo's class."""
+
+    objects: list[NovelObject] = field(default_factory=list)
+    photos: list[Photo] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    departures: list[str] = field(default_factory=list)
+
+    def add(self, novel: NovelObject, photos: Sequence[Photo]) -> None:
+        self.labels += [len(self.objects)] * len(photos)
+        self.objects.append(novel)
+        self.photos += photos
 
 
-def build_class_list(
-    available: dict[str, list[str]], captions: Sequence[str], words: Sequence[str] | None
-) -> ClassList:
-    """Matches `words` to folders, or takes every folder, and leaves out what `captions` name."""
+def read_classes(settings: Classes, data_root: Path) -> ClassImages:
+    folders = find_class_folders(settings, data_root)
+    found = (_from_image_lists if settings.splits else _from_folders)(folders, settings, data_root)
+    found.notes += folders.notes
+    return found
 
-    def plain(name: str) -> str:
-        return " ".join(split_words(name))
 
-    result, by_usual, by_any = ClassList(), dict[str, list[str]](), dict[str, list[str]]()
-    for folder, names in available.items():
-        by_usual.setdefault(plain(names[0]), []).append(folder)
-        for name in dict.fromkeys(map(plain, names)):
-            by_any.setdefault(name, []).append(folder)
-    wanted = (
-        [names[0] for names in available.values()]
-        if words is None
-        else [word.replace("_", " ").lower() for word in words]
-    )
-    wanted = list(dict.fromkeys(wanted))
-    matcher = Matcher([(word, plural(word)) for word in wanted])
-    named = Counter(index for caption in captions for index in matcher(caption))
-    for index, word in enumerate(wanted):
-        folders = by_usual.get(plain(word)) or by_any.get(plain(word), [])
-        if not folders:
-            result.unmatched.append(word)
-        elif len(folders) > 1 or folders[0] in result.chosen:
-            result.ambiguous[word] = folders
-        elif named[index]:
-            result.paired[word] = named[index]
+def _photo(folders: ClassFolders, folder: str, name: str, split: str) -> Photo:
+    return Photo(f"{folder}/{name}", f"{folders.paths[folder]}/{name}".removeprefix("./"), [], split)
+
+
+def _share(count: int, share: float, keep: int) -> int:
+    """At least one of `count`, but so that `keep` remain."""
+    return min(count - keep, max(1, round(count * share)))
+
+
+def _from_folders(folders: ClassFolders, settings: Classes, data_root: Path) -> ClassImages:
+    available = class_names(folders, settings, data_root)
+    chosen = {folder: names[:1] for folder, names in available.items()}
+    if settings.list:
+        chosen = read_class_list(within(data_root, settings.list), available)
+    objects = list(map(class_object, chosen.values()))
+    check_objects(objects, f"{settings.list or folders.root} (`novelcap classes` builds a list without clashes)")
+    found = ClassImages()
+    for folder, novel in zip(chosen, objects, strict=True):
+        files = folders.files(folder)
+        if len(files) < MIN_IMAGES:
+            raise UserError(
+                f"{within(folders.root, folders.paths[folder])} has {len(files)} images; a class needs {MIN_IMAGES}, "
+                "to train, validate and test. `novelcap classes` builds a list without it."
+            )
+        tests = _share(len(files), settings.test_share, keep=2)
+        vals = _share(len(files) - tests, settings.val_share, keep=1)
+        photos = [_photo(folders, folder, name, "train") for name in files]
+        for rank, index in enumerate(stable_order(files)[: tests + vals]):
+            photos[index].split = "test" if rank < tests else "val"
+        found.add(novel, photos)
+    return found
+
+
+def _from_image_lists(folders: ClassFolders, settings: Classes, data_root: Path) -> ClassImages:
+    """The lists' classes and split. Without a val list, a share of each class's training images validates."""
+    lists = {split: read_image_list(within(data_root, name)) for split, name in settings.splits.items()}
+    listed = [(split, image) for split, images in lists.items() for image in images]
+    if repeated := [file for file, count in Counter(image.file for _, image in listed).items() if count > 1]:
+        raise UserError(f"data.classes.splits lists {len(repeated):,} images twice ({examples(repeated)}). Keep one.")
+    words = _listed_words([image for _, image in listed], folders, settings, data_root)
+    by_class: dict[str, list[Photo]] = {word: [] for word in sorted(set(words.values()))}
+    on_disk: dict[str, dict[str, str]] = {}
+    absent = []
+    for split, image in listed:
+        folder = image.wordnet_id if image.wordnet_id in folders.paths else image.folder
+        if folder not in on_disk:
+            files = folders.files(folder) if folder in folders.paths else []
+            on_disk[folder] = {name.rpartition("/")[2].lower(): name for name in files}
+        if name := on_disk[folder].get(image.file.lower()):
+            by_class[words[image.wordnet_id]].append(_photo(folders, folder, name, split))
         else:
-            result.chosen[folders[0]] = word
-    return result
+            absent.append(image.file)
+    found, incomplete = ClassImages(), []
+    for word, photos in by_class.items():
+        photos.sort(key=lambda photo: photo.id)
+        training = [photo for photo in photos if photo.split == "train"]
+        if "val" not in lists and len(training) > 1:
+            order = stable_order([photo.id for photo in training])
+            for index in order[: _share(len(training), settings.val_share, keep=1)]:
+                training[index].split = "val"
+        if {photo.split for photo in photos} == {"train", "val", "test"}:
+            # The lists decide the classes, so a plural that is another class's name goes to that class.
+            others = [form for form in class_object([word]).forms if form not in by_class]
+            found.add(NovelObject.of(word, others), photos)
+        else:
+            incomplete.append(word)
+    if not found.objects:
+        raise UserError(
+            f"{folders.root} has too few of the images in data.classes.splits for any class "
+            f"({len(absent):,} of {len(listed):,} are missing: {examples(absent)}). Check data.classes.root."
+        )
+    check_objects(found.objects, "data.classes.splits")
+    if "val" not in lists:
+        found.notes.append("the image lists have no val split, so it is drawn from each class's training images.")
+    if absent:
+        found.departures.append(f"{len(absent):,} listed images are not in {folders.root} ({examples(absent)})")
+    if incomplete:
+        found.departures.append(f"{len(incomplete):,} listed classes lack images in a split ({examples(incomplete)})")
+    return found
+
+
+def _listed_words(
+    images: Sequence[ListedImage], folders: ClassFolders, settings: Classes, data_root: Path
+) -> dict[str, str]:
+    """Each WordNet id's name: the lists' own word for it, or else the mapping's."""
+    words: dict[str, str] = {}
+    for image in images:
+        if image.word and words.setdefault(image.wordnet_id, image.word) != image.word:
+            raise UserError(
+                f"data.classes.splits calls {image.wordnet_id} both '{words[image.wordnet_id]}' and '{image.word}'. "
+                "Give each image its class's name as its folder or label."
+            )
+    if unnamed := {image.wordnet_id for image in images} - words.keys():
+        names = class_names(folders, settings, data_root)
+        words |= {each: names.get(each, [each])[0] for each in unnamed}
+    return words

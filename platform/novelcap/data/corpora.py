@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -11,7 +12,8 @@ import pyarrow.parquet
 from defusedxml import DefusedXmlException, ElementTree
 
 from novelcap.config.schema import Corpus
-from novelcap.data.readers.common import field_of
+from novelcap.data.markers import without_markers
+from novelcap.data.readers.common import field_of, some_names
 from novelcap.errors import UserError
 from novelcap.storage.paths import files_in, is_remote
 from novelcap.storage.text_files import is_system_file, open_bytes, parse_json, stream_lines
@@ -19,7 +21,10 @@ from novelcap.storage.text_files import is_system_file, open_bytes, parse_json, 
 MAX_XML_DEPTH = 200
 _ABBREVIATION = r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs|No)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)"
 _SENTENCE_END = re.compile(rf"(?<=[.!?]){_ABBREVIATION}[\"')\]”’]*\s+(?=[\"'(\[“‘]*[A-Z0-9À-Þ])|\n")
-_LINK = re.compile(r"</?a\b[^>]*>")
+# WikiExtractor leaves links, style tags and switches in the text, and headings and tables on lines of their own.
+_WIKI_MARKUP = re.compile(r"</?[a-zA-Z][\w:-]*(?:\s+[\w-]+\s*=[^<>]*)?\s*/?>|__[A-Z]+__|BULLET::::-?")
+_WIKI_LINE = re.compile(r"^\s*(?:Section::::|\{[|{]|[|!]|\[\[).*$", re.MULTILINE)
+_RAW_DUMP = re.compile(r"(?:<\?xml[^>]*>\s*)?<(?:mediawiki|page)\b")
 
 
 def corpus_files(path: Path) -> list[Path]:
@@ -33,24 +38,38 @@ def corpus_files(path: Path) -> list[Path]:
 
 
 def sentences(path: Path, settings: Corpus) -> Iterator[str]:
-    kind = _format_of(path) if settings.format == "auto" else settings.format
+    start = _start_of(path, settings.format == "parquet" or ".parquet" in path.suffixes)
+    if _RAW_DUMP.match(start):
+        raise UserError(
+            f"{path} is a raw Wikipedia dump, with the root <mediawiki>. Run WikiExtractor on it first "
+            "(python -m wikiextractor.WikiExtractor DUMP -o FOLDER), and give that folder as the corpus's path."
+        )
+    if start.lower().startswith(("<!doctype html", "<html")):
+        raise UserError(f"{path} is a web page. Save its text as plain text, or take it out of the corpus.")
+    kind = _format_of(path, start) if settings.format == "auto" else settings.format
     if kind == "bnc":
         yield from _bnc(path)
         return
     paragraphs = _parquet(path, settings.column) if kind == "parquet" else _paragraphs(path, kind, settings.column)
     for paragraph in paragraphs:
-        yield from split_sentences(paragraph)
+        yield from split_sentences(without_markers(paragraph))
 
 
 def split_sentences(paragraph: str) -> list[str]:
     return [sentence for part in _SENTENCE_END.split(paragraph) if (sentence := part.strip())]
 
 
-def _format_of(path: Path) -> str:
+def _start_of(path: Path, is_parquet: bool) -> str:
+    """A text file's first two lines that are not blank."""
+    with open_bytes(path) as stream:
+        if is_parquet:
+            return ""
+        return "".join(islice((text for _, line in stream_lines(stream, path) if (text := line.strip())), 2))
+
+
+def _format_of(path: Path, first: str) -> str:
     if ".parquet" in path.suffixes:
         return "parquet"
-    with open_bytes(path) as stream:
-        first = next((line.strip() for _, line in stream_lines(stream, path) if line.strip()), "")
     if first.startswith("<doc "):
         return "wikiextractor"
     if first.startswith(("<?xml", "<bncDoc", "<!DOCTYPE")) or ".xml" in path.suffixes:
@@ -73,11 +92,15 @@ def _paragraphs(path: Path, kind: str, column: str) -> Iterator[str]:
             elif title_next:
                 title_next = False
             else:
-                place = f"{path}, line {number}"
-                text = line if in_document else field_of(parse_json(line, path, number), [column], place)
+                where = f"{path}, line {number}"
+                text = line if in_document else field_of(parse_json(line, path, number), [column], where)
                 if not isinstance(text, str | None):
-                    raise UserError(f"{place}: '{column}' is not text. Set the corpus's `column`.")
-                yield _LINK.sub("", html.unescape(text or "")) if kind == "wikiextractor" else text or ""
+                    raise UserError(f"{where}: '{column}' is not text. Set the corpus's `column`.")
+                yield _without_markup(text or "") if kind == "wikiextractor" else text or ""
+
+
+def _without_markup(text: str) -> str:
+    return _WIKI_LINE.sub("", _WIKI_MARKUP.sub("", html.unescape(text)))
 
 
 def _parquet(path: Path, column: str) -> Iterator[str]:
@@ -89,7 +112,7 @@ def _parquet(path: Path, column: str) -> Iterator[str]:
         ]
         if column not in textual:
             raise UserError(
-                f"{path} has no text column '{column}'. Set the corpus's `column` to one of: {', '.join(textual)}."
+                f"{path} has no text column '{column}'. Set the corpus's `column` to one of: {some_names(textual)}."
             )
         for batch in file.iter_batches(batch_size=256, columns=[column]):
             yield from filter(None, batch.column(0).to_pylist())

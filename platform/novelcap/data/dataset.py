@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,29 +13,25 @@ import numpy as np
 from novelcap.config import smoke as smoke_sizes
 from novelcap.config.schema import Data, Paired
 from novelcap.data.classes import read_classes
+from novelcap.data.inflection import inflections
+from novelcap.data.markers import tidy_captions
 from novelcap.data.objects import PROTOCOLS, Matcher, NovelObject, load_objects
 from novelcap.data.protocols import FULL_PROTOCOLS
-from novelcap.data.readers import coco, flickr, table
-from novelcap.data.readers.common import Listing, Photo
+from novelcap.data.readers.common import Photo
+from novelcap.data.readers.layouts import READERS
 from novelcap.data.splits import SPLITS, assign_splits
 from novelcap.data.tokens import Tokenizer
 from novelcap.errors import UserError
 from novelcap.storage.paths import within
 from novelcap.storage.pickling import Sendable
 
-READERS: dict[str, Callable[[Paired, Path], Listing]] = {
-    "flickr8k": flickr.read_flickr8k,
-    "flickr": flickr.read_flickr,
-    "coco": coco.read_coco,
-    "scenes": coco.read_coco,
-    "karpathy": coco.read_karpathy,
-    "table": table.read_table,
-    "imagefolder": table.read_imagefolder,
-}
+NOCAPS_MAX_MENTIONS = 1_000
 
 
 @dataclass
 class ImageSet:
+    """Photos under one folder."""
+
     root: Path
     photos: list[Photo]
     notes: Sequence[str] = ()  # what was left out, and why
@@ -52,6 +49,7 @@ class Dataset(Sendable):
     classes: ImageSet | None = None
     labels: Sequence[int] = ()  # the object of each class image
     departures: list[str] = field(default_factory=list)  # why results are not comparable with published ones
+    is_nocaps: bool = False
     _digests: dict[str, str] = field(default_factory=dict)
 
     @cached_property
@@ -64,6 +62,8 @@ class Dataset(Sendable):
 
     @property
     def protocol(self) -> str:
+        if self.is_nocaps:
+            return "nocaps"
         if not self.objects:
             return "plain"
         named = (name for name, objects in PROTOCOLS.items() if objects == self.objects)
@@ -122,6 +122,7 @@ def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
     """The captioned images, and whether a seed made one of their splits."""
     root = within(data_root, settings.root)
     listing = READERS[settings.kind](settings, root)
+    listing.notes += tidy_captions(listing.photos, root)
     photos, seeded = assign_splits(listing, settings, data_root)
     for photo in photos:
         photo.file = os.path.normpath(photo.file)
@@ -130,18 +131,47 @@ def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
 
 def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Dataset:
     captioned, seeded = read_captioned(settings.paired, data_root)
+    objects = load_objects(settings.held_out, data_root) if settings.held_out else ()
     if settings.classes:
-        objects, photos, labels = read_classes(settings.classes, data_root)
-        dataset = Dataset(captioned, objects, ImageSet(within(data_root, settings.classes.root), photos), labels)
+        found = read_classes(settings.classes, data_root)
+        images = ImageSet(within(data_root, settings.classes.root), found.photos)
+        dataset = Dataset(captioned, tuple(found.objects), images, found.labels, found.departures)
+        captioned.notes = [*captioned.notes, *found.notes]
+    elif settings.paired.kind == "nocaps":
+        dataset = Dataset(captioned, _out_of_domain(objects, captioned), is_nocaps=True)
     else:
-        dataset = Dataset(captioned, load_objects(settings.held_out, data_root) if settings.held_out else ())
+        dataset = Dataset(captioned, objects)
     if smoke:
         return _few_images(dataset)
     if full := FULL_PROTOCOLS.get(dataset.protocol):
         dataset.departures += full.departures(captioned.photos, seeded)
     if not len(dataset.paired_rows):
         raise UserError("Every training image names a novel object, so no pair is left to train on.")
+    if dataset.protocol == "heldout-custom":
+        captioned.notes = [*captioned.notes, *_unlisted_forms(dataset)]
     return dataset
+
+
+def _out_of_domain(objects: Sequence[NovelObject], captioned: ImageSet) -> tuple[NovelObject, ...]:
+    """nocaps keeps every training pair, and calls those objects novel that the pairs seldom name."""
+    matcher = Matcher([each.forms for each in objects])
+    captions = (caption for photo in captioned.photos if photo.split == "train" for caption in photo.captions)
+    mentions = Counter(index for caption in captions for index in matcher.occurrences(caption))
+    return tuple(replace(each, removal=()) for at, each in enumerate(objects) if mentions[at] <= NOCAPS_MAX_MENTIONS)
+
+
+def _unlisted_forms(dataset: Dataset) -> list[str]:
+    """Notes on the singulars and plurals that a user's own list of forms lets into the pairs."""
+    forms = {other: each.name for each in dataset.objects for form in each.forms for other in inflections(form)}
+    listed = {form for each in dataset.objects for form in each.forms}
+    if not (unlisted := [form for form in forms if form not in listed]):
+        return []
+    matcher = Matcher([[form] for form in unlisted])
+    images = Counter(unlisted[at] for row in dataset.paired_rows for at in matcher(*dataset.photos[row].captions))
+    return [
+        f"'{form}' is in the captions of {count:,} paired images, since it is not among the forms of '{forms[form]}'."
+        for form, count in images.most_common(8)
+    ]
 
 
 def _few_images(dataset: Dataset) -> Dataset:
@@ -155,6 +185,7 @@ def _few_images(dataset: Dataset) -> Dataset:
         novel = groups[1][: smoke_sizes.IMAGES[split] // 2]
         photos += novel + groups[0][: smoke_sizes.IMAGES[split] - len(novel)]
     few = Dataset(ImageSet(dataset.captioned.root, photos), dataset.objects, departures=["a smoke run on a few images"])
+    few.is_nocaps = dataset.is_nocaps
     if dataset.classes:
         kept: dict[tuple[int, str | None], Photo] = {}
         for photo, label in zip(dataset.classes.photos, dataset.labels, strict=True):

@@ -1,15 +1,20 @@
-"""GloVe vectors from text, gzip or Stanford's zip, keeping only the words asked for."""
+"""Word vectors from GloVe's text or word2vec's binary form, packed or not, keeping only the words asked for."""
 
+import re
 import zipfile
 from collections.abc import Collection, Iterator
-from contextlib import closing
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from novelcap.errors import UserError, examples
 from novelcap.storage.text_files import is_system_file, open_bytes, stream_lines
+
+Row = tuple[int, str, str | bytes]  # its number, its word, and its values as the file has them
+_PROGRAMS_OWN = (".bin", ".kv", ".model", ".npy", ".npz", ".pt", ".pkl", ".safetensors")
 
 
 def glove_file(path: Path) -> Path:
@@ -22,24 +27,26 @@ def glove_file(path: Path) -> Path:
     return file
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
     file = glove_file(path)
-    if file.suffix.lower() != ".zip":
-        with open_bytes(file) as stream:
-            yield from stream_lines(stream, path)
-        return
-    try:
-        with file.open("rb") as stored, zipfile.ZipFile(stored) as archive:
-            members = [
-                name for name in archive.namelist() if not name.endswith("/") and not is_system_file(Path(name).name)
-            ]
-            wanted = [name for name in members if file == path or Path(name).name == path.name]
-            if len(wanted) != 1:
-                raise UserError(f"{file} holds {examples(members, 6)}. Name one, as in data.glove: {file.name}/NAME.")
-            with archive.open(wanted[0]) as stream:
-                yield from stream_lines(stream, path)
-    except zipfile.BadZipFile as error:
-        raise UserError(f"Cannot read {file}: {error}.") from error
+    with open_bytes(file) as stored:
+        if file.suffix.lower() != ".zip":
+            yield stored
+            return
+        try:
+            with zipfile.ZipFile(stored) as archive:
+                names = (name for name in archive.namelist() if not name.endswith("/"))
+                members = [name for name in names if not is_system_file(Path(name).name)]
+                wanted = [name for name in members if file == path or Path(name).name == path.name]
+                if len(wanted) != 1:
+                    raise UserError(
+                        f"{file} holds {examples(members, 6)}. Name one, as in data.glove: {file.name}/NAME."
+                    )
+                with archive.open(wanted[0]) as stream:
+                    yield stream
+        except zipfile.BadZipFile as error:
+            raise UserError(f"Cannot read {file}: {error}.") from error
 
 
 def _is_number(text: str) -> bool:
@@ -53,19 +60,57 @@ def _is_number(text: str) -> bool:
 def read_glove(path: Path, words: Collection[str], max_rows: int | None = None) -> tuple[dict[str, np.ndarray], int]:
     """The vectors of those `words` that the file has, and their width."""
     vectors: dict[str, np.ndarray] = {}
-    with closing(_lines(path)) as source:  # type: ignore[type-var]
-        lines = (
-            (number, line.replace("\t", " ").rstrip(" ")) for number, line in islice(source, max_rows) if line.strip()
-        )
-        head = list(islice(lines, 20))
-        if head and len(first := head[0][1].split()) == 2 and all(part.isdigit() for part in first):
-            head.pop(0)  # word2vec's count and width
-        widths = [line.count(" ") for _, line in head]
-        width = max(widths, key=widths.count, default=0)
-        if not width:
+    with _opened(path) as stream:
+        start = stream.read(4096)
+        stream.seek(0)
+        header = re.match(rb"(\d+) (\d+) ?\n", start)
+        if header and re.search(rb"[\0-\x08\x0e-\x1f]", start):
+            width = int(header[2])
+            rows = _binary_rows(stream, int(header[1]), width, path)
+        elif path.suffix.lower() in _PROGRAMS_OWN and b"\0" in start:
             raise UserError(
-                f"{path} holds no word vectors. Each line must be a word and its numbers, with spaces between."
+                f"{path} is neither text nor binary word2vec. Export the vectors as text: fastText's .vec file, "
+                "or gensim's save_word2vec_format."
             )
+        else:
+            width, rows = _text_rows(stream, path)
+        for where, word, numbers in islice(rows, max_rows):
+            key = word.lower().replace(" ", "_")
+            # In a cased file the lower-case spelling wins, and else the first, which is the commonest.
+            if key in words and (key not in vectors or word.islower()):
+                vectors[key] = _vector(numbers, f"{path}, {'line' if isinstance(numbers, str) else 'word'} {where}")
+    return vectors, width
+
+
+def _binary_rows(stream: IO[bytes], count: int, width: int, path: Path) -> Iterator[Row]:
+    """After its header, each row is a word, a space and the float32 values, and perhaps a line break."""
+    stream.readline()
+    data, at, size = b"", 0, 4 * width
+    for number in range(1, count + 1):
+        while (space := data.find(b" ", at)) < 0 or space + 1 + size > len(data):
+            if not (more := stream.read(1 << 20)):
+                raise UserError(f"{path} ends at word {number:,} of {count:,}. Download it again.")
+            data, at = data[at:] + more, 0
+        yield number, data[at:space].lstrip(b"\n").decode(errors="replace"), data[space + 1 : space + 1 + size]
+        at = space + 1 + size
+
+
+def _text_rows(stream: IO[bytes], path: Path) -> tuple[int, Iterator[Row]]:
+    """The width, which the first lines settle, and the rows."""
+    lines = ((at, line.replace("\t", " ").rstrip(" ")) for at, line in stream_lines(stream, path) if line.strip())
+    head = list(islice(lines, 20))
+    if head and len(first := head[0][1].split()) == 2 and all(part.isdigit() for part in first):
+        head.pop(0)  # word2vec's count and width
+    widths = [line.count(" ") for _, line in head]
+    width = max(widths, key=widths.count, default=0)
+    numeric = [line for _, line in head if all(map(_is_number, line.split(" ")[-width:]))]
+    # A list of words with their counts has the shape of vectors one wide.
+    if width < 2 or len(numeric) <= len(head) / 2:
+        raise UserError(f"{path} holds no word vectors. Each line must be a word and its numbers, with spaces between.")
+    if all(_is_number(word := line.partition(" ")[0]) and not word.isdigit() for _, line in head):
+        raise UserError(f"{path} holds numbers without their words. Start each line with its word.")
+
+    def rows() -> Iterator[Row]:
         for number, line in chain(head, lines):
             word = line[: line.find(" ")]
             if (spaces := line.count(" ")) != width:
@@ -73,21 +118,17 @@ def read_glove(path: Path, words: Collection[str], max_rows: int | None = None) 
                 # A token may hold spaces, as ". . ." does in glove.840B, but it does not end in a fraction.
                 if spaces < width or (_is_number(last := word.rsplit(" ", 1)[-1]) and not last.isdigit()):
                     raise UserError(f"{path}, line {number} has {spaces} numbers where the other rows have {width}.")
-            key = word.lower().replace(" ", "_")
-            # In a cased file the lower-case spelling wins, and else the first, which is the commonest.
-            if key in words and (key not in vectors or word.islower()):
-                vectors[key] = _vector(line[len(word) + 1 :], path, number)
-    return vectors, width
+            yield number, word, line[len(word) + 1 :]
+
+    return width, rows()
 
 
-def _vector(numbers: str, path: Path, line: int) -> np.ndarray:
-    try:
-        vector = np.array(numbers.split(" "), dtype=np.float32)
+def _vector(numbers: str | bytes, where: str) -> np.ndarray:
+    with suppress(ValueError):
+        vector = np.array(numbers.split(" ") if isinstance(numbers, str) else np.frombuffer(numbers, "<f4"), np.float32)
         if np.isfinite(vector).all():
             return vector
-    except ValueError:
-        pass
-    raise UserError(f"{path}, line {line} has a value that is not a finite number with a decimal point.")
+    raise UserError(f"{where} has a value that is not a finite number with a decimal point.")
 
 
 def vectors_for(tokens: list[str], path: Path) -> tuple[np.ndarray, np.ndarray]:

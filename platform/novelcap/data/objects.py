@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from novelcap.config.yaml_reader import read_yaml
+from novelcap.data.inflection import inflections, regular_plural
+from novelcap.data.object_files import is_open_images, read_entries
 from novelcap.data.tokens import as_token, mention_words, split_words
 from novelcap.errors import UserError, nearest
 from novelcap.storage.paths import within
-from novelcap.storage.text_files import read_lines
 
 
 @dataclass(frozen=True)
 class NovelObject:
+    """An object whose captions the model must not learn from, with the words that stand for it."""
+
     name: str
     removal: tuple[str, ...]  # a training image with one of these loses its pairs
     positive: tuple[str, ...]  # a reference with one of these makes its image positive
@@ -20,8 +22,13 @@ class NovelObject:
 
     @classmethod
     def of(cls, name: str, others: Iterable[str]) -> "NovelObject":
-        forms = tuple(dict.fromkeys(form.strip().lower() for form in (name, *others)))
+        forms = tuple(dict.fromkeys(_spaced(form) for form in (name, *others)))
         return cls(name, forms, forms, forms)
+
+    @classmethod
+    def inflected(cls, name: str) -> "NovelObject":
+        """With the name's singular and plurals as its forms."""
+        return cls.of(name, inflections(_spaced(name)))
 
     @property
     def forms(self) -> tuple[str, ...]:
@@ -32,17 +39,12 @@ class NovelObject:
         return tuple(dict.fromkeys(map(as_token, self.forms)))
 
 
-def plural(name: str) -> str:
-    name = name.lower()
-    if name.endswith(("s", "x", "z", "ch", "sh")):
-        return name + "es"
-    if name.endswith("y") and name[-2:-1] not in "aeiou":
-        return name[:-1] + "ies"
-    return name + "s"
+def _spaced(form: str) -> str:
+    return " ".join(form.replace("_", " ").lower().split())
 
 
 def _with_plural(name: str, *others: str) -> NovelObject:
-    return NovelObject.of(name, [plural(name), *others])
+    return NovelObject.of(name, [regular_plural(name), *others])
 
 
 # DCC's three lists differ, and the published numbers depend on it: "buses" is no mention.
@@ -73,7 +75,7 @@ PROTOCOLS = {
 
 
 def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: Path) -> tuple[NovelObject, ...]:
-    """From a protocol's name, a file, a list of names (with regular plurals), or names with their other forms."""
+    """From a protocol's name, a file, a list of names (which get their plurals), or names with their other forms."""
     source = "data.held_out"
     if isinstance(spec, str):
         if spec in PROTOCOLS:
@@ -85,23 +87,24 @@ def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: 
     elif isinstance(spec, Mapping):
         objects = [NovelObject.of(name, others) for name, others in spec.items()]
     else:
-        objects = [_with_plural(name) for name in spec]
+        objects = [NovelObject.inflected(name) for name in spec]
     check_objects(objects, source)
     return tuple(objects)
 
 
 def _read_objects(path: Path) -> list[NovelObject]:
-    if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        table = read_yaml(path).value
-        for name, others in table.items():
-            if not isinstance(others, list):
-                raise UserError(f"{path}: '{name}' must have a list of its other forms, such as [benches].")
-        return [NovelObject.of(name, map(str, others)) for name, others in table.items()]
-    objects = []
-    for _, line in read_lines(path):
-        cells = line.replace(";", ",").replace("\t", ",").split(",")
-        if not line.startswith("#") and (forms := [form for cell in cells if (form := cell.strip(' "'))]):
-            objects.append(NovelObject.of(forms[0], forms[1:]) if forms[1:] else _with_plural(forms[0]))
+    entries = read_entries(path)
+    if not is_open_images(path):
+        return [
+            NovelObject.inflected(name) if forms is None else NovelObject.of(name, forms) for name, forms in entries
+        ]
+    # Captions cannot tell "Bat (Animal)" from "Bat", or "Glove" from "Gloves", so the first of them stands for both.
+    objects, taken = [], set[str]()
+    for name, _ in entries:
+        each = NovelObject.inflected(name.partition("(")[0].strip().lower())
+        if taken.isdisjoint(each.tokens):
+            objects.append(each)
+            taken.update(each.tokens)
     return objects
 
 
@@ -142,6 +145,9 @@ class Matcher:
 
 def mention_matcher(objects: Sequence[NovelObject]) -> Matcher:
     forms = [[*each.mention, *(form.replace("-", " ") for form in each.mention)] for each in objects]
+    for each, spellings in zip(objects, forms, strict=True):
+        if "_" in each.name:  # its user's captions may spell it so too
+            spellings += [form.replace(" ", "_") for form in each.mention]
     # DCC's rule deletes every letter outside ASCII, which would erase names in other scripts.
     ascii_only = all(form.isascii() for spellings in forms for form in spellings)
     return Matcher(forms, mention_words if ascii_only else split_words)

@@ -4,10 +4,13 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from novelcap.config.schema import Paired
-from novelcap.data.readers.common import Listing, Photo, image_id
+from novelcap.data.folders import splits_of_folders
+from novelcap.data.readers.common import Listing, Photo, image_id, split_name
+from novelcap.data.readers.names import match_names
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
 from novelcap.storage.text_files import read_lines
@@ -21,26 +24,80 @@ def stable_order(names: Sequence[str], seed: int = 0) -> list[int]:
 
 
 def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[list[Photo], bool]:
-    """The photos that belong to a split, sorted by split and id, and whether a seed made a split."""
-    photos = listing.photos
+    """The photos that belong to a split, sorted by split and id, and whether a seed made a split.
+
+    Whatever is drawn or left out gets a line in the listing's notes.
+    """
+    photos, notes = listing.photos, listing.notes
     for photo in photos:
         photo.captions = [caption for caption in photo.captions if caption]
-    files = listing.split_files | {split: within(data_root, name) for split, name in settings.splits.items()}
     _refuse_repeats(photos)
+    photos = _settle_restval(photos, settings, notes)
+    files = listing.split_files | {split: within(data_root, name) for split, name in settings.splits.items()}
+    if not {"val", "test"} <= files.keys() and take_splits_from_folders(photos, with_train=not files):
+        notes.append("the splits are taken from the names of the images' folders.")
     if files:
-        listing.notes += _assign_from_lists(photos, files)
-    elif not listing.own_splits and not any(photo.split for photo in photos):
+        notes += _assign_from_lists(photos, files)
+    elif not any(photo.split == "train" for photo in photos):
         for photo in photos:
-            photo.split = "train"
-    if silent := [photo.id for photo in photos if photo.split and not photo.captions]:
-        listing.notes.append(f"{len(silent):,} images have no caption and are left out: {examples(silent)}")
-    photos = [photo for photo in photos if photo.split and photo.captions]
-    seeded = _fill_missing_splits(photos, settings)
+            photo.split = photo.split or "train"
+    if unlisted := [photo.id for photo in photos if photo.split is None]:
+        notes.append(f"{len(unlisted):,} images are in no split and are left out: {examples(unlisted)}")
+    photos = _captioned([photo for photo in photos if photo.split], listing)
+    drawn = _fill_missing_splits(photos, settings)
+    notes += drawn
+    if spare := [photo.id for photo in photos if photo.split not in SPLITS]:
+        notes.append(f"{len(spare):,} images of COCO's val are in neither list and are left out: {examples(spare)}")
     photos = [photo for photo in photos if photo.split in SPLITS]
     for split in SPLITS:
         if not any(photo.split == split for photo in photos):
             raise UserError(f"The {split} split has no captioned image. Check data.paired.splits and the shares.")
-    return sorted(photos, key=lambda photo: (SPLITS.index(photo.split or ""), photo.id)), seeded
+    return sorted(photos, key=lambda photo: (SPLITS.index(photo.split or ""), photo.id)), bool(drawn)
+
+
+def take_splits_from_folders(photos: Sequence[Photo], with_train: bool = True) -> bool:
+    """Gives photos that have no split that of their folder, if some are in a val or test folder and some are not."""
+    if any(photo.split for photo in photos):
+        return False
+    folders = [os.path.normpath(photo.file).rpartition("/")[0] for photo in photos]
+    distinct = sorted(set(folders))
+    # What all paths share, such as /home/dev/photos, says nothing.
+    levels = zip(*(folder.split("/") for folder in distinct), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    own_part = {folder: "/".join(folder.split("/")[shared:]) for folder in distinct}
+    splits = splits_of_folders(own_part.values())
+    if sum(own_part[folder] in splits for folder in folders) < len(folders) / 2:
+        # Among folders of subjects, `test_tube` is one more of them.
+        splits = {folder: split for folder, split in splits.items() if any(map(split_name, folder.split("/")))}
+    if set(splits.values()) <= {"train"}:
+        return False
+    for photo, folder in zip(photos, folders, strict=True):
+        if (split := splits.get(own_part[folder])) != "train" or with_train:
+            photo.split = split
+    return True
+
+
+def _settle_restval(photos: list[Photo], settings: Paired, notes: list[str]) -> list[Photo]:
+    rest = [photo for photo in photos if photo.split == "restval"]
+    if settings.restval:
+        for photo in rest:
+            photo.split = "train"
+    elif rest:
+        notes.append(f"the {len(rest):,} images of restval are left out. data.paired.restval=true trains on them.")
+    return [photo for photo in photos if photo.split != "restval"]
+
+
+def _captioned(photos: list[Photo], listing: Listing) -> list[Photo]:
+    def is_usable(photo: Photo) -> bool:
+        return bool(photo.captions) or (listing.hidden_test and photo.split == "test")
+
+    kept = list(filter(is_usable, photos))
+    if silent := [photo.id for photo in photos if not is_usable(photo)]:
+        listing.notes.append(f"{len(silent):,} images have no caption and are left out: {examples(silent)}")
+    for split in ("val", "test"):
+        if any(photo.split == split for photo in photos) and not any(photo.split == split for photo in kept):
+            listing.notes.append(f"the data's own {split} split is empty, as it has no captions, and is replaced.")
+    return kept
 
 
 def _refuse_repeats(photos: list[Photo]) -> None:
@@ -57,14 +114,14 @@ def _refuse_repeats(photos: list[Photo]) -> None:
 def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> list[str]:
     """Returns notes on listed images that the data lacks."""
     notes = []
-    by_name = {Path(photo.file).name: photo for photo in photos} | {photo.id: photo for photo in photos}
     listed: dict[str, set[str]] = {}
     for split, path in files.items():
         if not path.is_file():
             mend = "Run `novelcap fetch dcc-lists`, or check" if path.name.startswith("coco2014_") else "Check"
             raise UserError(f"Cannot find the {split} list {path}. {mend} --data and data.paired.splits.")
         names = [image_id(line, f"{path}, line {number}") for number, line in read_lines(path)]
-        listed[split] = {by_name[name].id for name in names if name in by_name}
+        by_name = match_names(names, photos, str(path), "the data set").photos
+        listed[split] = {photo.id for photo in by_name.values()}
         if not listed[split]:
             raise UserError(
                 f"{path} lists none of the data set's images, whose ids look like {examples(p.id for p in photos)}."
@@ -73,7 +130,7 @@ def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> list[str]
             notes.append(f"{len(absent):,} images of {path.name} are not in the data set: {examples(absent)}")
     if "train" not in listed:
         declared = {photo.id for photo in photos if photo.split == "train"}
-        listed["train"] = declared or {photo.id for photo in photos}.difference(*listed.values())
+        listed["train"] = declared or {photo.id for photo in photos if not photo.split}.difference(*listed.values())
     for index, first in enumerate(SPLITS):
         for second in SPLITS[index + 1 :]:
             if shared := listed.get(first, set()) & listed.get(second, set()):
@@ -88,18 +145,26 @@ def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> list[str]
     return notes
 
 
-def _fill_missing_splits(photos: list[Photo], settings: Paired) -> bool:
-    """Makes val and test where the data has none: halves of COCO's val, else shares of train."""
+def _fill_missing_splits(photos: list[Photo], settings: Paired) -> list[str]:
+    """Makes val and test where the data has none: halves of COCO's val, else shares of train. Returns a note."""
     missing = [split for split in ("test", "val") if not any(photo.split == split for photo in photos)]
     pool = [photo for photo in photos if photo.split == "val+test"]
     shares = dict.fromkeys(missing, 1 / max(1, len(missing)))
+    origin = "images of COCO's val"
     if not pool:
+        origin = "training images"
         pool = [photo for photo in photos if photo.split == "train"]
         shares = {"val": settings.val_share, "test": settings.test_share}
+    if not missing:
+        return []
     order, start = stable_order([photo.id for photo in pool], settings.split_seed), 0.0
     for split in missing:
         end = start + shares[split] * len(pool)
         for index in order[round(start) : round(end)]:
             pool[index].split = split
         start = end
-    return bool(missing)
+    counts = " and ".join(f"{sum(photo.split == split for photo in pool):,} for {split}" for split in missing[::-1])
+    return [
+        f"the data has no {' or '.join(missing[::-1])} split, so data.paired.split_seed drew {counts} "
+        f"from the {len(pool):,} {origin}."
+    ]

@@ -24,7 +24,10 @@ _SENTENCES_AT_ONCE = 20_000
 
 
 class CorpusStage(Sharded):
+    """Tokenizes a corpus in shards, without the sentences that equal an evaluation reference."""
+
     name = "corpus"
+    version = 2
     uses_gpu = False
 
     def __init__(
@@ -32,17 +35,17 @@ class CorpusStage(Sharded):
     ) -> None:
         self.title, self.settings, self.dataset, self.few = title, settings, dataset, few
         files = corpus_files(within(data_root, settings.path))[: 1 if few else None]
-        facts = [(path.name, *each) for path, each in zip(files, sizes_and_times(files), strict=True)]
+        stamps = [(path.name, *each) for path, each in zip(files, sizes_and_times(files), strict=True)]
         self.groups: list[list[Path]] = []
         room = 0
-        for path, (_, size, _) in zip(files, facts, strict=True):
+        for path, (_, size, _) in zip(files, stamps, strict=True):
             if room <= 0:
                 self.groups.append([])
                 room = _SHARD_BYTES
             self.groups[-1].append(path)
             room -= size
         self.shards = len(self.groups)
-        inputs = {"files": facts, "settings": settings.model_dump(exclude={"path", "weight"}), "few": few}
+        inputs = {"files": stamps, "settings": settings.model_dump(exclude={"path", "weight"}), "few": few}
         super().__init__(store, [], inputs | {"objects": dataset.objects, "references": self._references()}, title)
 
     def _references(self) -> set[str]:
@@ -60,22 +63,22 @@ class CorpusStage(Sharded):
         }
         novel = {token for each in self.dataset.objects for token in each.tokens}
 
-        def kept(index: int, facts: Counter[str]) -> Iterator[list[str]]:
+        def kept(index: int, tally: Counter[str]) -> Iterator[list[str]]:
             for path in self.groups[index]:
                 for sentence in sentences(path, self.settings):
-                    facts["read"] += 1
+                    tally["read"] += 1
                     words = self.dataset.tokenizer(sentence)
                     if not self.settings.min_words <= len(words) <= self.settings.max_words:
                         continue
                     if " ".join(split_words(sentence)) in references:
-                        facts["references"] += 1
+                        tally["references"] += 1
                     elif self.settings.keep == "all" or not novel.isdisjoint(words):
-                        facts["kept"] += 1
+                        tally["kept"] += 1
                         yield words
 
         def work(index: int) -> dict[str, Any]:
-            facts, counts = Counter[str](), Counter[str]()
-            stream = islice(kept(index, facts), smoke.SENTENCES if self.few else None)
+            tally, counts = Counter[str](), Counter[str]()
+            stream = islice(kept(index, tally), smoke.SENTENCES if self.few else None)
             layout = pa.schema([("sentence", pa.string())])
             with (
                 atomic(self._path(index, "sentences")) as scratch,
@@ -86,21 +89,21 @@ class CorpusStage(Sharded):
                     writer.write_table(pa.table({"sentence": [" ".join(words) for words in chunk]}, layout))
             with atomic(self._path(index, "counts")) as scratch:
                 pq.write_table(pa.table({"word": list(counts), "count": list(counts.values())}), scratch)
-            return dict(facts)
+            return dict(tally)
 
         return work
 
     def finish(self) -> dict[str, Any]:
-        facts = sum(map(Counter, self.shard_metadata()), Counter[str]())
-        if not facts["kept"]:
+        tally = sum(map(Counter, self.shard_metadata()), Counter[str]())
+        if not tally["kept"]:
             raise UserError(
-                f"None of the {facts['read']:,} sentences of the corpus '{self.title}' is kept. "
+                f"None of the {tally['read']:,} sentences of the corpus '{self.title}' is kept. "
                 "Check its keep, min_words and max_words."
             )
-        dropped = f"Dropped {facts['references']:,} sentences of '{self.title}' that equal an evaluation reference."
-        return {name: facts[name] for name in ("read", "kept", "references")} | {
-            "warnings": [dropped] * bool(facts["references"])
-        }
+        warnings = []
+        if dropped := tally["references"]:
+            warnings.append(f"Dropped {dropped:,} sentences of '{self.title}' that equal an evaluation reference.")
+        return {name: tally[name] for name in ("read", "kept", "references")} | {"warnings": warnings}
 
     def add_counts(self, counts: Counter[str]) -> None:
         for index in range(self.shards):

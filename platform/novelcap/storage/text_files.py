@@ -15,6 +15,7 @@ from bs4 import UnicodeDammit
 from novelcap.errors import UserError
 
 _HEAD_BYTES = 1 << 20
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def is_system_file(name: str) -> bool:
@@ -26,10 +27,19 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The file's content, decompressed if it ends in .gz or .bz2."""
     opener: Any = {".gz": gzip.open, ".bz2": bz2.open}.get(path.suffix.lower(), nullcontext)
     try:
-        with path.open("rb") as file, opener(file) as stream:
-            yield stream
+        with path.open("rb") as file:
+            if file.seekable():  # a pipe cannot be looked into
+                _refuse_pointer(file, path)
+            with opener(file) as stream:
+                yield stream
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _refuse_pointer(file: IO[bytes], path: Path) -> None:
+    if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+        raise UserError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`, or download the file itself.")
+    file.seek(0)
 
 
 def _decoded(data: bytes, source: Path) -> UnicodeDammit:
@@ -46,8 +56,12 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The stripped lines that are not blank, with their numbers. Only CR and LF end a line."""
-    lines = io.StringIO(read_text(path), newline=None)
-    return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip())]
+    return numbered_lines(read_text(path))
+
+
+def numbered_lines(text: str) -> list[tuple[int, str]]:
+    lines = io.StringIO(text, newline=None)
+    return [(number, stripped) for number, line in enumerate(lines, 1) if (stripped := line.strip())]
 
 
 def stream_lines(stream: IO[bytes], source: Path) -> Iterator[tuple[int, str]]:
@@ -76,10 +90,13 @@ def parse_json(text: str, source: Path, first_line: int = 1) -> Any:
 
 def read_json_or_lines(path: Path) -> Any:
     """A JSON document, or the list of a JSON Lines file's records."""
-    text = read_text(path).strip()
-    if not text:
-        raise UserError(f"{path} is empty.")
-    first, _, rest = text.replace("\r", "\n").partition("\n")
+    return parse_json_or_lines(read_text(path), path)
+
+
+def parse_json_or_lines(text: str, source: Path) -> Any:
+    if not text.strip():
+        raise UserError(f"{source} is empty.")
+    first, _, rest = text.strip().replace("\r", "\n").partition("\n")
     if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
-        return [parse_json(line, path, number) for number, line in read_lines(path)]
-    return parse_json(text, path)
+        return [parse_json(line, source, number) for number, line in numbered_lines(text)]
+    return parse_json(text, source)

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageFile
 from novelcap.storage.paths import is_remote, read_bytes
 
 MAX_PIXELS = 150_000_000
-Picture = Path | bytes | Image.Image  # a file, a file's content, or a picture that is already open
+ImageSource = Path | bytes | Image.Image  # a file, a file's content, or a picture that is already open
 
 # What undoes each EXIF orientation.
 _UPRIGHT = {
@@ -30,7 +30,7 @@ class BadImage(Exception):
     """A file that cannot be read as a whole picture."""
 
 
-def load_rgb(picture: Picture, at_least: int | None = None) -> Image.Image:
+def load_rgb(picture: ImageSource, at_least: int | None = None) -> Image.Image:
     """The picture as a viewer shows it. A big JPEG is decoded smaller, down to `at_least` pixels a side."""
     if not isinstance(picture, bytes | Image.Image) and is_remote(picture):
         picture = _downloaded(picture)
@@ -114,7 +114,7 @@ class Preprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
-    def __call__(self, picture: Picture) -> np.ndarray:
+    def __call__(self, picture: ImageSource) -> np.ndarray:
         """Bytes of shape (size, size, 3). The backbone normalises them on its own device."""
         # The margin of two keeps reduced decoding from showing after the resize.
         image = load_rgb(picture, at_least=2 * self.size)

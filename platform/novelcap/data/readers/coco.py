@@ -1,51 +1,99 @@
-"""COCO's caption files, and Karpathy's dataset_*.json."""
+"""COCO's caption files, which nocaps and VizWiz follow, and Karpathy's dataset_*.json."""
 
 from pathlib import Path
 from typing import Any
 
-from novelcap.config.schema import Paired
-from novelcap.data.readers.common import Listing, Photo, clean, field_of, first_existing, image_id, list_of, split_name
+from novelcap.data.readers.common import Listing, Photo, clean, field_of, image_id, list_of, other_fields, split_name
+from novelcap.data.readers.fields import Fields
+from novelcap.data.readers.records import captions_in, flagged_note, is_flagged
 from novelcap.errors import UserError
-from novelcap.storage.paths import within
-from novelcap.storage.text_files import read_json_or_lines
-
-FETCH = "Set --data to the folder that holds it, or run `novelcap fetch coco2014`."
 
 
-def read_coco(settings: Paired, root: Path) -> Listing:
-    if settings.captions:
-        name = first_existing(root, [settings.captions], "the captions", "Check data.paired.captions.")
-        return Listing(_photos(within(root, name), settings.images or "."))
-    years = [settings.year] if settings.year else [2014, 2017]
-    train = first_existing(root, (f"annotations/captions_train{year}.json" for year in years), "COCO's captions", FETCH)
-    year = train[-9:-5]
-    photos = []
-    for part in ("train", "val"):
-        name = first_existing(root, [f"annotations/captions_{part}{year}.json"], "COCO's captions", FETCH)
-        parents = [settings.images] if settings.images else [".", "images"]
-        folder = first_existing(root, (f"{parent}/{part}{year}" for parent in parents), "COCO's images", FETCH)
-        found = _photos(within(root, name), folder)
-        for photo in found:
-            photo.split = "train" if part == "train" else "val+test"
-        photos += found
-    return Listing(photos)
+def _first(content: Any, name: str) -> dict[str, Any]:
+    """The first record of one of the file's lists, or nothing."""
+    records = content.get(name) if isinstance(content, dict) else None
+    return records[0] if isinstance(records, list) and records and isinstance(records[0], dict) else {}
 
 
-def _photos(path: Path, folder: str) -> list[Photo]:
-    content = read_json_or_lines(path)
+def is_karpathy(content: Any) -> bool:
+    return {"filename", "sentences"} <= _first(content, "images").keys()
+
+
+def is_coco(content: Any, fields: Fields) -> bool:
+    if "id" not in (image := _first(content, "images")):
+        return False
+    if content.get("annotations"):
+        return "image_id" in _first(content, "annotations")
+    return not fields.caption_fields(list(image))  # a mere list of images
+
+
+def coco_listing(content: dict[str, Any], path: Path, fields: Fields) -> Listing:
+    # Scoring needs no image files, so it takes the loose lists of images that converters write.
+    is_job = fields.purpose == "job"
     photos: dict[str, Photo] = {}
     for number, image in enumerate(list_of(content, "images", str(path)), 1):
-        place = f"{path}, image {number}"
-        key = image_id(field_of(image, ["id"], place), place)
-        if key in photos:
-            raise UserError(f"{place}: the id {key} is repeated.")
-        others = {name: value for name, value in image.items() if name not in ("id", "file_name")}
-        photos[key] = Photo(key, f"{folder}/{field_of(image, ['file_name'], place)}", fields=others)
-    for key, captions in captions_by_image(list_of(content, "annotations", str(path)), path).items():
+        where = f"{path}, image {number}"
+        key = image_id(field_of(image, ["id"], where), where)
+        if is_job and key in photos:
+            raise UserError(f"{where}: the id {key} is repeated.")
+        file = field_of(image, ["file_name", "filename"] if is_job else ["file_name", "filename", "id"], where)
+        others = other_fields(image, ("id", "file_name", "filename"))
+        photos[key] = Photo(key, str(file), [], split_name(image.get("split")), others)
+    annotations = list_of(content, "annotations", str(path)) if content.get("annotations") else []
+    names = fields.caption_fields(list(annotations[0])) if annotations else [["caption"]]
+    if not names:
+        raise fields.lacking("caption", list(annotations[0]), f"{path}, annotation 1")
+    flagged = 0
+    for number, record in enumerate(annotations, 1):
+        where = f"{path}, caption {number}"
+        key = image_id(field_of(record, ["image_id"], where), where)
         if key not in photos:
-            raise UserError(f"{path}: a caption belongs to image {key}, which 'images' does not list.")
-        photos[key].captions = captions
-    return list(photos.values())
+            if is_job:
+                raise UserError(f"{path}: a caption belongs to image {key}, which 'images' does not list.")
+            photos[key] = Photo(key, key)
+        if is_flagged(record):
+            flagged += 1
+        else:
+            photos[key].captions += captions_in(field_of(record, names[0], where), where)
+    return _with_named_ids(Listing(list(photos.values()), notes=flagged_note(flagged, path)), content, path, fields)
+
+
+def karpathy_listing(content: dict[str, Any], path: Path, fields: Fields) -> Listing:
+    photos = []
+    for number, image in enumerate(content["images"], 1):
+        where = f"{path}, image {number}"
+        name = field_of(image, ["filename"], where)
+        split = split_name(image.get("split"))
+        if not split and fields.purpose == "job":
+            raise UserError(f"{where}: the split '{field_of(image, ['split'], where)}' is not train, val or test.")
+        sentences = list_of(image, "sentences", where)
+        photos.append(
+            Photo(
+                image_id(image.get("cocoid", name), where),
+                f"{image['filepath']}/{name}" if image.get("filepath") else str(name),
+                [caption for sentence in sentences for caption in _sentence(sentence, where)],
+                split,
+                other_fields(image, ("cocoid", "filename", "filepath")),
+            )
+        )
+    return _with_named_ids(Listing(photos), content, path, fields)
+
+
+def _sentence(sentence: Any, where: str) -> list[str]:
+    if isinstance(sentence, dict) and "raw" not in sentence and isinstance(sentence.get("tokens"), list):
+        return [clean(" ".join(map(str, sentence["tokens"])), where)]
+    return captions_in(sentence, where)
+
+
+def _with_named_ids(listing: Listing, content: dict[str, Any], path: Path, fields: Fields) -> Listing:
+    """Results may know the images by another of their fields, such as Karpathy's `imgid`."""
+    if not fields.image or fields.image == "image_id" or fields.purpose == "job":
+        return listing
+    if fields.image not in content["images"][0]:
+        raise fields.lacking("image", list(content["images"][0]), f"{path}, image 1")
+    for photo in listing.photos:
+        photo.id = image_id(photo.fields.get(fields.image, photo.id), str(path))
+    return listing
 
 
 def captions_by_image(records: list[Any], path: Path | str) -> dict[str, list[str]]:
@@ -55,27 +103,3 @@ def captions_by_image(records: list[Any], path: Path | str) -> dict[str, list[st
         key = image_id(field_of(record, ["image_id"], place), place)
         captions.setdefault(key, []).append(clean(field_of(record, ["caption"], place), place))
     return captions
-
-
-def read_karpathy(settings: Paired, root: Path) -> Listing:
-    found = [settings.captions] if settings.captions else sorted(path.name for path in root.glob("dataset_*.json"))
-    if len(found) > 1:
-        raise UserError(f"{root} holds {' and '.join(found)}. Name one in data.paired.captions.")
-    path = within(
-        root, first_existing(root, found or ["dataset_*.json"], "Karpathy's file", "Set data.paired.captions.")
-    )
-    photos = []
-    for number, image in enumerate(list_of(read_json_or_lines(path), "images", str(path)), 1):
-        place = f"{path}, image {number}"
-        name, split = field_of(image, ["filename"], place), field_of(image, ["split"], place)
-        if split == "restval" and not settings.restval:
-            continue
-        photos.append(
-            Photo(
-                image_id(image.get("cocoid", name), place),
-                f"{settings.images or '.'}/{image.get('filepath', '.')}/{name}",
-                [clean(field_of(sentence, ["raw"], place), place) for sentence in list_of(image, "sentences", place)],
-                "train" if split == "restval" else split_name(split, place),
-            )
-        )
-    return Listing(photos, own_splits=True)

@@ -1,0 +1,123 @@
+"""Lists of classes: the one that `novelcap classes` builds, and NOC's lists of ImageNet images."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from novelcap.data.class_folders import WORDNET_ID
+from novelcap.data.inflection import plurals
+from novelcap.data.objects import Matcher, NovelObject
+from novelcap.data.tokens import split_words
+from novelcap.errors import UserError, nearest
+from novelcap.storage.text_files import read_lines
+
+# A path whose file has ImageNet's own name, and then perhaps a label.
+_LISTED_IMAGE = re.compile(
+    r"(?:\S*?/)??(?:(?P<folder>[^/\s]+)/)?(?P<file>(?P<id>n\d{8})_\d+\.(?i:jpe?g))(?:[\s,]+(?P<label>\S.*))?"
+)
+
+
+def class_object(names: Sequence[str]) -> NovelObject:
+    """A class is named by the forms that its line gives, or else by its name and that name's plurals."""
+    return NovelObject.of(names[0], names[1:] or plurals(names[0]))
+
+
+def read_class_list(path: Path, available: dict[str, list[str]]) -> dict[str, list[str]]:
+    if not path.is_file():
+        raise UserError(f"Cannot find the class list {path}. `novelcap classes` builds one; see docs/imagenet.md.")
+    chosen = {}
+    for number, line in read_lines(path):
+        if line.startswith("#"):
+            continue
+        folder, *rest = [line] if line in available else line.split("\t" if "\t" in line else None, 1)
+        if folder not in available:
+            raise UserError(f"{path}, line {number}: there is no class folder '{folder}'. {nearest(folder, available)}")
+        if folder in chosen:
+            raise UserError(f"{path}, line {number}: {folder} is listed twice.")
+        forms = [name.strip() for name in "".join(rest).split(",") if any(map(str.isalpha, name))]
+        chosen[folder] = forms or available[folder][:1]
+    return chosen
+
+
+@dataclass
+class ClassList:
+    """The classes that can be novel objects, and the words that cannot."""
+
+    chosen: dict[str, str] = field(default_factory=dict)  # folder to name
+    ambiguous: dict[str, list[str]] = field(default_factory=dict)  # name to folders
+    unmatched: list[str] = field(default_factory=list)
+    paired: dict[str, int] = field(default_factory=dict)  # name to the number of captions that have it
+
+
+def build_class_list(
+    available: dict[str, list[str]], captions: Sequence[str], words: Sequence[str] | None
+) -> ClassList:
+    """Matches `words` to folders, or takes every folder, and leaves out what `captions` name."""
+
+    def plain(name: str) -> str:
+        return " ".join(split_words(name))
+
+    result, by_usual, by_any = ClassList(), dict[str, list[str]](), dict[str, list[str]]()
+    for folder, names in available.items():
+        by_usual.setdefault(plain(names[0]), []).append(folder)
+        for name in dict.fromkeys(map(plain, names)):
+            by_any.setdefault(name, []).append(folder)
+    if words is None:
+        words = [names[0] for names in available.values()]
+    wanted = list(dict.fromkeys(word.replace("_", " ").replace(",", " ").lower() for word in words))
+    matcher = Matcher([class_object([word]).forms for word in wanted])
+    named = Counter(index for caption in captions for index in matcher(caption))
+    for index, word in enumerate(wanted):
+        folders = by_usual.get(plain(word)) or by_any.get(plain(word), [])
+        if not folders:
+            result.unmatched.append(word)
+        elif len(folders) > 1 or folders[0] in result.chosen:
+            result.ambiguous[word] = folders
+        elif named[index]:
+            result.paired[word] = named[index]
+        else:
+            result.chosen[folders[0]] = word
+    _leave_out_clashes(result)
+    return result
+
+
+def _leave_out_clashes(result: ClassList) -> None:
+    """A caption with "sunglasses" would name both that class and "sunglass"."""
+    owners: dict[str, list[str]] = {}
+    for folder, name in result.chosen.items():
+        for token in class_object([name]).tokens:
+            owners.setdefault(token, []).append(folder)
+    for folders in owners.values():
+        if len(folders) > 1:
+            result.ambiguous |= {result.chosen.pop(folder): folders for folder in folders if folder in result.chosen}
+
+
+@dataclass(frozen=True)
+class ListedImage:
+    wordnet_id: str
+    file: str
+    folder: str  # as the list has it, or empty
+    word: str  # the class's name, or empty if the list gives none
+
+
+def read_image_list(path: Path) -> list[ListedImage]:
+    """Lines such as `otter/n02444819_10502.JPEG`, the shape that DCC's code reads, with or without a label after it."""
+    if not path.is_file():
+        raise UserError(f"Cannot find the image list {path}. Run `novelcap fetch noc-lists`, or check --data.")
+    images = []
+    for number, line in read_lines(path):
+        match = _LISTED_IMAGE.fullmatch(line)
+        folder, label = (match["folder"] or "", match["label"] or "") if match else ("", "")
+        words = [name for name in (label, folder) if any(map(str.isalpha, name)) and not WORDNET_ID.fullmatch(name)]
+        if not match or not re.fullmatch(r"[\w' .-]*", label):
+            raise UserError(
+                f"{path}, line {number}: {line!r:.80} is not an ImageNet file with at most one label, such as "
+                "`otter/n02444819_10502.JPEG` or `n02444819_10502.JPEG otter`. Rewrite the list in that shape, "
+                "or use data.classes.list in place of data.classes.splits."
+            )
+        images.append(ListedImage(match["id"], match["file"], folder, "".join(words[:1]).replace("_", " ").lower()))
+    if not images:
+        raise UserError(f"{path} lists no image.")
+    return images

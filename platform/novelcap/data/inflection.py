@@ -1,0 +1,68 @@
+"""The singulars and plurals of English nouns, from LemmInflect's dictionary."""
+
+import re
+
+# The head of "bird of paradise" or "teddy bear", with what stands before and after it.
+_HEAD = re.compile(r"(.*?)([a-z]+)( of .*)?")
+# A compound that the dictionary lacks gets its last part's plural too, as in "pocketknives".
+_COMPOUND = re.compile(r"([a-z]{3,}?)(woman|man|child|knife|leaf|wolf|shelf|mouse|foot|tooth|goose)")
+# The dictionary lists "people" as a noun of its own.
+_SUPPLETIVE = {"person": "people"}
+
+
+def regular_plural(name: str) -> str:
+    name = name.lower()
+    if name.endswith(("s", "x", "z", "ch", "sh")):
+        return name + "es"
+    if name.endswith("y") and name[-2:-1] not in "aeiou":
+        return name[:-1] + "ies"
+    return name + "s"
+
+
+def _lemmas(word: str) -> tuple[str, ...]:
+    """The singulars that the word is a form of."""
+    from lemminflect import getAllLemmas, getAllLemmasOOV
+
+    if known := getAllLemmas(word, "NOUN").get("NOUN"):
+        return tuple(known)
+    # A word outside the dictionary is taken for a plural unless it ends as cactus, ibis or triceratops do.
+    return tuple(getAllLemmasOOV(word, "NOUN")["NOUN"]) if re.search(r"[^siuoap]s$", word) else (word,)
+
+
+def plurals(name: str) -> list[str]:
+    """All that are in use, such as scarves and scarfs. A name that is a plural already has none."""
+    from lemminflect import getAllInflections
+
+    if not (parts := _HEAD.fullmatch(name.lower())):
+        return [regular_plural(name)]
+    before, head, after = parts.groups("")
+    listed = getAllInflections(head, "NOUN").get("NNS", ())
+    found = [form for form in listed if form != head]
+    if head in _SUPPLETIVE:
+        found.insert(0, _SUPPLETIVE[head])
+    elif not listed and (compound := _COMPOUND.fullmatch(head)):
+        found = [regular_plural(head), compound[1] + plurals(compound[2])[0]]
+    # Captions do say "sheeps" and "broccolis", but not "jeanses".
+    elif not found and head in _lemmas(head) and not (listed and head.endswith("s")):
+        found = [regular_plural(head)]
+    return [before + form + after for form in found]
+
+
+def singulars(name: str) -> list[str]:
+    """Of a name that is a plural, unless that is another word, as "glass" is to "glasses" and "short" to "shorts"."""
+    from lemminflect import getAllLemmas
+
+    if not (parts := _HEAD.fullmatch(name.lower())):
+        return []
+    before, head, after = parts.groups("")
+    lemmas = [one for one, many in _SUPPLETIVE.items() if many == head] or _lemmas(head)
+    if head in lemmas:
+        return []
+    # Of "leave" and "leaf", the irregular one is meant.
+    likeliest = sorted(lemmas, key=lambda lemma: regular_plural(lemma) == head)[:1]
+    return [before + lemma + after for lemma in likeliest if before or "ADJ" not in getAllLemmas(lemma)]
+
+
+def inflections(name: str) -> list[str]:
+    """The name's other forms."""
+    return singulars(name) + plurals(name)

@@ -1,0 +1,109 @@
+"""Which field of a record names the image, and which hold its captions."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from novelcap.data.readers.common import some_names
+from novelcap.errors import UserError
+
+# Each list is in order of preference.
+FILES = """
+    file_name image image_name image_path image_file image_filename img img_name img_path file file_path path photo
+    picture image.path image_url
+""".split()  # noqa: SIM905
+IDS = ["cocoid", "image_id", "img_id", "image_key", "photo_id"]
+# These may number the rows rather than the images.
+WEAK_IDS = ["key", "id", "question_id", "name"]
+SPLITS = ["split", "subset", "set", "partition", "phase", "split_name", "data_split", "dataset", "fold", "type"]
+
+# Within a group no name is likelier than another, so a file that has two is asked which it means.
+_CAPTIONS = ["caption", "captions", "caption_str", "text", "sentence", "sentences", "description", "descriptions"]
+_REFERENCE_GROUPS = [
+    _CAPTIONS,
+    ["reference", "references", "refs", "reference_strs", "raw", "sentences_raw", "texts", "ground_truth", "gt", "gts"],
+    ["target", "answer", "answers"],
+    ["comment", "comments"],
+]
+_PREDICTIONS = """
+    prediction predictions pred preds predicted predicted_caption pred_caption generated generated_caption
+    generated_text generation hypothesis hyp candidate filtered_resps
+""".split()  # noqa: SIM905
+_RESULT_GROUPS = [["caption", *_PREDICTIONS], ["output", "response", "result"], _CAPTIONS, ["answer"]]
+
+_OPTIONS = {
+    "job": ("data.paired.image_column", "data.paired.caption_column"),
+    "references": ("--reference-id-field", "--reference-caption-field"),
+    "results": ("--id-field", "--caption-field"),
+}
+
+
+def plain(name: str) -> str:
+    """One spelling for `Image Name`, `image_name` and `imageName`."""
+    return re.sub(r"[\s_-]+", "", name.lower())
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"[.#]?\d+$", "", plain(name))
+
+
+def present(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Those of `names` that are wanted, best first."""
+    return [name for each in wanted for name in names if plain(name) == plain(each)]
+
+
+@dataclass(frozen=True)
+class Fields:
+    """What a file is read for, and the fields that the user named, if any."""
+
+    purpose: Literal["job", "references", "results"]
+    image: str | None = None
+    caption: str | None = None
+
+    @property
+    def image_option(self) -> str:
+        return _OPTIONS[self.purpose][0]
+
+    @property
+    def caption_option(self) -> str:
+        return _OPTIONS[self.purpose][1]
+
+    def image_fields(self, names: Sequence[str]) -> list[str]:
+        if self.image:
+            return present([self.image], names)
+        wanted = FILES + IDS + WEAK_IDS
+        # An evaluation harness keeps the image's id inside one of its own objects.
+        nested = [name for each in wanted for name in names if plain(name).endswith("." + plain(each))]
+        return present(wanted, names) or nested
+
+    def caption_fields(self, names: Sequence[str]) -> list[list[str]]:
+        """The likeliest fields, each with its numbered fellows, as in `caption, caption2, caption3`."""
+        if self.caption and (exact := present([self.caption], names)):
+            return [exact]
+        groups = _RESULT_GROUPS if self.purpose == "results" else _REFERENCE_GROUPS
+        for group in [[self.caption]] if self.caption else groups:
+            families = ([name for name in names if _unnumbered(name) == plain(each)] for each in group)
+            if found := [family for family in families if family]:
+                return found
+        return []
+
+    def choose(self, names: Sequence[str], source: str, is_table: bool) -> tuple[list[str], list[str]]:
+        """The fields that may name the image, and the fields of its captions."""
+        images, captions = self.image_fields(names), self.caption_fields(names)
+        if not images or not captions:
+            raise self.lacking("caption" if images else "image", names, source)
+        # JSON records are written by programs, for which `caption` is COCO's own field.
+        is_coco_record = not is_table and captions[0] == ["caption"] and self.purpose != "results"
+        if len(captions) > 1 and not is_coco_record:
+            rivals = " and ".join(family[0] for family in captions)
+            kind = "columns" if is_table else "fields"
+            raise UserError(f"{source} has the {kind} {rivals}. Name the right one in {self.caption_option}.")
+        return images, captions[0]
+
+    def lacking(self, what: Literal["image", "caption"], names: Sequence[str], source: str) -> UserError:
+        given, option = (self.image, self.image_option) if what == "image" else (self.caption, self.caption_option)
+        usual = "caption" if what == "caption" else "image" if self.purpose == "job" else "image_id"
+        return UserError(
+            f"{source} has no '{given or usual}'. It has: {some_names(names)}. Name the {what}'s field in {option}."
+        )

@@ -1,0 +1,178 @@
+"""Where each kind of data set keeps its captions and its images."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from novelcap.config.schema import Paired
+from novelcap.data.folders import image_files, is_image_name, splits_of_folders, subfolders
+from novelcap.data.readers.any_file import read_caption_file
+from novelcap.data.readers.common import Listing, Photo, first_existing
+from novelcap.data.readers.fields import Fields
+from novelcap.data.readers.names import match_names
+from novelcap.errors import UserError, examples
+from novelcap.storage.paths import within
+
+_SET_CAPTIONS = "Set data.paired.captions."
+_METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
+
+
+def _fetch(name: str) -> str:
+    return f"Set --data to the folder that holds it, or run `novelcap fetch {name}`."
+
+
+def _read(settings: Paired, root: Path, name: str) -> Listing:
+    return read_caption_file(within(root, name), Fields("job", settings.image_column, settings.caption_column))
+
+
+def _given_or(setting: str | None, usual: Sequence[str]) -> Sequence[str]:
+    return [setting] if setting else usual
+
+
+def _in_folder(listing: Listing, root: Path, folders: Sequence[str]) -> Listing:
+    """Puts the images in whichever of `folders` has them, and finds the files of those named without a suffix."""
+    sample = [photo.file for photo in listing.photos[:100]]
+    folder = folders[0]
+    if len(folders) > 1:
+        folder = max(
+            folders, key=lambda each: sum(within(root, posixpath.join(each, name)).exists() for name in sample)
+        )
+    bare = [photo for photo in listing.photos if not is_image_name(photo.file)]
+    if len(bare) > len(listing.photos) / 2 and not within(root, posixpath.join(folder, bare[0].file)).exists():
+        files = [Photo(name, name) for name in image_files(within(root, folder))]
+        found = match_names([photo.file for photo in bare], files, "the table", str(within(root, folder))).photos
+        for photo in bare:
+            file = found.get(photo.file, photo).file
+            # The id seeds the split, which must not depend on how the table spells the name.
+            photo.id, photo.file = file if photo.id == photo.file else photo.id, file
+    for photo in listing.photos:
+        photo.file = posixpath.join(folder, photo.file)
+    return listing
+
+
+def _joined(parts: Sequence[Listing]) -> Listing:
+    return Listing(
+        [photo for part in parts for photo in part.photos], notes=[note for part in parts for note in part.notes]
+    )
+
+
+def _coco_part(settings: Paired, root: Path, part: str, year: int, split: str) -> Listing:
+    name = first_existing(root, [f"annotations/captions_{part}{year}.json"], "COCO's captions", _fetch(f"coco{year}"))
+    folders = (f"{parent}/{part}{year}" for parent in _given_or(settings.images, [".", "images"]))
+    folder = first_existing(root, folders, "COCO's images", _fetch(f"coco{year}"))
+    listing = _in_folder(_read(settings, root, name), root, [folder])
+    for photo in listing.photos:
+        photo.split = split
+    return listing
+
+
+def read_coco(settings: Paired, root: Path) -> Listing:
+    if settings.captions:
+        name = first_existing(root, [settings.captions], "the captions", "Check data.paired.captions.")
+        return _in_folder(_read(settings, root, name), root, [settings.images or "."])
+    years = [settings.year] if settings.year else [2014, 2017]
+    names = {f"annotations/captions_train{year}.json": year for year in years}
+    year = names[first_existing(root, names, "COCO's captions", _fetch(f"coco{years[0]}"))]
+    return _joined(
+        [_coco_part(settings, root, "train", year, "train"), _coco_part(settings, root, "val", year, "val+test")]
+    )
+
+
+def read_nocaps(settings: Paired, root: Path) -> Listing:
+    """COCO 2017's pairs to train on, and nocaps' images to evaluate."""
+    parts = [_coco_part(settings, within(root, "coco2017"), "train", 2017, "train")]
+    for photo in parts[0].photos:
+        # The two number their images alike, and nocaps' server needs its own ids unchanged.
+        photo.id, photo.file = f"coco-{photo.id}", posixpath.join("coco2017", photo.file)
+    for split, name in (("val", "nocaps_val_4500_captions.json"), ("test", "nocaps_test_image_info.json")):
+        found = first_existing(root, [f"nocaps/{name}"], f"nocaps' {split} file", "Download it from nocaps.org.")
+        parts.append(_in_folder(_read(settings, root, found), root, [f"nocaps/{split}"]))
+        for photo in parts[-1].photos:
+            photo.split = split
+    listing = _joined(parts)
+    listing.hidden_test = True
+    return listing
+
+
+def read_karpathy(settings: Paired, root: Path) -> Listing:
+    found = _given_or(settings.captions, sorted(path.name for path in root.glob("dataset_*.json")))
+    if len(found) > 1:
+        raise UserError(f"{root} holds {' and '.join(found)}. Name one in data.paired.captions.")
+    name = first_existing(root, found or ["dataset_*.json"], "Karpathy's file", _SET_CAPTIONS)
+    return _in_folder(_read(settings, root, name), root, [settings.images or "."])
+
+
+def read_flickr8k(settings: Paired, root: Path) -> Listing:
+    names = _given_or(settings.captions, ["Flickr8k_text/Flickr8k.token.txt", "Flickr8k.token.txt"])
+    tokens = first_existing(root, names, "Flickr8k's captions", _fetch("flickr8k"))
+    # The original archive misspells its folder.
+    folders = _given_or(settings.images, ["Flicker8k_Dataset", "Flickr8k_Dataset", "Images"])
+    folder = first_existing(root, folders, "Flickr8k's photos", _fetch("flickr8k"))
+    listing = _in_folder(_read(settings, root, tokens), root, [folder])
+    for split, name in {"train": "train", "val": "dev", "test": "test"}.items():
+        listing.split_files[split] = within(root, tokens).with_name(f"Flickr_8k.{name}Images.txt")
+    return listing
+
+
+def read_flickr(settings: Paired, root: Path) -> Listing:
+    tokens = first_existing(root, [settings.captions or "results_20130124.token"], "the token file", _SET_CAPTIONS)
+    folders = _given_or(settings.images, ["flickr30k-images", "images", "."])
+    folder = first_existing(root, folders, "the photos", "Set data.paired.images.")
+    return _in_folder(_read(settings, root, tokens), root, [folder])
+
+
+def read_table(settings: Paired, root: Path) -> Listing:
+    usual = ["captions.csv", "captions.tsv", "captions.txt", "results.csv"]
+    usual += [f"captions.{suffix}" for suffix in ("xlsx", "parquet", "json", "jsonl")]
+    name = first_existing(root, _given_or(settings.captions, usual), "the table of captions", _SET_CAPTIONS)
+    folders = _given_or(settings.images, [".", "images", "Images", "flickr30k_images"])
+    return _in_folder(_read(settings, root, name), root, folders)
+
+
+def read_imagefolder(settings: Paired, root: Path) -> Listing:
+    """Hugging Face's layout: a metadata file in each split's folder, or one for all in the root."""
+    files = {".": settings.captions} if settings.captions else _metadata_files(root)
+    if not files:
+        raise UserError(f"Cannot find {' or '.join(_METADATA)} in {root} or its folders. Check data.paired.root.")
+    splits = splits_of_folders(files)
+    # A folder without a split's name may hold anything, so it is read only where no folder has one.
+    chosen = list(splits) or (["."] if "." in files else list(files))
+    parts = []
+    for folder in chosen:
+        parts.append(_in_folder(_read(settings, root, files[folder]), root, [folder]))
+        for photo in parts[-1].photos:
+            photo.split = splits.get(folder, photo.split)
+            if len(chosen) > 1:
+                photo.id = f"{folder}/{photo.id}"
+    listing = _joined(parts)
+    if unread := [name for folder, name in files.items() if folder not in chosen]:
+        listing.notes.append(f"{examples(unread)} in {root} is left out, since it names no split of its own.")
+    used = {posixpath.normpath(photo.file).partition("/")[0] for photo in listing.photos}
+    if unused := [folder for folder in subfolders(root) if folder not in used and image_files(root / folder)]:
+        listing.notes.append(f"no caption is read for the images in {examples(unused, 8)}, so they are left out.")
+    return listing
+
+
+def _metadata_files(root: Path) -> dict[str, str]:
+    """By folder. Those in `data/train` count too."""
+    files = {}
+    folders = [".", *subfolders(root)]
+    for folder in folders:
+        names = (posixpath.normpath(f"{folder}/{name}") for name in _METADATA)
+        if found := next((name for name in names if within(root, name).exists()), None):
+            files[folder] = found
+        elif folder != "." and "/" not in folder:
+            folders += [f"{folder}/{inner}" for inner in subfolders(root / folder)]
+    return files
+
+
+READERS: dict[str, Callable[[Paired, Path], Listing]] = {
+    "flickr8k": read_flickr8k,
+    "flickr": read_flickr,
+    "coco": read_coco,
+    "scenes": read_coco,
+    "nocaps": read_nocaps,
+    "karpathy": read_karpathy,
+    "table": read_table,
+    "imagefolder": read_imagefolder,
+}

@@ -1,0 +1,100 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from novelcap.cli.data import commands
+from novelcap.config.schema import Data, Paired
+from novelcap.data.census import Census
+from novelcap.data.dataset import load_dataset
+from novelcap.data.objects import PROTOCOLS, load_objects, mention_matcher
+from novelcap.errors import UserError
+from novelcap.reports.census import census_tables
+
+FORMS = {
+    "knife": {"knives"},
+    "woman": {"women"},
+    "child": {"children"},
+    "tomato": {"tomatoes"},
+    "goose": {"geese"},
+    "scarf": {"scarves", "scarfs"},
+    "person": {"people", "persons"},
+    "sheep": {"sheeps"},
+    "wombat": {"wombats"},
+    "pocket knife": {"pocket knives"},
+    "breadknife": {"breadknives", "breadknifes"},
+    "bird of paradise": {"birds of paradise"},
+    "t-shirt": {"t-shirts"},
+    "skis": {"ski"},
+    "leaves": {"leaf"},
+    "meerkats": {"meerkat"},
+    "glasses": set(),
+    "shorts": set(),
+    "scissors": set(),
+}
+
+
+def test_a_name_gets_its_inflections(tmp_path):
+    assert {each.name: set(each.forms[1:]) for each in load_objects(list(FORMS), tmp_path)} == FORMS
+
+
+def test_the_named_protocols_keep_their_words():
+    assert [each.forms for each in PROTOCOLS["heldout-coco"][1:3]] == [
+        ("bus", "busses", "buses"),
+        ("couch", "couches", "sofa", "sofas"),
+    ]
+    assert " ".join(form for each in PROTOCOLS["heldout-flickr8k"] for form in each.forms[1:]) == (
+        "benches boats frisbees horses motorcycles motorbike motorbikes pools skateboards swings"
+    )
+
+
+def test_an_underscore_is_a_space(tmp_path):
+    matcher = mention_matcher(load_objects(["teddy_bear"], tmp_path))
+    assert [matcher(text) for text in ("a teddy bear", "two teddy_bears", "a bear")] == [{0}, {0}, set()]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("o.txt", "# mine\nbench\nmouse, mice\n"),
+        ("o.txt", "Held-out objects, 2024\n\n1. bench\n2. mouse\n"),
+        ("o.txt", "held_out:\n  - bench\n  - mouse  # not the rat\n"),
+        ("o.csv", "object\nbench\nmouse\n"),
+        ("o.csv", "id;name;count;other forms\n1;bench;40;benches\n2;mouse;7;mice\n"),
+        ("o.yaml", "bench: [benches]\nmouse: [mice]"),
+        ("o.yaml", "held_out: [bench, mouse]"),
+        ("o.yaml", "format: 1\ndata:\n  held_out: {bench: [benches], mouse: [mice]}"),
+        ("o.json", '["bench", "mouse"]'),
+        ("o.json", '{"categories": [{"id": 1, "name": "bench"}, {"id": 2, "name": "mouse"}]}'),
+    ],
+    ids=range(10),
+)
+def test_objects_from_a_file(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert [each.forms for each in load_objects(name, tmp_path)] == [("bench", "benches"), ("mouse", "mice")]
+
+
+def test_a_file_of_something_else_is_refused(tmp_path):
+    (tmp_path / "o.json").write_text('[{"image_id": 1, "caption": "a dog"}]')
+    with pytest.raises(UserError, match="must hold a list of names"):
+        load_objects("o.json", tmp_path)
+
+
+def test_forms_are_shown_and_one_that_leaks_is_noted(tmp_path):
+    captions = {"a knife": "train", "two knives": "train", "a dog": "train", "knives": "val", "one knife": "test"}
+    rows = "".join(f"{at}.jpg,{text},{split}\n" for at, (text, split) in enumerate(captions.items()))
+    (tmp_path / "captions.csv").write_text("image,caption,split\n" + rows)
+    listed = load_dataset(Data(paired=Paired(kind="table"), held_out=["knife"]), tmp_path)
+    assert (len(listed.paired_rows), listed.captioned.notes) == (1, [])
+    assert census_tables(Census.of(listed)).endswith("knife       2    1     1  knife, knives")
+    spelt_out = load_dataset(Data(paired=Paired(kind="table"), held_out={"knife": ["blade"]}), tmp_path)
+    assert "'knives' is in the captions of 1 paired images" in spelt_out.captioned.notes[0]
+
+
+def test_the_suggested_objects_have_the_counts_that_a_job_finds(project):
+    done = CliRunner().invoke(commands, ["objects", str(project.job()), "--data", str(project.data), "--json"])
+    suggested = {each["name"]: each["images"] for each in json.loads(done.stdout)}
+    assert {"star", "ring"} <= suggested.keys()
+    assert suggested.keys().isdisjoint({"a", "red", "background", "picture"})
+    dataset = load_dataset(Data(paired=Paired(kind="coco", root="scenes"), held_out=["star", "ring"]), project.data)
+    assert Census.of(dataset).per_object == {name: suggested[name] for name in ("star", "ring")}
