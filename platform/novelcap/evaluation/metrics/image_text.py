@@ -1,0 +1,33 @@
+"""How well a caption matches its picture, in SigLIP's eyes. It needs no references."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from novelcap.evaluation import hub
+from novelcap.evaluation.metric import Metric
+from novelcap.storage.paths import sizes_and_times
+
+
+class ImageText(Metric):
+    """The mean over images of SigLIP's probability that the caption belongs to the picture."""
+
+    name, title = "image_text", "Image-text"
+    needs = ("images",)
+    independent = True
+
+    def statistics(self, captions: Sequence[str]) -> np.ndarray:
+        from novelcap.evaluation.siglip import load_siglip
+
+        return 100 * load_siglip(self._source).match(self.benchmark.images, captions)
+
+    def inputs(self) -> Any:
+        hub.require_transformers("The metric image_text")
+        files = hashlib.sha256(repr(list(sizes_and_times(self.benchmark.images))).encode()).hexdigest()
+        return {"model": hub.identity(self._source), "images": files}
+
+    @property
+    def _source(self) -> str:
+        return hub.locate(self.settings.image_text_model, self.data_root)
