@@ -10,14 +10,30 @@ if TYPE_CHECKING:
     from novelcap.api.jobs import run
     from novelcap.api.models import load_model
     from novelcap.api.results import load_results
-    from novelcap.api.scoring import score
+    from novelcap.api.scoring import compare, score
+    from novelcap.evaluation.benchmark import Benchmark
+    from novelcap.evaluation.metric import Metric
     from novelcap.models.contract import Captioner
 
-__all__ = ["Captioner", "UserError", "__version__", "load_model", "load_results", "run", "score"]
+__all__ = [
+    "Benchmark",
+    "Captioner",
+    "Metric",
+    "UserError",
+    "__version__",
+    "compare",
+    "load_model",
+    "load_results",
+    "run",
+    "score",
+]
 
 # Imported on first use, since PyTorch takes seconds to load.
 _MODULES = {
+    "Benchmark": "evaluation.benchmark",
     "Captioner": "models.contract",
+    "Metric": "evaluation.metric",
+    "compare": "api.scoring",
     "load_model": "api.models",
     "load_results": "api.results",
     "run": "api.jobs",

@@ -2,46 +2,144 @@
 
 import json
 import sys
+from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from novelcap.cli import options
+from novelcap.errors import UserError
+
+if TYPE_CHECKING:
+    from novelcap.evaluation.from_files import Options
 
 commands = typer.Typer()
+
+
+def _text(help_text: str, metavar: str) -> Any:
+    return typer.Option(help=help_text, metavar=metavar, show_default=False)
+
+
+References = Annotated[Path, _text("Reference captions, in any format that a job reads.", "FILE")]
+Objects = Annotated[str | None, _text("The novel objects: heldout-coco, heldout-flickr8k, or a file.", "OBJECTS")]
+Metrics = Annotated[list[str] | None, _text("Metrics to add, such as chair,image_text or my_package:MyMetric.", "A,B")]
+ObjectsInImages = Annotated[Path | None, _text("For CHAIR: COCO's instances, or a mapping of id to names.", "FILE")]
+Images = Annotated[str | None, _text("The folder of the images, for image_text and the report's gallery.", "DIR")]
+ImageTextModel = Annotated[str | None, _text("Another SigLIP for image_text: a name on the Hub, or a folder.", "NAME")]
+SubsetsBy = Annotated[list[str] | None, _text("A field of the references' images whose values name subsets.", "FIELD")]
+Scorer = Annotated[str, typer.Option(help="python, or java for pycocoevalcap's own programs.", metavar="NAME")]
+Subset = Annotated[bool, typer.Option("--subset", help="Score only the images that the results have.")]
+Common = Annotated[bool, typer.Option("--common", help="The same, and ignore results for any other images.")]
+Split = Annotated[str | None, _text("Only this split of a file of references that has several.", "NAME")]
+IdField = Annotated[str | None, _text("The field of the results that names the image.", "FIELD")]
+CaptionField = Annotated[str | None, _text("The field of the results that holds the caption.", "FIELD")]
+ReferenceIdField = Annotated[str | None, _text("The field of the references that names the image.", "FIELD")]
+ReferenceCaptionField = Annotated[str | None, _text("The field of the references that holds the captions.", "FIELD")]
 
 
 def print_metrics(metrics: dict[str, Any], intervals: dict[str, list[float]]) -> None:
     from novelcap.reports.columns import columns
 
     lines = [
-        [
-            name,
-            "unavailable" if value is None else f"{value:.2f}",
-            "[{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else "",
-        ]
+        [name, f"{value:.2f}", "[{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""]
         for name, value in metrics.items()
     ]
-    print(columns([["metric", "%", "95% interval"], *lines]))
+    print(columns([["metric", "value", "95% interval"], *lines]))
 
 
 @commands.command()
 def score(
-    references: Annotated[Path, typer.Option(help="Reference captions, in COCO's annotation format.")],
-    results: Annotated[Path, typer.Option(help="One caption an image, in COCO's results format or JSON Lines.")],
-    objects: Annotated[str | None, typer.Option(help="heldout-coco, heldout-flickr8k, or a file of objects.")] = None,
-    subset: Annotated[bool, typer.Option("--subset", help="Score only the images that the results have.")] = False,
+    context: typer.Context,
+    references: References,
+    results: Annotated[list[Path], _text("One caption an image: COCO's results, JSON Lines, CSV and more.", "FILE")],
+    objects: Objects = None,
+    metrics: Metrics = None,
+    objects_in_images: ObjectsInImages = None,
+    images: Images = None,
+    image_text_model: ImageTextModel = None,
+    subsets_by: SubsetsBy = None,
+    scorer: Scorer = "python",
+    subset: Subset = False,
+    common: Common = False,
+    split: Split = None,
+    id_field: IdField = None,
+    caption_field: CaptionField = None,
+    reference_id_field: ReferenceIdField = None,
+    reference_caption_field: ReferenceCaptionField = None,
+    data: options.Data = None,
     as_json: options.Json = False,
 ) -> None:
     """Score anyone's results file."""
-    from novelcap.evaluation.score_files import score_files
-    from novelcap.evaluation.text import java
+    from novelcap.evaluation.from_files import CaptionFiles
 
-    scores = score_files(references, results, objects, subset, resamples=0 if as_json else 1000)
-    if not java.available():
-        print(f"note: {java.HOW_TO_GET}", file=sys.stderr)
-    for line in scores.objects:
-        if not line["positives"]:
-            print(f"warning: no reference names '{line['object']}', so its F1 counts as 0.", file=sys.stderr)
-    print(json.dumps(scores.metrics, indent=1)) if as_json else print_metrics(scores.metrics, scores.intervals)
+    if len(results) > 1:
+        raise UserError("`score` takes one --results. For several, run `novelcap compare` with the same arguments.")
+    files = CaptionFiles(references, results, _options(context))
+    scores = files.scorer(files.predictions[0], resamples=0 if as_json else files.settings.resamples)
+    _print_messages(files.notes, [*files.warnings, *scores.warnings])
+    if as_json:
+        print(json.dumps(scores.metrics, indent=1))
+    else:
+        print_metrics(scores.metrics, scores.intervals)
+
+
+@commands.command()
+def compare(
+    context: typer.Context,
+    references: References,
+    results: Annotated[list[Path], _text("A system's captions. Give it once for each.", "FILE")],
+    name: Annotated[list[str] | None, _text("A name for each --results. Files of one name are seeds.", "NAME")] = None,
+    track: Annotated[
+        list[str] | None, _text("paper, closed or open (the default), for each --results.", "NAME")
+    ] = None,
+    human: Annotated[bool, typer.Option("--human", help="Add a row for each reference against the others.")] = False,
+    objects: Objects = None,
+    metrics: Metrics = None,
+    objects_in_images: ObjectsInImages = None,
+    images: Images = None,
+    image_text_model: ImageTextModel = None,
+    subsets_by: SubsetsBy = None,
+    scorer: Scorer = "python",
+    subset: Subset = False,
+    common: Common = False,
+    split: Split = None,
+    id_field: IdField = None,
+    caption_field: CaptionField = None,
+    reference_id_field: ReferenceIdField = None,
+    reference_caption_field: ReferenceCaptionField = None,
+    out: Annotated[
+        Path | None, _text("The report's folder; by default, in the workspace's comparisons/.", "DIR")
+    ] = None,
+    workspace: options.Workspace = None,
+    data: options.Data = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare results files: one table, paired tests and a report."""
+    from novelcap.driver.compare import Comparison, name_systems
+    from novelcap.storage.workspace import Workspace
+
+    comparison = Comparison(references, name_systems(results, name or [], track or []), _options(context), human)
+    page = comparison.write_report(out) if out else comparison.keep_report(Workspace.at(workspace))
+    if as_json:
+        summary = comparison.summary(page)
+        _print_messages(summary["notes"], summary["warnings"])
+        print(json.dumps(summary, indent=1))
+    else:
+        _print_messages(comparison.files.notes, comparison.files.warnings)
+        print(f"{comparison.text()}\n\nReport: {page}")
+
+
+def _options(context: typer.Context) -> "Options":
+    """The flags that both commands share."""
+    from novelcap.evaluation.from_files import Options
+
+    given = {field.name: context.params[field.name] for field in fields(Options)}
+    return Options(**{name: value for name, value in given.items() if value is not None})
+
+
+def _print_messages(notes: Iterable[str], warnings: Iterable[str]) -> None:
+    for kind, messages in (("note", notes), ("warning", warnings)):
+        for message in messages:
+            print(f"{kind}: {message}", file=sys.stderr)

@@ -1,0 +1,107 @@
+"""A benchmark and predictions from anyone's files, with no job."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from novelcap.config.schema import Evaluate
+from novelcap.data.caption_files import read_references, read_results
+from novelcap.data.objects import load_objects
+from novelcap.data.readers.common import Photo
+from novelcap.errors import UserError
+from novelcap.evaluation.benchmark import file_benchmark
+from novelcap.evaluation.predictions import Predictions
+from novelcap.evaluation.scoring import Scorer, metric_classes
+from novelcap.storage.paths import resolve_path
+from novelcap.storage.workspace import data_root
+
+Objects = str | Path | Sequence[str] | Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options of `score` and `compare`, under the names of their flags."""
+
+    objects: Objects | None = None
+    metrics: str | Sequence[str] = ()
+    objects_in_images: str | Path | None = None
+    images: str | Path | None = None
+    image_text_model: str | Path | None = None
+    subsets_by: str | Sequence[str] = ()
+    scorer: str = "python"
+    data: str | Path | None = None
+    subset: bool = False
+    common: bool = False
+    split: str | None = None
+    id_field: str | None = None
+    caption_field: str | None = None
+    reference_id_field: str | None = None
+    reference_caption_field: str | None = None
+
+    def settings(self) -> Evaluate:
+        given: dict[str, Any] = {"metrics": _names(self.metrics), "subsets": _names(self.subsets_by)}
+        if self.objects_in_images:
+            given["objects_in_images"] = str(resolve_path(self.objects_in_images))
+        if self.image_text_model:
+            given["image_text_model"] = str(self.image_text_model)
+        try:
+            return Evaluate.model_validate(given | {"scorer": self.scorer})
+        except ValidationError as error:
+            raise UserError(f"The scorer must be python or java, not '{self.scorer}'.") from error
+
+
+class CaptionFiles:
+    """References and results, read and checked. Only the images that all the results have are scored."""
+
+    def __init__(self, references: Path, results: Sequence[Path], options: Options) -> None:
+        self.options, self.settings = options, options.settings()
+        listing = read_references(
+            references,
+            split=options.split,
+            id_field=options.reference_id_field,
+            caption_field=options.reference_caption_field,
+        )
+        read = [
+            read_results(
+                path,
+                listing.photos,
+                source=str(references),
+                id_field=options.id_field,
+                caption_field=options.caption_field,
+                subset=options.subset,
+                common=options.common,
+            )
+            for path in results
+        ]
+        photos = [photo for photo in listing.photos if all(photo.id in each.captions for each in read)]
+        if not photos:
+            raise UserError("The results files have no image in common. Are they all of the same split?")
+        self.departures = []
+        if left_out := len(listing.photos) - len(photos):
+            self.departures.append(f"{left_out:,} of the references' {len(listing.photos):,} images were left out")
+        self.predictions = [Predictions({photo.id: each.captions[photo.id] for photo in photos}) for each in read]
+        self.scorer = self.scorer_of(photos)
+        self.notes = [*listing.notes, *(note for each in read for note in each.notes)]
+        if any(len(each.captions) > len(photos) for each in read):
+            self.notes.append(f"Only the {len(photos):,} images that every results file has are scored.")
+        self.warnings = [*(warning for each in read for warning in each.warnings), *self.scorer.notes()]
+        if "references" not in self.scorer.benchmark.offers:
+            self.warnings.append(f"{references} has no captions, so only the metrics that need none are computed.")
+
+    def scorer_of(self, photos: Sequence[Photo]) -> Scorer:
+        objects, folder = self.options.objects, self.options.images
+        novel = load_objects(str(objects) if isinstance(objects, Path) else objects, Path()) if objects else ()
+        benchmark = file_benchmark(photos, novel, self.settings.subsets, resolve_path(folder) if folder else None)
+        classes = metric_classes(benchmark, self.settings.metrics)
+        scorer = Scorer(benchmark, classes, self.settings, data_root(self.options.data))
+        scorer.inputs()
+        return scorer
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    """From `a,b` or a list of such."""
+    texts = [given] if isinstance(given, str) else given
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
