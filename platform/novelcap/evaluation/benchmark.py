@@ -181,7 +181,7 @@ def safe_names(names: Iterable[str]) -> list[str]:
     """Names as parts of a metric's name: what MLflow would refuse becomes `_`, and they stay distinct."""
     found: dict[str, None] = {}
     for name in names:
-        safe = re.sub(r"[^\w.\- ]", "_", name)[:200]
+        safe = re.sub(r"[^\w.\- ]", "_", name if name.strip(".") else "_" * len(name))[:200]
         while safe in found:
             safe += "_"
         found[safe] = None
