@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from novelcap.api.models import load_model
     from novelcap.api.results import load_results
     from novelcap.api.scoring import compare, score
+    from novelcap.config.schema.model import LanguageSettings, ModelSettings
     from novelcap.evaluation.benchmark import Benchmark
     from novelcap.evaluation.metric import Metric
     from novelcap.models.contract import Captioner
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Benchmark",
     "Captioner",
+    "LanguageSettings",
     "Metric",
+    "ModelSettings",
     "UserError",
     "__version__",
     "compare",
@@ -32,7 +35,9 @@ __all__ = [
 _MODULES = {
     "Benchmark": "evaluation.benchmark",
     "Captioner": "models.contract",
+    "LanguageSettings": "config.schema.model",
     "Metric": "evaluation.metric",
+    "ModelSettings": "config.schema.model",
     "compare": "api.scoring",
     "load_model": "api.models",
     "load_results": "api.results",
