@@ -10,8 +10,9 @@ data:
     bnc: {path: text/bnc, format: bnc}
     wikipedia: {path: text/wikipedia, format: wikiextractor, weight: 0.1}
 classifier:
-  finetune: {from_block: 1, image_size: 224, fit: crop, head_rate: 10}
-  train: {epochs: 10, batch_size: 128, optimizer: sgd, rate: 0.001, weight_decay: 5e-4, clip: null}
+  dropout: 0.5
+  finetune: {from_block: 1, image_size: 224, fit: crop, head_rate: 10, mirror: true}
+  train: {epochs: 10, batch_size: 64, optimizer: sgd, rate: 0.0005, weight_decay: 5e-4, clip: null}
 rows:
   NOC, captions: &noc
     model: {kind: noc, embedding: 300, hidden: 512, dropout: 0, noc: {image_rate: 0.1}}

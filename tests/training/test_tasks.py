@@ -87,7 +87,10 @@ def test_a_reading_task_carries_its_own_paths_and_no_others(project):
         def run_training(self, stage):
             stage.train(Worker(device=CPU), "here", stream=stream)
 
+    usual_threads = torch.get_num_threads()
+    stage.threads = usual_threads + 1
     Streaming().ensure([stage])
+    assert (stage.metadata["threads"], torch.get_num_threads()) == (usual_threads + 1, usual_threads)
     function, batches = sent
     assert [[type(path) for path in batch] for batch in batches] == [[str] * 3] * 2
     assert b"scenes" not in function

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 
 from novelcap.cache.entries import MANIFEST
 from novelcap.cache.stage import Stage
@@ -31,10 +32,11 @@ class Session:
 class Trained(Stage):
     """A subclass writes `fit`. This class reports its progress and keeps its checkpoints in the cache."""
 
-    scratch = (CHECKPOINT, "progress.json", "worker-*.place")
+    scratch = (CHECKPOINT, "progress.json", "threads.json", "worker-*.place")
     resources: ClassVar[str] = "train"  # its section of `resources`
     streams_images: bool = False
     batch_size: int  # the examples in its main batch, and so the most workers that it can use
+    threads: int | None = None  # set it to repeat a training exactly, since sums depend on how they are split
 
     def fit(self, session: Session) -> None:
         """Called on every worker."""
@@ -66,7 +68,14 @@ class Trained(Stage):
         # The manifest too, since this node may hold one from before a --recompute.
         entry.collect([CHECKPOINT, WEIGHTS, MANIFEST])
         write_json(entry.home / f"worker-{worker.rank}.place", place)
-        self.fit(Session(worker, Observer(on_step, after_epoch, after_checkpoint), stream))
+        usual_threads = torch.get_num_threads()
+        if worker.leads:
+            write_json(entry.home / "threads.json", self.threads or usual_threads)
+        try:
+            torch.set_num_threads(self.threads or usual_threads)
+            self.fit(Session(worker, Observer(on_step, after_epoch, after_checkpoint), stream))
+        finally:
+            torch.set_num_threads(usual_threads)
 
     def history(self) -> History:
         """The epochs so far."""
@@ -76,7 +85,7 @@ class Trained(Stage):
             return []
 
     def finish(self) -> dict[str, Any]:
-        return {"epoch": best_epoch(self.history()) + 1}
+        return {"epoch": best_epoch(self.history()) + 1, "threads": read_json(self.entry.home / "threads.json")}
 
     def places(self) -> dict[str, int]:
         return Counter(read_json(path) for path in self.folder.glob("worker-*.place"))
