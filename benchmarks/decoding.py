@@ -3,6 +3,7 @@
 import torch
 
 from benchmarks.measure import report_rates, timed
+from benchmarks.options import sized
 from benchmarks.paper_model import COPIED, FEATURES, Plain, paper_model
 from novelcap.config.schema import Decode
 from novelcap.decoding.decode import decode
@@ -10,7 +11,7 @@ from novelcap.devices import default_device
 from novelcap.models.contract import Images
 
 # About a real caption's length. With random weights none ends by itself.
-WORDS, BASELINE_IMAGES = 11, 30
+WORDS, BASELINE_IMAGES = 11, sized(30, 3)
 
 
 @torch.inference_mode()
@@ -33,6 +34,10 @@ def compare(method: str, beam: int, count: int, target: float) -> None:
     report_rates(f"{method} decoding", "images/s", count / seconds, BASELINE_IMAGES / plain_seconds, target)
 
 
+def main() -> None:
+    compare("greedy", 1, sized(900, 16), 10)
+    compare("beam", 3, sized(450, 16), 5)
+
+
 if __name__ == "__main__":
-    compare("greedy", 1, 900, 10)
-    compare("beam", 3, 450, 5)
+    main()

@@ -16,15 +16,18 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks import generated
 from benchmarks.measure import report, report_rates, timed
+from benchmarks.options import sized
 from novelcap.cache.entries import Cache
 from novelcap.cluster.scheduler import Cluster
 from novelcap.config.schema import Backbone, Resources
 from novelcap.data.dataset import ImageSet
 from novelcap.data.readers.common import Photo
-from novelcap.stages.features import BackboneStage, FeaturesStage, ImageFiles
+from novelcap.stages.backbone import BackboneStage
+from novelcap.stages.features import FeaturesStage
+from novelcap.stages.image_files import ImageFiles
 from novelcap.vision.saved_backbone import for_inference, load_backbone
 
-NAME, IMAGES, FORWARD_IMAGES = "resnet18.a1_in1k", 2000, 400
+NAME, IMAGES, FORWARD_IMAGES = "resnet18.a1_in1k", sized(2000, 16), sized(400, 8)
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -79,7 +82,7 @@ def forward_alone(folder: Path) -> float:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder, files = Path(name), [f"{number}.jpg" for number in range(IMAGES)]
+        folder, files = Path(name), [f"{number:04d}.jpg" for number in range(IMAGES)]
         generated.photos(paths := [folder / file for file in files], (640, 480))
         store, images = Cache(folder / "cache"), ImageSet(folder, [Photo(file, file) for file in files])
         backbone = BackboneStage(store, Backbone(name=f"timm/{NAME}", grid=0), folder)

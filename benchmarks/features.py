@@ -13,8 +13,9 @@ from benchmarks import generated
 from benchmarks.footprint import peak_private_gb, private_gb
 from benchmarks.jobs import make_features, prepared
 from benchmarks.measure import report
+from benchmarks.options import sized
 
-IMAGES, CHANNELS, READERS = 80_000, 384, 2
+IMAGES, CHANNELS, READERS = sized(80_000, 256), 384, 2
 
 
 def read_all(job: Path, together: Any, answers: Any) -> None:

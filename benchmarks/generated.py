@@ -49,11 +49,13 @@ def photos(paths: Iterable[Path], size: tuple[int, int], distinct: int = 50) -> 
         first.append(path)
 
 
-def captioned(folder: Path, images: int, vocabulary: int, size: tuple[int, int] = (64, 64)) -> dict[str, Any]:
+def captioned(
+    folder: Path, images: int, vocabulary: int, size: tuple[int, int] = (64, 64), captions: list[str] | None = None
+) -> dict[str, Any]:
     """Five captions an image, in COCO's format. Returns a job's `data`, with Flickr8k's shares."""
     (folder / "photos").mkdir(parents=True)
     photos((folder / "photos" / f"{number}.jpg" for number in range(images)), size)
-    captions = texts(5 * images, vocabulary, np.random.default_rng(0))
+    captions = captions or texts(5 * images, vocabulary, np.random.default_rng(0))
     content = {
         "images": [{"id": number, "file_name": f"photos/{number}.jpg"} for number in range(images)],
         "annotations": [{"image_id": number // 5, "caption": text} for number, text in enumerate(captions)],

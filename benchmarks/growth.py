@@ -9,6 +9,9 @@ from pathlib import Path
 from benchmarks import generated, jobs
 from benchmarks.footprint import private_gb
 from benchmarks.measure import report
+from benchmarks.options import sized
+
+IMAGES = sized(8000, 200)
 
 
 def measure(images: int) -> dict[str, float]:
@@ -36,10 +39,10 @@ def measure(images: int) -> dict[str, float]:
 
 
 def main() -> None:
-    small, large = measure(8000), measure(80_000)
+    small, large = measure(IMAGES), measure(10 * IMAGES)
     for what, first in small.items():
         linear = ("10x or less", large[what] <= 10 * first) if what == "job, s" else ()
-        figures = f"{first:.1f} at 8,000 images and {large[what]:.1f} at 80,000"
+        figures = f"{first:.1f} at {IMAGES:,} images and {large[what]:.1f} at {10 * IMAGES:,}"
         report(what, figures, f"{large[what] / max(first, 0.1):.1f}x", *linear)
 
 

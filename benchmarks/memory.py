@@ -10,9 +10,12 @@ import numpy as np
 from benchmarks import generated, jobs
 from benchmarks.footprint import peak_private_gb
 from benchmarks.measure import report, timed
+from benchmarks.options import sized
 from novelcap.data.glove import vectors_for
 
 LIMIT_GB = 8
+COCO_IMAGES, CLASS_IMAGES, CLASSES = sized((123_287, 658_000, 634), (300, 120, 4))
+GLOVE_ROWS, CORPUS_WORDS, PAPERS_SIZE = sized((2_200_000, 100_000_000, 1024), (1000, 10_000, 16))
 _SHORT = {"max_steps": 20}
 # Neither more steps nor longer captions would take more memory.
 _BRIEF = {
@@ -34,22 +37,22 @@ def run_on_generated_features(job: Path) -> None:
 
 
 def coco(folder: Path) -> Path:
-    steps = {"max_steps": 2, "batch_size": 1024}
+    steps = {"max_steps": 2, "batch_size": PAPERS_SIZE}
     papers = {
-        "model": {"words": "one_hot", "embedding": 1024, "hidden": 1024},
+        "model": {"words": "one_hot", "embedding": PAPERS_SIZE, "hidden": PAPERS_SIZE},
         "text": {"train": steps},
-        "train": steps | {"text_batch_size": 1024},
+        "train": steps | {"text_batch_size": PAPERS_SIZE},
     }
     return generated.job_file(
-        folder, "coco", data=generated.captioned(folder / "data", 123_287, 8800), **_BRIEF | papers
+        folder, "coco", data=generated.captioned(folder / "data", COCO_IMAGES, 8800), **_BRIEF | papers
     )
 
 
 def imagenet(folder: Path) -> Path:
-    classes = [folder / "classes" / f"class{name}" for name in generated.words(634)]
+    classes = [folder / "classes" / f"class{name}" for name in generated.words(CLASSES)]
     for each in classes:
         each.mkdir(parents=True)
-    generated.photos((classes[at % 634] / f"{at}.jpg" for at in range(658_000)), (32, 32))
+    generated.photos((classes[at % CLASSES] / f"{at}.jpg" for at in range(CLASS_IMAGES)), (32, 32))
     data = generated.captioned(folder / "data", 1000, 1000) | {"held_out": None, "classes": {"root": "classes"}}
     return generated.job_file(folder, "imagenet", data=data, classifier={"train": _SHORT}, **_BRIEF)
 
@@ -57,32 +60,32 @@ def imagenet(folder: Path) -> Path:
 def glove(folder: Path) -> Path:
     numbers = " ".join(f"{value:.5f}" for value in np.random.default_rng(0).normal(0, 0.3, 300))
     with (path := folder / "glove.txt").open("w") as file:
-        file.writelines(f"{word} {numbers}\n" for word in generated.words(2_200_000))
+        file.writelines(f"{word} {numbers}\n" for word in generated.words(GLOVE_ROWS))
     return path
 
 
 def read_glove(path: Path) -> None:
-    assert vectors_for(generated.words(2_200_000)[::27], path)[1].all()
+    assert vectors_for(generated.words(GLOVE_ROWS)[::27], path)[1].all()
 
 
 def corpus(folder: Path) -> Path:
     (folder / "text").mkdir()
     words = 0
     for part in range(10):
-        text = "\n".join(generated.texts(960_000, 500_000, np.random.default_rng(part)))
+        text = "\n".join(generated.texts(CORPUS_WORDS // 100, CORPUS_WORDS // 200, np.random.default_rng(part)))
         (folder / "text" / f"{part}.txt").write_text(text)
         words += text.count(" ") + text.count("\n") + 1
-    assert words >= 100e6, words
+    assert words >= CORPUS_WORDS, words
     data = generated.captioned(folder / "data", 1000, 1000) | {"corpora": {"large": {"path": "text"}}}
     text = {"text": {"corpora": ["captions", "large"], "train": _SHORT}}
     return generated.job_file(folder, "corpus", data=data, **_BRIEF | text)
 
 
 CASES: dict[str, tuple[Callable[[Path], Path], Callable[[Path], Any]]] = {
-    "a job on 123,287 images with 616,435 captions, at the paper's sizes": (coco, run_on_generated_features),
-    "a job on 658,000 images of 634 classes": (imagenet, run_on_generated_features),
-    "a job with a corpus of 100 million words": (corpus, run),
-    "81,000 words from a GloVe file of 2.2 million rows by 300": (glove, read_glove),
+    f"a job on {COCO_IMAGES:,} images with five captions each, {PAPERS_SIZE:,} wide": (coco, run_on_generated_features),
+    f"a job on {CLASS_IMAGES:,} images of {CLASSES} classes": (imagenet, run_on_generated_features),
+    f"a job with a corpus of {CORPUS_WORDS:,} words": (corpus, run),
+    f"every 27th word of a GloVe file of {GLOVE_ROWS:,} rows by 300": (glove, read_glove),
 }
 
 

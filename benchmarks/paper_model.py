@@ -4,25 +4,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks import generated
+from benchmarks.options import sized
+from novelcap.checks.generated import Shapes, captioner
 from novelcap.config import schema
-from novelcap.data.vocabulary import END, SPECIAL, START, UNKNOWN, Vocabulary
-from novelcap.models.contract import Setup
+from novelcap.data.vocabulary import END, START, UNKNOWN
 from novelcap.models.lstm_c import LstmC
 
-WORDS, COPIED, FEATURES, WIDTH, LAMBDA = 8800, 1000, 4096, 1024, 0.2
+WORDS, COPIED, FEATURES, WIDTH = sized((8800, 1000, 4096, 1024), (300, 30, 32, 32))
+LAMBDA = 0.2
 
 
 def paper_model(device: torch.device, dropout: float = 0.0) -> LstmC:
     torch.manual_seed(0)
-    seen = np.ones(WORDS, dtype=np.int64)
-    vectors = np.random.default_rng(0).normal(0, 0.3, (WORDS, 300)).astype(np.float32)
-    words = [*SPECIAL, *generated.words(WORDS - len(SPECIAL))]
-    vocabulary = Vocabulary(words, {words[500]: [500]}, {words[500]: [500]}, seen, seen, seen > 0, vectors, seen > 0)
     settings = schema.Model(embedding=WIDTH, hidden=WIDTH, dropout=dropout, standardize=False)
-    model = LstmC(Setup(settings, vocabulary, FEATURES, list(range(len(SPECIAL), len(SPECIAL) + COPIED))))
-    model.begin_paired_training()
-    return model.to(device)
+    return captioner(settings, Shapes(WORDS, vector_width=300, detected=COPIED, feature_width=FEATURES)).to(device)
 
 
 class Plain(nn.Module):

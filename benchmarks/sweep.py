@@ -7,11 +7,12 @@ import numpy as np
 
 from benchmarks import generated, jobs
 from benchmarks.measure import report, timed
+from benchmarks.options import sized
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        data = generated.captioned(Path(name) / "data", 8000, 2600)
+        data = generated.captioned(Path(name) / "data", sized(8000, 200), 2600)
         job = generated.job_file(Path(name), "sweep", data=data, sweep={"space": "lambda.yaml"})
         ours = jobs.run(jobs.command(job))
         bare, scores = timed(lambda: list(jobs.bare_trials(job)))

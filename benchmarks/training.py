@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from benchmarks import generated
+from benchmarks.arithmetic import operations, product_rate
 from benchmarks.measure import report, report_rates, timed
+from benchmarks.options import sized
 from benchmarks.paper_model import COPIED, FEATURES, WORDS, Plain, paper_model
 from novelcap.config.schema import CaptionerTraining
 from novelcap.data.sentences import Sentences
@@ -26,7 +28,7 @@ from novelcap.training.workers import Worker
 def main() -> None:
     worker, rng = Worker(), np.random.default_rng(0)
     device, on_gpu = worker.device, worker.device.type == "cuda"
-    count, size, plain_steps = (351_000, 1024, 20) if on_gpu else (16 * 128, 128, 5)
+    count, size, plain_steps = sized((351_000, 1024, 20) if on_gpu else (16 * 128, 128, 5), (64, 16, 1))
     captions = Sentences.of((each + len(SPECIAL) for each in generated.sentences(count, WORDS - 3, rng)), 20)
     arrays = [rng.random((count // 5 + 1, width), np.float32).astype(np.float16) for width in (FEATURES, COPIED)]
     features, objects = (Rows([array], device).keep_on_device() for array in arrays)
@@ -68,6 +70,10 @@ def main() -> None:
 
     epoch(2)
     seconds, _ = timed(epoch)
+    # Counting is slow, so on a GPU a part of the epoch stands for the whole.
+    counted = min(task.steps_per_epoch, 64)
+    rate = operations(lambda: epoch(counted)) / counted * task.steps_per_epoch / seconds
+    ceiling = product_rate(device)
 
     plain = Plain(paper_model(device, 0.5))
     adam = torch.optim.Adam(plain.parameters(), settings.rate)
@@ -81,7 +87,9 @@ def main() -> None:
 
     plain_epoch(1)
     baseline = plain_steps * size / timed(lambda: plain_epoch(plain_steps))[0]
-    report_rates(f"training, batch {size}, {device.type}", "captions/s", count / seconds, baseline, 3 if on_gpu else 2)
+    report_rates(f"training, batch {size}, {device.type}", "captions/s", count / seconds, baseline, 3)
+    figures = f"{rate / 1e9:,.0f} against {ceiling / 1e9:,.0f} GFLOP/s"
+    report("its share of the matrix-product rate", figures, f"{rate / ceiling:.0%}")
     if on_gpu:
         report(f"an epoch on {torch.cuda.get_device_name()}", f"{seconds:.1f} s", "", "8 s on an H100", seconds <= 8)
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from benchmarks import generated, jobs
 from benchmarks.measure import report
+from benchmarks.options import sized
 
-TRIALS = 8
+TRIALS = sized(8, 2)
 
 
 def main() -> None:
@@ -21,7 +22,7 @@ def main() -> None:
         job = generated.job_file(
             folder,
             "trials",
-            data=generated.captioned(folder / "data", 8000, 2600),
+            data=generated.captioned(folder / "data", sized(8000, 200), 2600),
             text={"train": {"max_steps": 10}},
             train={"max_steps": 10},
             sweep={"space": "space.yaml", "concurrency": 1},
@@ -37,7 +38,7 @@ def main() -> None:
             ("novelcap --help", [*jobs.NOVELCAP, "--help"], 0.5),
             (f"a finished job of {TRIALS} trials, run again", jobs.command(job), 10),
         ):
-            seconds = np.median([jobs.run(arguments) for _ in range(5)])
+            seconds = np.median([jobs.run(arguments) for _ in range(sized(5, 1))])
             report(what, f"{seconds:.2f} s", "", f"{target} s", seconds < target)
 
 

@@ -1,11 +1,17 @@
 """Commands that check a job or a machine before any time is spent."""
 
+import json
 import sys
-from typing import Annotated
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from novelcap.cli import options
+
+if TYPE_CHECKING:
+    from novelcap.cluster.resources import Allocation
+    from novelcap.driver.estimate import Estimate
 
 commands = typer.Typer()
 
@@ -19,6 +25,13 @@ def check(
     smoke: options.Smoke = False,
     row: options.Rows = None,
     all_images: Annotated[bool, typer.Option("--all-images", help="Open every image, however many there are.")] = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Also time a few steps of each stage, and print time, disk and memory.")
+    ] = False,
+    address: Annotated[
+        str | None,
+        typer.Option(envvar="RAY_ADDRESS", help="The Ray cluster to estimate for.", show_default="this machine"),
+    ] = None,
 ) -> None:
     """Validate a job's settings and inputs, and print its plan and what is cached."""
     from novelcap.config.loader import load_job
@@ -51,3 +64,69 @@ def check(
     for kind, lines in (("note", prepared.notes()), ("warning", warnings)):
         for line in lines:
             print(f"{kind}: {line}", file=sys.stderr)
+    if estimate:
+        from novelcap.checks.node import free_bytes
+        from novelcap.driver.estimate import estimate_job, machines
+
+        print("Timing a few steps of each stage", file=sys.stderr, flush=True)
+        with machines(address) as (nodes, measure):
+            _print_estimate(estimate_job(prepared, nodes, measure), free_bytes(Workspace.at(workspace).root))
+
+
+def _print_estimate(estimate: "Estimate", free_bytes: int | None) -> None:
+    from novelcap.reports.columns import columns
+    from novelcap.stages.monitor import duration
+
+    if not estimate.lines:
+        print("\nNothing is left to compute.")
+        return
+    table = [["stage", "work", "on", "runs", "time each", "disk", "peak memory"]]
+    for line in estimate.lines:
+        disk, memory = _size(line.times * line.disk), _size(line.memory) if line.memory else ""
+        table.append(
+            [line.label, line.amount, _workers(line.allocation), str(line.times), duration(line.seconds), disk, memory]
+        )
+    print(f"\n{columns(table, 3)}\n", *estimate.notes, sep="\n")
+    nodes = f"{estimate.nodes.cpus} CPUs and {estimate.nodes.gpus} GPUs"
+    print(f"In all about {duration(estimate.seconds)} on {nodes}, and {_size(estimate.disk)} of disk.")
+    if free_bytes is not None and estimate.disk > free_bytes:
+        print(f"warning: the workspace's disk has only {_size(free_bytes)} free.", file=sys.stderr)
+
+
+def _workers(allocation: "Allocation | None") -> str:
+    if not allocation:
+        return "the driver"
+    each = f"{allocation.gpus:g} GPU" if allocation.gpus else f"{allocation.cpus} CPU"
+    return each if allocation.workers == 1 else f"{allocation.workers} x {each}"
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+@commands.command()
+def doctor(
+    workspace: options.Workspace = None,
+    data: options.Data = None,
+    address: Annotated[
+        str | None,
+        typer.Option(envvar="RAY_ADDRESS", help="A running Ray cluster's head.", show_default="this machine alone"),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check this machine, or every node: versions, storage, tracking, and a real training step on each GPU."""
+    from novelcap.driver.doctor import examine
+    from novelcap.reports.columns import columns
+    from novelcap.storage.workspace import Workspace, data_root
+
+    nodes = examine(Workspace.at(workspace), data_root(data), address)
+    checks = [{"node": node} | asdict(finding) for node, findings in nodes for finding in findings]
+    failed = [each for each in checks if each["status"] == "failed"]
+    if as_json:
+        print(json.dumps({"format": 1, "ok": not failed, "checks": checks}, indent=1))
+    else:
+        print(columns([[each[name] for name in ("node", "check", "status", "detail")] for each in checks], 4))
+        where = ", ".join(dict.fromkeys(each["node"] for each in failed))
+        print(f"\n{len(failed)} of {len(checks)} checks failed, on {where}." if failed else "\nNo check failed.")
+    if failed:
+        raise typer.Exit(1)
