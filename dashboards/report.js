@@ -1,28 +1,58 @@
 "use strict";
+const FIRST_PHOTOS = 8;
+const PLURALS = { hit: "hits", miss: "misses", "false alarm": "false alarms" };
 const byId = (id) => document.getElementById(id);
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 function whenChanged(ids, update) {
   if (!byId(ids[0])) return;
   ids.forEach((id) => byId(id).addEventListener("change", update));
+  // After Back, the browser restores the menus once this script has run, and fires no change event.
+  addEventListener("pageshow", () => setTimeout(update));
   update();
 }
 
-whenChanged(["first", "second"], () => {
-  const tests = JSON.parse(byId("comparisons").textContent)[`${byId("first").value},${byId("second").value}`];
-  const signed = (value) => (value > 0 ? "+" : "") + value.toFixed(1);
-  const lines = tests?.map(({ metric, difference, interval: [low, high], p }) => {
-    const verdict = low > 0 ? "higher" : high < 0 ? "lower" : "within noise";
-    return `${metric}: ${signed(difference)} (95% interval ${signed(low)} to ${signed(high)}, p = ${p.toFixed(3)}): ${verdict}`;
-  }) ?? ["Choose two different rows that were scored on the same images."];
-  byId("verdict").replaceChildren(...lines.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
+whenChanged(["first", "second", "every-metric"], () => {
+  const pair = JSON.parse(byId("comparisons").textContent)[`${byId("first").value},${byId("second").value}`];
+  const tests = pair ? [...pair.headline, ...(byId("every-metric").checked ? pair.others : [])] : [];
+  byId("verdict").replaceChildren(...tests.map(([metric, ...cells]) => {
+    const row = element("tr", { className: cells.at(-1).replace(" ", "-") });
+    row.append(element("th", { textContent: metric }), ...cells.map((text) => element("td", { textContent: text })));
+    return row;
+  }));
+  byId("pair-notice").hidden = Boolean(pair) && !pair.across_tracks;
+  byId("pair-notice").textContent = pair
+    ? "These two are in different tracks, which may use different data."
+    : "Choose two different rows that were scored on the same images.";
 });
 
-whenChanged(["object", "outcome", "model"], () => {
+// Of the whole split, whereas the photos are only examples.
+function totalsText({ name, objects }, object) {
+  const counted = object ? [objects[object] ?? {}] : Object.values(objects);
+  const totals = Object.entries(PLURALS).map(([kind, plural]) => {
+    const total = Number(counted.reduce((sum, counts) => sum + (counts[kind] ?? 0), 0).toFixed(1));
+    return `${total.toLocaleString("en")} ${total === 1 ? kind : plural}`;
+  });
+  return counted.length ? `${name}, on the whole split: ${totals.join(", ")}.` : "";
+}
+
+whenChanged(["object", "outcome", "model", "every-photo"], () => {
   const [object, outcome, model] = ["object", "outcome", "model"].map((id) => byId(id).value);
   const photos = [...byId("gallery").children];
+  const matches = ([name, kind]) => (!object || name === object) && (!outcome || kind === outcome);
+  const matching = photos.filter((photo) => !(object || outcome) || JSON.parse(photo.dataset.outcomes)[model].some(matches));
+  const shown = byId("every-photo").checked ? matching : matching.slice(0, FIRST_PHOTOS);
   for (const photo of photos) {
-    const matches = ([name, kind]) => (!object || name === object) && (!outcome || kind === outcome);
-    photo.hidden = Boolean(object || outcome) && !JSON.parse(photo.dataset.outcomes)[model].some(matches);
+    photo.hidden = !shown.includes(photo);
+    photo.querySelectorAll(".caption").forEach((caption, index) => caption.classList.toggle("chosen", index === Number(model)));
   }
-  byId("count").textContent = `${photos.filter((photo) => !photo.hidden).length} of ${photos.length} photos`;
+  byId("totals").textContent = totalsText(JSON.parse(byId("outcome-counts").textContent)[model], object);
+  byId("count").textContent = `Examples shown: ${shown.length} of ${matching.length}.`;
+  byId("more").hidden = matching.length <= FIRST_PHOTOS;
 });
+
+// MLflow shows the page in a frame that may not download, so the links become plain file names.
+if (window.top !== window && byId("exports")) {
+  byId("exports").querySelectorAll("a").forEach((link) => link.replaceWith(element("code", { textContent: link.textContent })));
+  byId("framed").hidden = false;
+}

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from novelcap.errors import UserError
 from novelcap.storage.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -11,15 +10,12 @@ if TYPE_CHECKING:
 
 
 def load_results(job: str | Path, *, workspace: str | Path | None = None) -> "pd.DataFrame":
-    """A row for each run and split, by a job's name, a report folder or a results.json."""
-    import pandas as pd
+    """A row for each run and split, by a job's name, a report folder or a results.json.
 
-    from novelcap.reports.exports import flat_rows
-    from novelcap.reports.folder import FORMAT, RESULTS
-    from novelcap.storage.files import read_versioned
+    A notebook shows it as the job's table.
+    """
+    from novelcap.driver.rebuild import find_report
+    from novelcap.reports.folder import read_results
+    from novelcap.reports.frame import ResultsFrame
 
-    latest = Workspace.at(workspace).root / "reports" / str(job) / RESULTS
-    for path in (Path(job), Path(job) / RESULTS, latest):
-        if path.is_file() and path.suffix == ".json":
-            return pd.DataFrame(flat_rows(read_versioned(path, FORMAT)))
-    raise UserError(f"There are no results for '{job}': looked for {latest}.")
+    return ResultsFrame.of(*read_results(find_report(job, Workspace.at(workspace))))

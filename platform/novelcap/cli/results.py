@@ -1,11 +1,12 @@
 """Commands that show results."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from novelcap.cli import options
+from novelcap.errors import UserError
 
 commands = typer.Typer()
 
@@ -22,8 +23,41 @@ def report(
     from novelcap.driver.rebuild import rebuild_report
     from novelcap.storage.workspace import Workspace
 
-    names = [Path(job).stem if job.endswith((".yaml", ".yml")) else job for job in jobs or []]
-    print(rebuild_report(Workspace.at(workspace), names) / "index.html")
+    print(rebuild_report(Workspace.at(workspace), [_job_name(job) for job in jobs or []]) / "index.html")
+
+
+@commands.command()
+def table(
+    job: Annotated[str, typer.Argument(help="A job's name, or a report folder.", metavar="JOB", show_default=False)],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(help="A metric to show, and its title. May be repeated.", metavar="METRIC[=TITLE]"),
+    ] = None,
+    row: Annotated[
+        list[str] | None, typer.Option(help="A row to show, and its new name. May be repeated.", metavar="ROW[=NAME]")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="Mark with * what differs significantly from this row.", metavar="ROW")
+    ] = None,
+    intervals: Annotated[bool, typer.Option(help="Show the 95% intervals.")] = True,
+    split: Annotated[str | None, typer.Option(help="val or test.", show_default="the report's main table")] = None,
+    kind: Annotated[Literal["tex", "md", "csv"], typer.Option("--format", help="LaTeX, Markdown or CSV.")] = "tex",
+    workspace: options.Workspace = None,
+) -> None:
+    """Print a job's table for a paper, with the columns and rows of your choice."""
+    from novelcap.driver.rebuild import find_report
+    from novelcap.reports.exports import FORMATS
+    from novelcap.reports.folder import read_results
+    from novelcap.reports.paper import paper_table
+    from novelcap.reports.tables import main_tables
+    from novelcap.storage.workspace import Workspace
+
+    tables = main_tables(*read_results(find_report(_job_name(job), Workspace.at(workspace))))
+    chosen = next((each for each in tables if split in (None, each.split)), None)
+    if chosen is None:
+        others = f"It has {', '.join(each.split for each in tables)}." if tables else "None of its runs finished."
+        raise UserError(f"'{job}' has no table{f' for {split}' if split else ''}. {others}")
+    print(FORMATS[kind](paper_table(chosen, column or (), row or (), baseline, intervals)), end="")
 
 
 @commands.command()
@@ -54,3 +88,8 @@ def ui(
         print("\n".join(lines), flush=True)
 
     serve(opened, port, print_links)
+
+
+def _job_name(argument: str) -> str:
+    """A job file stands for the job of its name."""
+    return Path(argument).stem if argument.endswith((".yaml", ".yml")) else argument

@@ -1,4 +1,4 @@
-"""Reports from MLflow alone, for one job or several side by side."""
+"""Finds a job's report, and makes it again from MLflow alone, for one job or several side by side."""
 
 import re
 import tempfile
@@ -7,27 +7,42 @@ from pathlib import Path
 
 from novelcap.config.schema import JOB_NAME
 from novelcap.errors import UserError
-from novelcap.reports.folder import FORMAT, RESULTS, replacing_report
-from novelcap.storage.files import read_versioned, write_json
+from novelcap.reports.folder import DETAILS, FORMAT, RESULTS, read_if_whole, replacing_report
+from novelcap.storage.files import read_versioned
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking.client import open_store
-from novelcap.tracking.finished import finished_job
+
+
+def find_report(reference: str | Path, workspace: Workspace) -> Path:
+    """The results.json of a job's name, a report folder or that file. A job's damaged report is written again."""
+    for path in (Path(reference), Path(reference) / RESULTS):
+        if path.is_file() and path.suffix == ".json":
+            return path
+    folder = workspace.root / "reports" / str(reference)
+    if not (folder / RESULTS).is_file():
+        raise UserError(f"There are no results for '{reference}': looked for {folder / RESULTS}.")
+    if not all(read_if_whole(folder / name) for name in (RESULTS, DETAILS)):
+        folder = rebuild_report(workspace, [str(reference)])
+    return folder / RESULTS
 
 
 def rebuild_report(workspace: Workspace, references: Sequence[str]) -> Path:
+    """`references` are job names or run ids. Without any, it takes the latest job."""
+    from novelcap.reports.merge import merge_reports
     from novelcap.reports.render import render
+    from novelcap.tracking.client import open_store
+    from novelcap.tracking.finished import finished_job
 
     client, experiment = open_store(workspace, create=False)
-    parents = [finished_job(client, experiment, reference) for reference in references]
-    parents = parents or [finished_job(client, experiment, None)]
+    wanted: Sequence[str | None] = references or [None]
+    run_ids = dict.fromkeys(finished_job(client, experiment, reference).info.run_id for reference in wanted)
     # A report is for the user's machine, wherever the job's workspace is.
     workspace = (Workspace.at("workspace") if workspace.remote else workspace).create()
     with tempfile.TemporaryDirectory(dir=workspace.root, prefix=".report-") as scratch:
         folders = []
-        for number, parent in enumerate(parents):
-            (Path(scratch) / str(number)).mkdir()
-            folders.append(Path(client.download_artifacts(parent.info.run_id, "report", f"{scratch}/{number}")))
-        source = folders[0] if len(folders) == 1 else _merged(folders, Path(scratch) / "merged")
+        for run_id in run_ids:
+            (Path(scratch) / run_id).mkdir()
+            folders.append(Path(client.download_artifacts(run_id, "report", f"{scratch}/{run_id}")))
+        source = folders[0] if len(folders) == 1 else merge_reports(folders, Path(scratch) / "merged")
         results = read_versioned(source / RESULTS, FORMAT)
         if not re.fullmatch(JOB_NAME, results["job"]):
             raise UserError(f"The stored report has the job name {results['job']!r}, which cannot be a folder's.")
@@ -36,46 +51,3 @@ def rebuild_report(workspace: Workspace, references: Sequence[str]) -> Path:
                 path.rename(draft / path.name)
             render(draft)
     return folder
-
-
-def _merged(folders: list[Path], target: Path) -> Path:
-    """The table rows of several jobs as one job's."""
-    jobs = [read_versioned(folder / RESULTS, FORMAT) for folder in folders]
-    if len({job["protocol"] == "imagenet" for job in jobs}) > 1:
-        raise UserError("Jobs of the ImageNet protocol and of a held-out protocol have no table in common.")
-    names = [job["job"] for job in jobs]
-    rows, resampled = [], {}
-    (target / "captions").mkdir(parents=True)
-    for number, (job, folder) in enumerate(zip(jobs, folders, strict=True)):
-        prefix = job["job"] if names.count(job["job"]) == 1 else f"{job['job']} {job['run_id'][:6]}"
-        details = read_versioned(folder / "details.json", FORMAT)
-        for row in job["rows"]:
-            if row["in_table"]:
-                captions = f"captions/{number}-{Path(row['captions']).name}"
-                (folder / "captions" / Path(row["captions"]).name).rename(target / captions)
-                resampled[captions] = details["resampled"][row["captions"]]
-                rows.append(row | {"row": f"{prefix}: {row['name']}", "captions": captions})
-    for split in ("val", "test"):
-        if len({row["images"] for row in rows if row["split"] == split}) > 1:
-            rows = [
-                row
-                | {
-                    "comparable": False,
-                    "departures": [*row["departures"], "the jobs were scored on different images or objects"],
-                }
-                for row in rows
-            ]
-            break
-    about = {
-        "job": "-vs-".join(names)[:200],
-        "description": "",
-        "identity": "".join(job["identity"] for job in jobs),
-        "state": None,
-    }
-    write_json(
-        target / RESULTS,
-        jobs[0] | about | {"run_id": None, "sweeps": [], "counts": None, "versions": {}, "rows": rows},
-        indent=1,
-    )
-    write_json(target / "details.json", {"format": FORMAT, "resampled": resampled, "gallery": None})
-    return target

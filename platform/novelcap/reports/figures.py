@@ -1,75 +1,92 @@
 """Figure 4, and the charts of a sweep."""
 
+import io
 from itertools import accumulate
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from novelcap.evaluation.names import TITLES
-from novelcap.reports.tables import Line, lambda_setting, trial_lines
+from novelcap.evaluation import headings
+from novelcap.reports.tables import Line, lambda_setting, selection_text, split_name, trial_lines
 
-# Type 42 fonts are what publishers ask for, and a user's $ is not mathematics.
-STYLE: Any = {
+# Type 42 fonts are what publishers ask for, a user's $ is not mathematics, and the salt makes an SVG repeatable.
+_STYLE: Any = {
     "pdf.fonttype": 42,
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "text.parse_math": False,
+    "svg.hashsalt": "novelcap",
 }
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#888888"
+_PANEL = (3.6, 2.9)  # inches
 
 
-@matplotlib.rc_context(STYLE)
-def figure4(results: dict[str, Any], sweep: dict[str, Any]) -> Figure:
-    """F1 and METEOR against lambda."""
-    setting = lambda_setting(sweep)
+@matplotlib.rc_context(_STYLE)
+def encoded(figure: Figure, kind: str) -> bytes:
+    """As a png, pdf or svg. The svg is for the page, whose background shows through."""
+    buffer = io.BytesIO()
+    if kind == "svg":
+        figure.savefig(buffer, format=kind, transparent=True, metadata={"Date": None})
+    else:
+        figure.savefig(buffer, format=kind, dpi=200)
+    return buffer.getvalue()
 
-    def lambda_of(line: Line) -> float:
-        return float(line.runs[0]["params"][setting])
 
-    curves = {
-        split: sorted((line for line in trial_lines(results, sweep, split) if line.values), key=lambda_of)
-        for split in ("val", "test")
-    }
-    wanted = ["f1_average", "accuracy" if results["protocol"] == "imagenet" else "meteor"]
-    figure = Figure(figsize=(7, 2.9), layout="constrained")
-    for axes, metric in zip(figure.subplots(1, 2), wanted, strict=True):
-        axes.set(xlabel="λ", ylabel=f"{TITLES[metric]} (%)", xlim=(-0.03, 1.03))
-        axes.grid(axis="y", color="#eeeeee")
-        axes.set_axisbelow(True)
-        if any(line.values.get(metric) is None for line in curves["val"]):
-            axes.text(0.5, 0.5, f"{TITLES[metric]} is unavailable without Java", ha="center", transform=axes.transAxes)
-            continue
-        for split, label, colour, style in (("val", "validation", _ORANGE, "s--"), ("test", "test", _BLUE, "o-")):
-            if lines := curves[split]:
-                xs = list(map(lambda_of, lines))
-                axes.plot(
-                    xs,
-                    [line.values[metric] for line in lines],
-                    style,
-                    color=colour,
-                    label=label,
-                    markersize=3.5,
-                    linewidth=1.2,
-                )
-                widest = max(curves, key=lambda name: (len(curves[name]), name == "test"))
-                if split == widest and (band := _band(lines, metric)):
-                    axes.fill_between(xs, *band[1:], color=colour, alpha=0.13, linewidth=0, label=f"{label}, {band[0]}")
-        for line in curves["val"]:
-            if line.runs[0]["in_table"]:
-                axes.axvline(lambda_of(line), color=_GREY, linestyle=":", linewidth=1, label="picked on validation")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    notes = ["quick mode: one model re-decoded at each λ, not trained anew"] * (setting == "decode.lambda")
-    notes += curves["val"][0].runs[0]["departures"] if curves["val"] else []
-    if notes:
-        figure.suptitle("; ".join(notes), fontsize=8, color=_GREY)
+def figure4_metrics(results: dict[str, Any]) -> list[str]:
+    """F1 and the headline metric after it, as in the paper. Without F1, the first two."""
+    headline = headings.headline_metrics(results, brief=True)
+    start = headline.index("f1_average") if "f1_average" in headline else 0
+    return headline[start : start + 2]
+
+
+@matplotlib.rc_context(_STYLE)
+def figure4(results: dict[str, Any], sweep: dict[str, Any], metrics: list[str], with_notes: bool) -> Figure:
+    """A panel for each metric against lambda."""
+    setting = str(lambda_setting(sweep))
+    curves = {}
+    for split in ("val", "test"):
+        lines = [line for line in trial_lines(results, sweep, split) if line.values]
+        curves[split] = sorted(lines, key=lambda line: line.runs[0]["params"][setting])
+    figure = Figure(figsize=(_PANEL[0] * len(metrics), _PANEL[1]), layout="constrained")
+    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
+        _draw_curves(axes, curves, setting, metric, headings.title(metric, results))
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=2 * len(metrics), frameon=False, fontsize=8)
+    notes = list(curves["val"][0].runs[0]["departures"])
+    if setting == "decode.lambda":
+        notes.insert(0, "quick mode: one model re-decoded at each λ, not trained anew")
+    if notes and with_notes:
+        figure.suptitle("; ".join(notes), fontsize=8, color=_GREY, wrap=True)
     return figure
 
 
+def _draw_curves(axes: Axes, curves: dict[str, list[Line]], setting: str, metric: str, title: str) -> None:
+    axes.set(xlabel="λ", ylabel=f"{title} (%)", xlim=(-0.03, 1.03))
+    axes.grid(axis="y", color=_GREY, alpha=0.15)
+    axes.set_axisbelow(True)
+    curves = {split: [line for line in lines if line.values.get(metric) is not None] for split, lines in curves.items()}
+    if not curves["val"]:
+        axes.text(0.5, 0.5, f"{title} was not measured", ha="center", transform=axes.transAxes)
+    banded = "test" if len(curves["test"]) >= len(curves["val"]) else "val"
+    for split, colour, style in (("val", _ORANGE, "s--"), ("test", _BLUE, "o-")):
+        if lines := curves[split]:
+            label, lambdas = split_name(split), [line.runs[0]["params"][setting] for line in lines]
+            values = [line.values[metric] or 0.0 for line in lines]
+            axes.plot(lambdas, values, style, color=colour, label=label, markersize=3.5, linewidth=1.2)
+            if split == banded and (band := _band(lines, metric)):
+                axes.fill_between(lambdas, *band[1:], color=colour, alpha=0.15, lw=0, label=f"{label}, {band[0]}")
+    for line in curves["val"]:
+        if line.runs[0]["in_table"]:
+            picked = line.runs[0]["params"][setting]
+            axes.axvline(picked, color=_GREY, linestyle=":", linewidth=1, label="picked on validation")
+
+
 def _band(lines: list[Line], metric: str) -> tuple[str, list[float], list[float]] | None:
-    if all(metric in line.intervals for line in lines):
-        bounds = [line.intervals[metric] for line in lines]
+    bounds = [each for line in lines if (each := line.interval(metric))]
+    if len(bounds) == len(lines):
         return "95% interval", [low for low, _ in bounds], [high for _, high in bounds]
     if all(metric in line.spreads for line in lines):
         pairs = [(line.values[metric] or 0.0, line.spreads[metric]) for line in lines]
@@ -77,38 +94,35 @@ def _band(lines: list[Line], metric: str) -> tuple[str, list[float], list[float]
     return None
 
 
-@matplotlib.rc_context(STYLE)
-def sweep_charts(results: dict[str, Any], sweep: dict[str, Any]) -> Figure:
-    """The history, and what applies of parameter importance and the Pareto front."""
-    lines, objectives = [line for line in trial_lines(results, sweep, "val") if line.values], sweep["objectives"]
-    names = [
-        " + ".join(TITLES[each] for each in results["selection"]) if name == "selection" else TITLES.get(name, name)
-        for name in objectives
-    ]
-    count = 1 + bool(sweep["importances"]) + (len(objectives) > 1)
-    figure = Figure(figsize=(3.8 * count, 2.8), layout="constrained")
-    panels = iter(figure.subplots(1, count, squeeze=False)[0])
-    numbers, values = [line.runs[0]["trial"] for line in lines], [line.values[objectives[0]] or 0.0 for line in lines]
-    history = next(panels)
-    history.plot(numbers, values, "o", color=_BLUE, markersize=4)
-    history.step(numbers, list(accumulate(values, max)), where="post", color=_ORANGE, linewidth=1)
-    history.set(title="History, with the best so far", xlabel="trial", ylabel=f"validation {names[0]}")
-    history.locator_params(axis="x", integer=True)
+@matplotlib.rc_context(_STYLE)
+def sweep_charts(results: dict[str, Any], sweep: dict[str, Any]) -> dict[str, Figure]:
+    """By title: the history, and what applies of parameter importance and the Pareto front."""
+    objectives, charts = sweep["objectives"], {}
+    names = [selection_text(results) if name == "selection" else headings.title(name, results) for name in objectives]
+    points = {
+        line.runs[0]["trial"]: [line.values.get(name) or 0.0 for name in objectives]
+        for line in trial_lines(results, sweep, "val")
+        if line.values
+    }
+
+    def chart(title: str, **labels: str) -> Axes:
+        charts[title] = Figure(figsize=_PANEL, layout="constrained")
+        return charts[title].add_subplot(title=title, **labels)
+
+    values = [point[0] for point in points.values()]
+    best_so_far = accumulate(values, min if headings.direction(objectives[0], results) < 0 else max)
+    axes = chart("History, with the best so far", xlabel="trial", ylabel=f"validation {names[0]}")
+    axes.plot(list(points), values, "o", color=_BLUE, markersize=4)
+    axes.step(list(points), list(best_so_far), where="post", color=_ORANGE, linewidth=1)
+    axes.locator_params(axis="x", integer=True)
     if importances := sweep["importances"]:
-        panel = next(panels)
-        panel.barh(list(importances)[::-1], list(importances.values())[::-1], color=_BLUE, height=0.6)
-        panel.set(title=f"Importance for {names[0]}", xlabel="share (PED-ANOVA)")
+        axes = chart("Importance of each setting", xlabel=f"share of {names[0]} (PED-ANOVA)")
+        axes.barh(list(importances)[::-1], list(importances.values())[::-1], color=_BLUE, height=0.6)
     if len(objectives) > 1:
-        points = sorted(
-            (line.values[objectives[0]], line.values[objectives[1]], line.runs[0]["trial"]) for line in lines
-        )
-        front = [point for point in points if point[2] in sweep["pareto"]]
-        panel = next(panels)
-        panel.plot([point[0] for point in points], [point[1] for point in points], "o", color=_GREY, markersize=4)
-        panel.plot(
-            [point[0] for point in front], [point[1] for point in front], "o-", color=_ORANGE, markersize=5, linewidth=1
-        )
-        for x, y, number in front:
-            panel.annotate(str(number), (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8)
-        panel.set(title="Pareto front", xlabel=f"validation {names[0]}", ylabel=f"validation {names[1]}")
-    return figure
+        front = sorted((point[0], point[1], trial) for trial, point in points.items() if trial in sweep["pareto"])
+        axes = chart("Pareto front", xlabel=f"validation {names[0]}", ylabel=f"validation {names[1]}")
+        axes.plot(values, [point[1] for point in points.values()], "o", color=_GREY, markersize=4)
+        axes.plot([x for x, _, _ in front], [y for _, y, _ in front], "o-", color=_ORANGE, markersize=5, linewidth=1)
+        for x, y, trial in front:
+            axes.annotate(str(trial), (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8)
+    return charts

@@ -41,6 +41,12 @@ def current_results(folder: Path) -> dict[str, Any] | None:
     return results if all(_ends_with(path, b"]") for path in captions) else None
 
 
+def read_results(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A results file, and the resampled scores that lie beside it. A copy of the file alone has none."""
+    details = read_if_whole(path.with_name(DETAILS))
+    return read_versioned(path, FORMAT), details["resampled"] if details else {}
+
+
 def _ends_with(path: Path, ending: bytes) -> bool:
     return path.is_file() and path.read_bytes().rstrip().endswith(ending)
 

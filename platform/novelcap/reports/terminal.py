@@ -1,37 +1,48 @@
-"""Counts and results as text."""
+"""A job's results as text."""
 
 from typing import Any
 
-from novelcap.evaluation.names import TITLES
+from novelcap.evaluation import headings
 from novelcap.reports.columns import columns
-from novelcap.reports.tables import Line, lambda_setting, main_tables, trial_lines
-
-
-def _cell(line: Line, metric: str) -> str:
-    bounds = line.intervals.get(metric)
-    return line.text(metric) + (f" [{bounds[0]:.1f}, {bounds[1]:.1f}]" if bounds else "")
+from novelcap.reports.tables import (
+    Table,
+    departures_notice,
+    lambda_setting,
+    main_tables,
+    trial_lines,
+    trial_status,
+    warnings,
+)
 
 
 def results_text(results: dict[str, Any], resampled: dict[str, Any]) -> str:
-    blocks = []
-    metrics = (
-        ["novel", "f1_average", "accuracy"] if results["protocol"] == "imagenet" else ["f1_average", "meteor", "cider"]
-    )
-    for sweep in results["sweeps"]:
-        lines = trial_lines(results, sweep, "val")
-        rows = [
-            [f"{line.runs[0]['trial']}{'*' * line.runs[0]['in_table']}", line.name]
-            + [line.text(metric) if line.values else line.runs[0]["status"] for metric in metrics]
-            for line in lines
-        ]
-        quick = ", quick mode: one model re-decoded" if lambda_setting(sweep) == "decode.lambda" else ""
-        blocks.append(
-            columns([["trial", f"validation (* picked{quick})", *(TITLES[name] for name in metrics)], *rows], left=2)
-        )
-    for table in reversed(main_tables(results, resampled)):
-        title = {"val": "validation", "test": "test"}[table.split]
-        body = [[line.name, *(_cell(line, metric) for metric in metrics)] for line in table.lines]
-        blocks.append(columns([[f"{title} [95% interval]", *(TITLES[name] for name in metrics)], *body]))
-    if departures := list(dict.fromkeys(reason for row in results["rows"] for reason in row["departures"])):
-        blocks.append(f"Not comparable with published results: {'; '.join(departures)}.")
-    return "\n\n".join(blocks)
+    """The trials, then the table of each split. The main one comes last, where the eye is."""
+    blocks = [_trials_text(results, sweep) for sweep in results["sweeps"]]
+    tables = main_tables(results, resampled)
+    blocks += [_table_text(table, table.headline(), intervals=True) for table in reversed(tables) if table.headline()]
+    if tables and tables[0].quality:
+        blocks.append(_table_text(tables[0], tables[0].quality, intervals=False))
+    notes = [departures_notice(results), *(f"warning: {text}" for text in warnings(results))]
+    blocks.append("\n".join(filter(None, notes)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _trials_text(results: dict[str, Any], sweep: dict[str, Any]) -> str:
+    metrics = headings.headline_metrics(results, brief=True)
+    quick = ", quick mode: one model re-decoded" if lambda_setting(sweep) == "decode.lambda" else ""
+    text = [["trial", f"validation (* picked{quick})", *(headings.title(metric, results) for metric in metrics)]]
+    for line in trial_lines(results, sweep, "val"):
+        number = f"{line.runs[0]['trial']}{'*' if line.runs[0]['in_table'] else ''}"
+        text.append([number, line.name, *(line.text(each) if line.values else trial_status(line) for each in metrics)])
+    return columns(text, left=2)
+
+
+def _table_text(table: Table, metrics: list[str], intervals: bool) -> str:
+    corner = f"{table.split_name} [95% interval]" if intervals else table.split_name
+    text = [[corner, *(["track"] if table.tracks else []), *map(table.title, metrics)]]
+    for line in table.lines if intervals else table.ours:
+        names = [line.name if line.runs else f"{line.name}, as published by Yao et al."]
+        if table.tracks:
+            names.append(line.track or "")
+        text.append(names + [f"{line.text(each)} {line.interval_text(each) if intervals else ''}" for each in metrics])
+    return columns(text, left=2 if table.tracks else 1)
