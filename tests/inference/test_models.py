@@ -1,14 +1,15 @@
+import io
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import mlflow
+import numpy as np
 import pytest
 from PIL import Image
 
 import novelcap
-from novelcap.config.loader import load_job
-from novelcap.driver.evaluate import evaluate_model
 from novelcap.errors import UserError
 from novelcap.storage.workspace import Workspace
 
@@ -75,10 +76,32 @@ def test_a_rotated_photo_gets_its_upright_caption(table, best, tmp_path):
     )
 
 
-def test_evaluate_gives_the_jobs_scores(table, best):
-    job = load_job(table.root / "table.yaml").job
-    outcome, _ = evaluate_model("table", job, "test", Workspace(table.workspace), table.data, None)
-    assert (outcome["metrics"], outcome["comparable"]) == (best["metrics"], True)
+def test_images_in_memory_get_their_files_captions(table, best):
+    paths, captions = evaluated(table, best)
+    model = novelcap.load_model("table", workspace=table.workspace)
+    pictures = [Image.open(path) for path in paths]
+    arrays = np.stack(pictures)
+    assert len(set(captions)) > 1
+    for given in (pictures, arrays, arrays / 255, map(Path.read_bytes, paths), np.array(list(map(str, paths)))):
+        assert model.caption(given) == captions
+    for one in (pictures[0], arrays[0], paths[0].read_bytes(), io.BytesIO(paths[0].read_bytes())):
+        assert model.caption(one) == captions[:1]
+    assert model.caption(arrays[0, :, :, :1]) == model.caption(arrays[0, :, :, 0])
+    assert model.caption([]) == []
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (np.zeros((3, 64, 64), np.uint8), r"image 1, an array of shape \(3, 64, 64\)"),
+        (np.full((64, 64, 3), 200.0), "floats from 0 to 1"),
+        (None, "of type NoneType"),
+        (b"text", "Cannot read image 1"),
+    ],
+)
+def test_what_is_no_image_is_refused(table, given, message):
+    with pytest.raises(UserError, match=message):
+        novelcap.load_model("table", workspace=table.workspace).caption([Image.new("RGB", (8, 8)), given])
 
 
 def test_a_model_from_a_later_release_or_with_parts_elsewhere_is_refused(table, tmp_path):
@@ -86,6 +109,7 @@ def test_a_model_from_a_later_release_or_with_parts_elsewhere_is_refused(table, 
     for change, message in (
         ({"format": 2}, "Upgrade novelcap"),
         ({"backbone": "../outside"}, "not a folder of its own"),
+        ({"decode": {"method": "guess"}}, "model.json is damaged at decode.method"),
     ):
         (tmp_path / "model.json").write_text(json.dumps(card | change))
         with pytest.raises(UserError, match=message):

@@ -13,6 +13,7 @@ from novelcap.cli.scoring import print_metrics
 from novelcap.errors import UserError
 
 commands = typer.Typer()
+TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the Python source that a plug-in model carries.")]
 
 
 def _image_paths(given: list[Path]) -> list[Path]:
@@ -34,6 +35,7 @@ def caption(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", show_default=False)],
     model: options.Model,
     as_json: options.Json = False,
+    trust_code: TrustCode = False,
     workspace: options.Workspace = None,
     address: options.Address = None,
 ) -> None:
@@ -41,11 +43,11 @@ def caption(
     from novelcap.driver.find_model import locate
     from novelcap.storage.workspace import Workspace
 
-    paths, place = _image_paths(images), Workspace.at(workspace)
-    with locate(model, place) as (card, root):
+    paths, opened = _image_paths(images), Workspace.at(workspace)
+    with locate(model, opened) as (card, root):
         from novelcap.inference.batch import caption_files
 
-        found = caption_files(card, root, paths, place, address=address)
+        found = caption_files(card, root, paths, opened, address=address, trust_code=trust_code)
     if as_json:
         print(json.dumps([asdict(each) for each in found], indent=1, ensure_ascii=False))
     for each in found:
@@ -64,6 +66,7 @@ def evaluate(
     overrides: options.Overrides = None,
     split: Annotated[Literal["val", "test"], typer.Option(help="The images to score on.")] = "test",
     as_json: options.Json = False,
+    trust_code: TrustCode = False,
     workspace: options.Workspace = None,
     data: options.Data = None,
     address: options.Address = None,
@@ -76,7 +79,9 @@ def evaluate(
     from novelcap.driver.evaluate import evaluate_model
     from novelcap.storage.workspace import Workspace, data_root
 
-    outcome, folder = evaluate_model(model, file.job, split, Workspace.at(workspace), data_root(data), address)
+    outcome, folder = evaluate_model(
+        model, file.job, split, Workspace.at(workspace), data_root(data), address, trust_code
+    )
     print(json.dumps(outcome, indent=1)) if as_json else print_metrics(outcome["metrics"], outcome["intervals"])
     for reason in outcome["departures"]:
         print(f"note: not comparable with published results: {reason}.", file=sys.stderr)
@@ -99,6 +104,7 @@ def teach(
             metavar="NOUN",
         ),
     ] = None,
+    trust_code: TrustCode = False,
     workspace: options.Workspace = None,
 ) -> None:
     """Add an object to a trained model from example photos, without training."""
@@ -109,7 +115,7 @@ def teach(
     with locate(model, Workspace.at(workspace)) as (card, root):
         from novelcap.inference.teach import teach as add_lesson
 
-        outcome = add_lesson(card, root, word, photos, out, like or ())
+        outcome = add_lesson(card, root, word, photos, out, like or (), trust_code)
     for each in outcome.skipped:
         print(f"warning: Skipped {each}.", file=sys.stderr)
     print(

@@ -13,6 +13,7 @@ from novelcap.driver.find_model import locate
 from novelcap.driver.results_file import write_captions
 from novelcap.evaluation.scorer import WarmMeteor
 from novelcap.inference.batch import caption_files
+from novelcap.inference.caveats import caveats_of
 from novelcap.reports.folder import FORMAT
 from novelcap.stages.features import ImageFiles
 from novelcap.stages.plan import read_data
@@ -22,15 +23,22 @@ from novelcap.storage.workspace import Workspace
 
 
 def evaluate_model(
-    reference: str, job: Job, split: str, workspace: Workspace, data_root: Path, address: str | None
+    reference: str,
+    job: Job,
+    split: str,
+    workspace: Workspace,
+    data_root: Path,
+    address: str | None,
+    trust_code: bool = False,
 ) -> tuple[dict[str, Any], Path]:
     """The scores, and the folder that holds them and the captions."""
     dataset = read_data(job, Cache(workspace.create().cache), data_root)
     rows = dataset.evaluation_rows(split)
     with locate(reference, workspace) as (card, root):
         found = caption_files(
-            card, root, [dataset.path(row) for row in rows], workspace, job.decode, job.resources, address
+            card, root, [dataset.path(row) for row in rows], workspace, job.decode, job.resources, address, trust_code
         )
+        caveats = caveats_of(card, root, dataset)
     bad = [f"{each.image} ({each.error})" for each in found if each.error]
     images = dataset.classes or dataset.captioned
     ImageFiles(ImageSet(images.root, [dataset.photos[row] for row in rows]), "", []).refuse_too_many(
@@ -42,9 +50,7 @@ def evaluate_model(
     )
     with WarmMeteor() as meteor:
         scores = ScorerCache(meteor).scorer(dataset, split, rows)(captions, meteor, job.evaluate.resamples)
-    departures = dataset.departures + [f"{len(bad)} unreadable {split} images were skipped"] * bool(bad)
-    if card["trained_on"] != dataset.digest("train"):
-        departures.append("the model was trained on other data, which may hold these images or these objects' captions")
+    departures = dataset.departures + [f"{len(bad)} unreadable {split} images were skipped"] * bool(bad) + caveats
     about = {"format": FORMAT, "model": card["name"], "job": job.name, "protocol": dataset.protocol, "split": split}
     outcome = about | {
         "comparable": not departures,

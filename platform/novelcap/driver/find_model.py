@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from novelcap.cache.entries import Cache
+from novelcap.cache.entries import MANIFEST, Cache
 from novelcap.config.schema import JOB_NAME
 from novelcap.errors import UserError, cause_of
-from novelcap.inference.card import CARD, FORMAT, parts_of, read_card
-from novelcap.storage.files import read_versioned
+from novelcap.inference.card import CARD, parts_of, read_card
+from novelcap.inference.model_files import check_files
 from novelcap.storage.workspace import Workspace
 
 _RUN = re.compile(r"(?:runs:/)?([0-9a-f]{32})(?:/model)?/?")
@@ -41,8 +41,21 @@ def _in_folder(folder: Path) -> tuple[dict[str, Any], Path] | None:
     # MLflow keeps a model's own files under data/.
     for root in [folder, *folder.glob("data/*")]:
         if (root / CARD).is_file():
-            return read_card(root / CARD, root), root
+            card = read_card(root / CARD)
+            check_files(card, root)
+            return card, root
     return None
+
+
+def _in_cache(card: dict[str, Any], workspace: Workspace) -> tuple[dict[str, Any], Path]:
+    root = Cache(workspace.cache).holding(parts_of(card))
+    for part in parts_of(card):
+        if not (root / part / MANIFEST).exists():
+            raise UserError(
+                f"The model {card['name']} lacks its part {part} in {root}. If the cache was pruned, run its job again."
+            )
+    check_files(card, root)
+    return card, root
 
 
 def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict[str, Any], Path]:
@@ -65,9 +78,9 @@ def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict
                 run = client.get_run(run.data.tags["mlflow.parentRunId"])
             if run.data.tags.get("kind") != "job":
                 # Only a job's best model is stored whole in MLflow. The others' parts are in the cache.
-                card = Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))
-                root = Cache(workspace.cache).holding(parts_of(read_versioned(card, FORMAT)))
-                return read_card(card, root), root
+                return _in_cache(
+                    read_card(Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))), workspace
+                )
             reference = f"{run.info.artifact_uri}/model"
         found = _in_folder(
             Path(download_artifacts(reference, dst_path=str(scratch), tracking_uri=uri, registry_uri=uri))

@@ -1,6 +1,5 @@
 """A saved model over many images, sharded by Ray Data when they are enough to pay for it."""
 
-import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -9,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.keys import non_defaults
 from novelcap.cache.stage import Sharded, Stage
 from novelcap.cluster.preflight import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
 from novelcap.config.schema import Decode, Resources
-from novelcap.inference.card import parts_of
-from novelcap.inference.export import export_model
+from novelcap.inference.export import copy_parts
 from novelcap.inference.model import Captioned, SavedModel
+from novelcap.inference.model_files import files_of, sha256_of
+from novelcap.models.carried_source import carried_modules, kind_of, plugin_imports
+from novelcap.models.registry import captioner_class
 from novelcap.stages.job_log import job_log
 from novelcap.stages.monitor import Monitor
 from novelcap.storage.files import read_json, write_json
@@ -32,31 +34,33 @@ class ModelCopy(Stage):
 
     name = "captioner"
 
-    def __init__(self, store: Cache, card: dict[str, Any], root: Path) -> None:
-        self.card, self.root = card, root
-        weights = [path for part in parts_of(card) for path in sorted((root / part).glob("*.safetensors"))]
-        super().__init__(store, [], {"card": card, "weights": list(map(_checksum, weights))}, f"copy of {card['name']}")
+    def __init__(self, store: Cache, card: dict[str, Any], root: Path, trust_code: bool) -> None:
+        self.card, self.root, self.trust_code = card, root, trust_code
+        with plugin_imports(root / card["captioner"], trust_code)():
+            module = captioner_class(kind_of(root / card["captioner"])).__module__
+        # The source that a model carries is among its files.
+        carried = trust_code and bool(carried_modules(root / card["captioner"]))
+        inputs = {"card": card, "files": [sha256_of(root / name) for name in files_of(card, root)]}
+        super().__init__(store, [], inputs, f"copy of {card['name']}", code=[] if carried else [module])
 
     def finish(self) -> dict[str, Any]:
-        export_model(self.card, self.root, self.folder / "model")
+        copy_parts(self.card, self.root, self.folder / "model")
         return {}
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 class PhotoCaptions(Sharded):
+    """A saved model's captions for a list of files."""
+
     name = "captions"
 
     def __init__(self, model: ModelCopy, decoding: Decode | None, paths: Sequence[Path]) -> None:
         self.model, self.decoding, self.paths, self.shards = model, decoding, paths, math.ceil(len(paths) / _SHARD)
         images = list(zip(map(str, paths), sizes_and_times(paths), strict=True))
-        super().__init__(model.store, [model], {"decode": decoding, "images": images}, f"by {model.card['name']}")
+        inputs = {"decode": non_defaults(decoding) if decoding else None, "images": images}
+        super().__init__(model.store, [model], inputs, f"by {model.card['name']}")
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
-        model = SavedModel(self.model.card, self.model.folder / "model", self.decoding)
+        model = SavedModel(self.model.card, self.model.folder / "model", self.decoding, self.model.trust_code)
         return lambda index: {
             "found": [asdict(each) for each in model.describe(self.paths[index * _SHARD : (index + 1) * _SHARD])]
         }
@@ -74,13 +78,14 @@ def caption_files(
     decoding: Decode | None = None,
     resources: Resources | None = None,
     address: str | None = None,
+    trust_code: bool = False,
 ) -> list[Captioned]:
     """A few photos touch neither Ray nor the workspace. Many are cached shard by shard, so a killed run goes on."""
     if len(paths) < RAY_FROM:
-        return SavedModel(card, root, decoding).describe(paths)
+        return SavedModel(card, root, decoding, trust_code).describe(paths)
     on_cluster = bool(cluster_address(address))
     store, absolute = Cache(workspace.create().cache, on_cluster=on_cluster), [path.absolute() for path in paths]
-    stage = PhotoCaptions(ModelCopy(store, card, root), decoding, absolute)
+    stage = PhotoCaptions(ModelCopy(store, card, root, trust_code), decoding, absolute)
     needs = Needs(workspace, list(islice(filter(lambda path: path.exists(), absolute), 1)))
     with (
         job_log(workspace, "caption") as console,

@@ -1,29 +1,64 @@
-"""model.json, which lists a saved model's parts by their folders."""
+"""model.json, a saved model's card. It names the model's parts by their folders, and says how it was trained.
 
-import re
+The folders are STAGE/KEY, the same in the cache as in an exported model, so one card serves for both.
+docs/saved-models.md describes each field.
+"""
+
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import BaseModel, Field, ValidationError
+
+from novelcap.config.schema import Decode
 from novelcap.errors import UserError
 from novelcap.storage.files import read_versioned
 
 FORMAT = 1
 CARD = "model.json"
 
+_Part = Annotated[str, Field(pattern=r"^(backbone|vocabulary|captioner|detector|lesson)/\w+$")]
+
+
+class _Lesson(BaseModel):
+    word: str
+    like: list[str]
+    part: _Part
+
+
+class _Fields(BaseModel):
+    """What a card must hold. The fields with a default are absent from some cards."""
+
+    name: str
+    trained_on: str
+    held_out: dict[str, list[str]] = {}
+    seed: int
+    fit: str
+    grid: int
+    decode: Decode
+    backbone: _Part
+    vocabulary: _Part
+    captioner: _Part
+    detectors: list[_Part]
+    constrainers: list[_Part]
+    lessons: list[_Lesson] = []
+    builds: dict[str, str] = {}
+    sha256: dict[str, str] = {}
+
+
+def read_card(path: Path) -> dict[str, Any]:
+    card = read_versioned(path, FORMAT)
+    try:
+        _Fields(**card)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"]
+        if first["type"] == "string_pattern_mismatch":
+            problem = f"{first['input']!r} is not a folder of its own"
+        raise UserError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {problem}.") from None
+    return card
+
 
 def parts_of(card: dict[str, Any]) -> list[str]:
     parts = [card["backbone"], card["vocabulary"], card["captioner"], *card["detectors"], *card["constrainers"]]
     parts += [lesson["part"] for lesson in card.get("lessons", [])]
-    if odd := [part for part in parts if not re.fullmatch(r"\w+/\w+", part)]:
-        raise UserError(f"The model {card['name']} lists {odd[0]!r}, which is not a folder of its own.")
     return list(dict.fromkeys(parts))
-
-
-def read_card(path: Path, root: Path) -> dict[str, Any]:
-    card = read_versioned(path, FORMAT)
-    for part in parts_of(card):
-        if not any((root / part).glob("*.safetensors")):
-            raise UserError(
-                f"The model {card['name']} lacks its part {part} in {root}. If the cache was pruned, run its job again."
-            )
-    return card

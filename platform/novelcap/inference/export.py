@@ -1,30 +1,24 @@
-"""Writes a self-contained model folder: backbone, detectors, vocabulary and captioner."""
+"""Writes a self-contained model folder: backbone, detectors, vocabulary and captioner.
 
-import os
+The files are copies. A hard link would cost no space, but damage to the cache would then be damage to the model.
+"""
+
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from novelcap.cache.entries import MANIFEST
 from novelcap.cache.stage import Stage
-from novelcap.inference.card import CARD, FORMAT, parts_of
+from novelcap.errors import UserError
+from novelcap.inference.card import CARD, FORMAT, parts_of, read_card
+from novelcap.inference.model_files import damage_to, files_of, sha256_of
 from novelcap.stages.plan import Plan
+from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.files import read_json, replacing_folder, write_json
-from novelcap.vision.saved_detector import BACKGROUND
-
-_FILES = (
-    "weights.safetensors",
-    BACKGROUND,
-    "backbone.json",
-    "detector.json",
-    "captioner.json",
-    "vocabulary.json",
-    "vocabulary.safetensors",
-)
 
 
 def model_card(plan: Plan, name: str) -> dict[str, Any]:
-    """Names the model's parts by their folders, which are the same in the cache and in an export."""
-
     def folder(stage: Stage) -> str:
         return f"{stage.name}/{stage.key}"
 
@@ -33,7 +27,7 @@ def model_card(plan: Plan, name: str) -> dict[str, Any]:
         "format": FORMAT,
         "name": name,
         "job": job.name,
-        "trained_on": captioner.dataset.digest("train"),
+        **asdict(TrainingRecord.of(captioner)),
         "seed": plan.seed,
         "fit": job.backbone.fit,
         "grid": job.backbone.grid,
@@ -46,32 +40,52 @@ def model_card(plan: Plan, name: str) -> dict[str, Any]:
     }
 
 
-def export_model(card: dict[str, Any], source: Path, target: Path) -> None:
-    """Gathers the card's parts from `source`, the cache or another model."""
-    if (
-        (target / CARD).exists()
-        and read_json(target / CARD) == card
-        and all(_same(source / name, target / name) for name in _files(card, source))
-    ):
+def export_model(card: dict[str, Any], cache: Path, target: Path) -> None:
+    """Gathers the card's parts from the cache. If that fails, the model at `target` stays as it was.
+
+    A part that `target` already holds, from the same build of its cache entry, has known checksums. Its files come
+    from whichever side still matches them.
+    """
+    card = card | {"builds": {part: read_json(cache / part / MANIFEST)["id"] for part in parts_of(card)}}
+    saved = _saved_card(target)
+    same_builds = tuple(f"{part}/" for part, build in card["builds"].items() if saved["builds"].get(part) == build)
+    known = {name: checksum for name, checksum in saved["sha256"].items() if name.startswith(same_builds)}
+    intact = {name for name, checksum in known.items() if not damage_to(target / name, checksum)}
+    if saved == card | {"sha256": known} and intact == set(known):
         return
     with replacing_folder(target) as draft:
-        copy_parts(card, source, draft)
-        write_json(draft / CARD, card, indent=1)
+        for name in dict.fromkeys([*files_of(card, cache), *known]):
+            if name in intact:
+                _copy(target / name, draft / name)
+            elif damage := damage_to(cache / name, known.get(name)):
+                raise UserError(
+                    f"The model was not saved, since {cache / name} {damage}. "
+                    f"Run the job again with --recompute {name.partition('/')[0]}."
+                )
+            else:
+                _copy(cache / name, draft / name)
+        write_card(card, draft)
 
 
-def copy_parts(card: dict[str, Any], source: Path, target: Path) -> None:
-    """As hard links where that works, which cost no space. No stored file is ever changed in place."""
-    for name in _files(card, source):
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            os.link(source / name, target / name)
-        except OSError:
-            shutil.copy2(source / name, target / name)
+def copy_parts(card: dict[str, Any], root: Path, folder: Path) -> None:
+    for name in files_of(card, root):
+        _copy(root / name, folder / name)
 
 
-def _files(card: dict[str, Any], source: Path) -> list[str]:
-    return [f"{part}/{name}" for part in parts_of(card) for name in _FILES if (source / part / name).exists()]
+def write_card(card: dict[str, Any], folder: Path) -> None:
+    """With the checksums of the parts, which must be in `folder` by now."""
+    checksums = {name: sha256_of(folder / name) for name in files_of(card, folder)}
+    write_json(folder / CARD, card | {"sha256": checksums}, indent=1)
 
 
-def _same(first: Path, second: Path) -> bool:
-    return second.exists() and first.stat().st_mtime_ns == second.stat().st_mtime_ns
+def _saved_card(folder: Path) -> dict[str, Any]:
+    nothing: dict[str, Any] = {"builds": {}, "sha256": {}}
+    try:
+        return nothing | read_card(folder / CARD)
+    except (FileNotFoundError, UserError):
+        return nothing
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)

@@ -1,7 +1,8 @@
-"""A saved model that captions image files, exactly as the job's evaluation did."""
+"""A saved model that captions images, exactly as the job's evaluation did."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,14 @@ from novelcap.decoding.constraints import object_scores
 from novelcap.decoding.decode import decode
 from novelcap.devices import default_device
 from novelcap.errors import UserError
+from novelcap.inference.given_images import GivenImage, named_source, one_or_many
 from novelcap.inference.prototype import Prototype
 from novelcap.inference.taught import SEEN_FROM, Lesson, Taught
+from novelcap.models.carried_source import plugin_imports
 from novelcap.models.contract import Images
 from novelcap.models.saved_captioner import load_captioner
 from novelcap.vision.extraction import extract
+from novelcap.vision.images import ImageSource
 from novelcap.vision.saved_backbone import for_inference, load_backbone
 from novelcap.vision.saved_detector import detect_in_files, load_detector
 
@@ -29,20 +33,26 @@ _SHOWN_ABOVE = 0.1
 
 @dataclass(frozen=True)
 class Captioned:
-    image: str
-    caption: str | None  # None if the file could not be read
+    """One image's result, as `novelcap caption --json` prints it."""
+
+    image: str  # its path, or `image N` for the Nth one given, from 0
+    caption: str | None  # None if the image could not be read
     objects: dict[str, float]  # the novel objects that the detector sees, with their scores
     error: str | None = None
 
 
 class SavedModel:
-    def __init__(self, card: dict[str, Any], root: Path, decoding: Decode | None = None) -> None:
+    """A backbone, detectors and a captioner, in memory. `novelcap.load_model` returns one."""
+
+    def __init__(
+        self, card: dict[str, Any], root: Path, decoding: Decode | None = None, trust_code: bool = False
+    ) -> None:
         """`root` holds the card's parts. `decoding` replaces the settings that the model was saved with."""
         self.card, self.name, self.device = card, str(card["name"]), default_device()
         self.decoding = decoding or Decode(**card["decode"])
+        self._plugin_imports = plugin_imports(root / card["captioner"], trust_code)
         self.vocabulary = Vocabulary.load(root / card["vocabulary"])
         self.backbone = for_inference(load_backbone(root / card["backbone"], card["fit"], card["grid"]), self.device)
-        self.captioner = load_captioner(root / card["captioner"], self.vocabulary, self.device, self.decoding.lambda_)
         self._constrainers: list[str] = card["constrainers"] or card["detectors"]
         self._detectors = {
             name: load_detector(root / name, self.device) for name in {*card["detectors"], *self._constrainers}
@@ -51,31 +61,38 @@ class SavedModel:
             Lesson(each["word"], each["like"], Prototype.load(root / each["part"], self.device))
             for each in card.get("lessons", [])
         ]
-        self._taught = Taught(self.captioner, lessons, self.decoding) if lessons else None
+        with self._plugin_imports():
+            self.captioner = load_captioner(
+                root / card["captioner"], self.vocabulary, self.device, self.decoding.lambda_
+            )
+            self._taught = Taught(self.captioner, lessons, self.decoding) if lessons else None
         if self.decoding.method == "constrained" and not self._constrainers:
             raise UserError(
                 f"Constrained search needs a detector, and {self.name} was saved without one. "
                 "Choose another decode.method."
             )
 
-    def caption(self, images: str | Path | Iterable[str | Path]) -> list[str]:
-        """A caption for each image file. An unreadable one is an error; `describe` goes on past it."""
-        found = self.describe([images] if isinstance(images, str | Path) else list(images))
+    def caption(self, images: GivenImage | Iterable[GivenImage]) -> list[str]:
+        """A caption for each path, file's bytes, PIL image or array. An unreadable image is an error."""
+        found = self.describe(images)
         for each in found:
             if each.error:
                 raise UserError(f"Cannot read {each.image}: {each.error}.")
         return [each.caption or "" for each in found]
 
-    def describe(self, images: Sequence[str | Path]) -> list[Captioned]:
-        paths = [Path(each) if isinstance(each, str) else each for each in images]
-        return [
-            each for start in range(0, len(paths), _AT_ONCE) for each in self._describe(paths[start : start + _AT_ONCE])
-        ]
+    def describe(self, images: GivenImage | Iterable[GivenImage]) -> list[Captioned]:
+        """As `caption`, but with the novel objects' scores, and it goes on past an unreadable image."""
+        waiting = (named_source(image, index) for index, image in enumerate(one_or_many(images)))
+        found = []
+        while batch := list(islice(waiting, _AT_ONCE)):
+            with self._plugin_imports():
+                found += self._describe([name for name, _ in batch], [source for _, source in batch])
+        return found
 
     @torch.inference_mode()
-    def see(self, paths: Sequence[Path]) -> tuple[Images, Tensor | None, dict[int, str]]:
+    def see(self, sources: Sequence[ImageSource]) -> tuple[Images, Tensor | None, dict[int, str]]:
         """What the captioner takes, the novel objects' scores (images, objects), and the bad files' causes."""
-        arrays, bad = extract(self.backbone, self.backbone.preprocessing, paths, self.device)
+        arrays, bad = extract(self.backbone, self.backbone.preprocessing, sources, self.device)
         pooled, regions = map(self._tensor, arrays)
         scores = {}
         for name, detector in self._detectors.items():
@@ -83,7 +100,7 @@ class SavedModel:
                 # Rounded as the pipeline stores it, so that the captions are the evaluation's.
                 scores[name] = detector(regions if detector.head.reads_regions else pooled).half().float()
             else:
-                scores[name] = self._tensor(detect_in_files(detector, paths, self.device))
+                scores[name] = self._tensor(detect_in_files(detector, sources, self.device))
         images = Images(pooled, torch.cat([pooled[:, :0], *(scores[name] for name in self.card["detectors"])], dim=1))
         if not self._constrainers:
             return images, None, bad
@@ -96,11 +113,11 @@ class SavedModel:
             bad,
         )
 
-    def _describe(self, paths: list[Path]) -> list[Captioned]:
-        images, detected, bad = self.see(paths)
+    def _describe(self, names: list[str], sources: list[ImageSource]) -> list[Captioned]:
+        images, detected, bad = self.see(sources)
         captions = decode(self.captioner, images, self.decoding, detected, seed=self.card["seed"])
-        scores = [[0.0] * len(self.vocabulary.objects)] * len(paths) if detected is None else detected.tolist()
-        names = list(self.vocabulary.objects)
+        objects = list(self.vocabulary.objects)
+        scores = [[0.0] * len(objects)] * len(sources) if detected is None else detected.tolist()
         if self._taught and detected is not None:
             # Any other photo keeps the caption that the untaught model gives it.
             taught = self._taught.scores(images)
@@ -108,18 +125,16 @@ class SavedModel:
             chosen = Images(*(part[shown] for part in images))
             for index, caption in zip(shown.tolist(), self._taught.captions(chosen, detected[shown]), strict=True):
                 captions[index] = caption
-            names += [lesson.word for lesson in self._taught.lessons]
+            objects += [lesson.word for lesson in self._taught.lessons]
             scores = torch.cat([detected, taught], dim=1).tolist()
         found = []
-        for index, path in enumerate(paths):
-            seen = {
-                name: round(score, 3) for name, score in zip(names, scores[index], strict=True) if score > _SHOWN_ABOVE
-            }
-            found.append(
-                Captioned(str(path), None, {}, bad[index])
-                if index in bad
-                else Captioned(str(path), captions[index].text, seen)
-            )
+        for index, name in enumerate(names):
+            if index in bad:
+                found.append(Captioned(name, None, {}, bad[index]))
+            else:
+                pairs = zip(objects, scores[index], strict=True)
+                seen = {word: round(score, 3) for word, score in pairs if score > _SHOWN_ABOVE}
+                found.append(Captioned(name, captions[index].text, seen))
         return found
 
     def _tensor(self, array: np.ndarray) -> Tensor:

@@ -1,37 +1,44 @@
-"""A saved model as an MLflow pyfunc, which takes image paths and returns captions. Nothing is pickled."""
+"""A saved model as an MLflow pyfunc, which takes images or their paths and returns captions. Nothing is pickled."""
 
+import base64
+import json
+import os
+import re
 import shutil
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import mlflow.pyfunc
+from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
+from mlflow.types import ColSpec, Schema
+from pydantic import BaseModel, PositiveFloat
+
+from novelcap.errors import UserError
 from novelcap.inference.card import CARD, read_card
+from novelcap.inference.model_files import check_files
+from novelcap.inference.requirements import pip_requirements
 from novelcap.package import PACKAGE_FOLDER
 
-_NEEDED = (
-    "torch",
-    "torchvision",
-    "timm",
-    "safetensors",
-    "pillow",
-    "pydantic",
-    "pyyaml",
-    "beautifulsoup4",
-    "numpy",
-    "mlflow",
-)
+_DATA_URL = re.compile(r"data:[^,]{0,100};base64,")
+
+
+class ModelConfig(BaseModel):
+    """MLflow's `model_config`, which whoever loads or serves the model may set. A request cannot."""
+
+    read_paths: bool = True
+    """Whether an input may name a file on this machine."""
+    max_image_mb: PositiveFloat = 20
+    """The largest image that a request may hold, in millions of bytes before base64."""
+    trust_code: bool = False
+    """Whether to run the source that a plug-in model carries."""
 
 
 def save_pyfunc(model: Path, target: Path) -> Path:
-    import mlflow.pyfunc
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
-
     # The package's code travels with the model, since novelcap is not on a package index.
     code = shutil.copytree(
-        PACKAGE_FOLDER,
-        target.parent / "novelcap",
-        ignore=shutil.ignore_patterns("__pycache__", "shipped"),
+        PACKAGE_FOLDER, target.parent / "novelcap", ignore=shutil.ignore_patterns("__pycache__", "shipped")
     )
     data = shutil.copytree(model, target.parent / "model-files")
     mlflow.pyfunc.save_model(
@@ -39,21 +46,65 @@ def save_pyfunc(model: Path, target: Path) -> Path:
         loader_module=__name__,
         data_path=str(data),
         code_paths=[str(code)],
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _NEEDED],
+        pip_requirements=pip_requirements(model / read_card(model / CARD)["captioner"]),
         signature=ModelSignature(Schema([ColSpec("string")]), Schema([ColSpec("string")])),
+        model_config=ModelConfig().model_dump(),
     )
     return target
 
 
+class BadRequest(UserError, MlflowException):
+    """MLflow's server answers this with status 400 and the message alone."""
+
+    def __init__(self, message: str) -> None:
+        MlflowException.__init__(self, message, INVALID_PARAMETER_VALUE)
+
+    def serialize_as_json(self) -> str:
+        # The server puts the whole request, images and all, into `self.message`.
+        return json.dumps({"error_code": self.error_code, "message": str(self)})
+
+
 class _Pyfunc:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, config: ModelConfig) -> None:
         from novelcap.inference.model import SavedModel
 
-        self.model = SavedModel(read_card(folder / CARD, folder), folder)
+        card = read_card(folder / CARD)
+        check_files(card, folder)
+        self.model, self.config = SavedModel(card, folder, trust_code=config.trust_code), config
 
     def predict(self, model_input: Any, params: Any = None) -> list[str]:
-        return self.model.caption(list(model_input.iloc[:, 0] if hasattr(model_input, "iloc") else model_input))
+        column = model_input.iloc[:, 0] if hasattr(model_input, "iloc") else model_input
+        try:
+            return self.model.caption([self._image(each, index) for index, each in enumerate(column)])
+        except UserError as error:
+            raise BadRequest(str(error)) from None
+
+    def _image(self, given: Any, index: int) -> Path | bytes:
+        # A JPEG's base64 starts with a slash, so only the disk can tell it from a path.
+        if self.config.read_paths and isinstance(given, str | Path) and os.path.isfile(given):  # noqa: PTH113
+            return Path(given)
+        content = given if isinstance(given, bytes) else _from_base64(given)
+        if content is None:
+            if self.config.read_paths:
+                raise UserError(f"Image {index} ({str(given)[:200]}) is neither a file nor an image in base64.")
+            raise UserError(f"Image {index} is not an image in base64, and this server reads no paths.")
+        if len(content) > self.config.max_image_mb * 10**6:
+            raise UserError(
+                f"Image {index} has {len(content) / 10**6:.3g} MB, over the limit of {self.config.max_image_mb:g} MB."
+            )
+        return content
 
 
-def _load_pyfunc(path: str) -> _Pyfunc:
-    return _Pyfunc(Path(path))
+def _from_base64(text: Any) -> bytes | None:
+    """Takes a data URL too, and the line breaks that the base64 command writes."""
+    if not isinstance(text, str):
+        return None
+    try:
+        return base64.b64decode("".join(_DATA_URL.sub("", text, count=1).split()), validate=True)
+    except ValueError:
+        return None
+
+
+def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> _Pyfunc:
+    """MLflow calls this by name, in the module that the model's MLmodel file gives as `loader_module`."""
+    return _Pyfunc(Path(path), ModelConfig(**model_config or {}))

@@ -13,12 +13,11 @@ from torch import Tensor
 from novelcap.cache.keys import digest
 from novelcap.data.tokens import as_token
 from novelcap.errors import UserError, nearest
-from novelcap.inference.card import CARD
-from novelcap.inference.export import copy_parts
+from novelcap.inference.export import copy_parts, write_card
 from novelcap.inference.model import SavedModel
 from novelcap.inference.prototype import Prototype
 from novelcap.models.lstm_c import LstmC
-from novelcap.storage.files import replacing_folder, write_json
+from novelcap.storage.files import replacing_folder
 from novelcap.vision.saved_detector import BACKGROUND
 
 MIN_PHOTOS = 5
@@ -34,11 +33,17 @@ class Outcome:
 
 
 def teach(
-    card: dict[str, Any], root: Path, word: str, photos: Sequence[Path], out: Path, like: Sequence[str] = ()
+    card: dict[str, Any],
+    root: Path,
+    word: str,
+    photos: Sequence[Path],
+    out: Path,
+    like: Sequence[str] = (),
+    trust_code: bool = False,
 ) -> Outcome:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} exists. `teach` writes a new model: choose another --out.")
-    model, word = SavedModel(card, root), " ".join(word.lower().split())
+    model, word = SavedModel(card, root, trust_code=trust_code), " ".join(word.lower().split())
     _refuse_unteachable(model, word, like)
     if not all((root / part / BACKGROUND).exists() for part in card["detectors"]):
         raise UserError(f"{model.name} lacks the {BACKGROUND} of its detector. Run its job again.")
@@ -59,11 +64,7 @@ def teach(
     with replacing_folder(out.absolute()) as draft:
         copy_parts(card, root, draft)
         prototype.save(draft / str(lesson["part"]))
-        write_json(
-            draft / CARD,
-            card | {"name": f"{card['name']} + {word}", "lessons": [*card.get("lessons", []), lesson]},
-            indent=1,
-        )
+        write_card(card | {"name": f"{card['name']} + {word}", "lessons": [*card.get("lessons", []), lesson]}, draft)
     return Outcome(len(usable), [f"{photos[index]} ({cause})" for index, cause in sorted(bad.items())], nouns, found)
 
 

@@ -1,0 +1,65 @@
+"""The files of a saved model, and the checks that they are whole."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from novelcap.errors import UserError
+from novelcap.inference.card import parts_of
+from novelcap.models.carried_source import SOURCE
+from novelcap.storage.files import read_json
+from novelcap.vision.saved_detector import BACKGROUND
+
+_WEIGHTS = "weights.safetensors"
+_REQUIRED = {
+    "backbone": ("backbone.json", _WEIGHTS),
+    "vocabulary": ("vocabulary.json", "vocabulary.safetensors"),
+    "detector": ("detector.json", _WEIGHTS),
+    "captioner": ("captioner.json", _WEIGHTS),
+    "lesson": (_WEIGHTS,),
+}
+_OPTIONAL = {"detector": ("backbone.json", BACKGROUND), "captioner": (f"{SOURCE}/**/*.py",)}
+
+
+def files_of(card: dict[str, Any], root: Path) -> list[str]:
+    """The model's files, relative to `root`. A required file is listed even if it is missing."""
+    names = []
+    for part in parts_of(card):
+        stage = part.partition("/")[0]
+        names += [f"{part}/{name}" for name in _REQUIRED[stage]]
+        for pattern in _OPTIONAL.get(stage, ()):
+            names += sorted(path.relative_to(root).as_posix() for path in (root / part).glob(pattern))
+    return names
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def damage_to(path: Path, sha256: str | None) -> str | None:
+    """What is wrong with the file, if anything. Without a checksum, only its structure can be checked."""
+    if not path.is_file():
+        return "is missing"
+    if sha256:
+        return None if sha256_of(path) == sha256 else "has changed since it was saved"
+    try:
+        if path.suffix == ".json":
+            read_json(path)
+        elif path.suffix == ".safetensors":
+            safe_open(path, "numpy")  # compares the file's length with its header
+    except (ValueError, SafetensorError):
+        return "is cut short or corrupt"
+    return None
+
+
+def check_files(card: dict[str, Any], root: Path) -> None:
+    checksums = card.get("sha256", {})
+    for name in dict.fromkeys([*files_of(card, root), *checksums]):
+        if damage := damage_to(root / name, checksums.get(name)):
+            raise UserError(
+                f"The model {card['name']} is damaged: {root / name} {damage}. "
+                "Copy the model again, or run its job again."
+            )

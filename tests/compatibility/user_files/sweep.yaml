@@ -1,0 +1,3 @@
+extends: base.yaml
+name: sweep
+sweep: {space: space.yaml}

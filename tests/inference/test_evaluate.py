@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+import novelcap
+from novelcap.config.loader import load_job
+from novelcap.driver.evaluate import evaluate_model
+from novelcap.inference.caveats import caveats_of
+from novelcap.inference.export import export_model, model_card
+from novelcap.storage.workspace import Workspace
+
+RANDOM = "the backbone has random weights"
+
+
+def evaluate(project, model, job_file, *overrides):
+    job = load_job(job_file, overrides).job
+    return evaluate_model(str(model), job, "test", Workspace(project.workspace), project.data, None)
+
+
+def test_evaluate_gives_the_jobs_scores_and_caveats(table):
+    best = next(row for row in table.results("table")["rows"] if row["split"] == "test" and row["best"])
+    outcome, _ = evaluate(table, "table", table.root / "table.yaml")
+    for field in ("metrics", "intervals", "departures", "comparable"):
+        assert outcome[field] == best[field]
+    assert (outcome["comparable"], outcome["departures"]) == (False, [RANDOM])
+
+
+def test_evaluate_names_the_held_out_objects_that_the_model_was_trained_on(table):
+    outcome, _ = evaluate(table, "table", table.root / "table.yaml", "data.held_out=[star, ring, square]")
+    assert outcome["departures"] == ["the model was trained on captions of square, which this job holds out", RANDOM]
+
+
+@pytest.mark.parametrize("early_card", [False, True])
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, []),
+        ({"data.held_out": ["ring", "star"]}, []),
+        ({"data.held_out": {"star": ["stars", "pentagram"], "ring": ["rings"]}}, []),  # no caption has the new form
+        ({"data.held_out": {"star": ["stars", "square"], "ring": ["rings"]}}, ["trained on captions of star"]),
+        ({"data.held_out": ["star"]}, ["trained without captions of ring"]),
+        ({"data.held_out": ["star", "square"]}, ["on captions of square", "without captions of ring"]),
+    ],
+)
+def test_a_model_is_comparable_only_with_the_same_pairs_held_out(table, project, changes, expected, early_card):
+    root = table.workspace / "models" / "table"
+    card = json.loads((root / "model.json").read_text()) | {"random_backbone": False}
+    if early_card:
+        del card["held_out"]
+    caveats = caveats_of(card, root, project.plan(changes).captioner.dataset)
+    assert len(caveats) == len(expected)
+    assert all(part in caveat for part, caveat in zip(expected, caveats, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("card_changes", "job_changes", "expected"),
+    [
+        ({}, {"data.paired.split_seed": 1}, "selected on other validation images"),
+        ({"trained_on": "other"}, {}, "trained on other data"),
+        ({"lessons": [{"word": "wombat"}]}, {}, "taught wombat"),
+    ],
+)
+def test_other_images_that_the_model_has_seen_are_a_caveat(table, project, card_changes, job_changes, expected):
+    root = table.workspace / "models" / "table"
+    card = json.loads((root / "model.json").read_text()) | {"random_backbone": False} | card_changes
+    (caveat,) = caveats_of(card, root, project.plan(job_changes).captioner.dataset)
+    assert expected in caveat
+
+
+def test_a_sampled_caption_depends_on_the_seed_and_its_image_alone(table, tmp_path):
+    sampling = {"decode.method": "sample", "decode.samples": 2, "decode.temperature": 1.5}
+    plan = table.trained(sampling)
+    rows, captions = plan.captions["test"].captions()
+    paths = [plan.captioner.dataset.path(row) for row in rows]
+    export_model(model_card(plan, "sampler"), table.store.root, folder := tmp_path / "model")
+
+    _, output = evaluate(table, folder, table.job(sampling, name="sampling"))
+
+    assert [each["caption"] for each in json.loads((output / "captions.json").read_text())] == captions
+    model = novelcap.load_model(folder)
+    assert model.caption(paths[::-2]) == captions[::-2]
+    assert model.caption(paths[3].read_bytes()) == [captions[3]]
+    model.card["seed"] += 1
+    assert model.caption(paths) != captions
