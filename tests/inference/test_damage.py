@@ -5,9 +5,13 @@ import shutil
 import pytest
 
 import novelcap
+from novelcap.cache.entries import Cache
+from novelcap.driver.find_model import model_in_cache
 from novelcap.errors import UserError
 from novelcap.inference.card import parts_of
-from novelcap.inference.export import export_model
+from novelcap.inference.export import export_model, model_card
+from novelcap.stages.runner import Runner
+from novelcap.storage.workspace import Workspace
 
 
 @pytest.fixture
@@ -74,3 +78,17 @@ def test_a_model_without_checksums_is_still_checked(export):
     cut(model / card["backbone"] / "weights.safetensors")
     with pytest.raises(UserError, match=r"is damaged: .*weights\.safetensors is cut short"):
         novelcap.load_model(model)
+
+
+def test_a_runs_model_is_refused_once_its_detector_has_been_trained_again(project):
+    plan = project.trained({"train.epochs": 1, "detector.train.epochs": 1})
+    card, workspace = model_card(plan, "run"), Workspace(project.workspace)
+    assert model_in_cache(card, workspace)[0] == card
+    (detections,) = plan.captioner.objects
+    detections.detector.entry.remove()
+    with pytest.raises(UserError, match="lacks its part detector/"):
+        model_in_cache(card, workspace)
+    project.store = Cache(workspace.cache)
+    Runner().ensure(project.plan({"detector.train.epochs": 1}).captioner.objects)
+    with pytest.raises(UserError, match="has since been computed again"):
+        model_in_cache(card, workspace)

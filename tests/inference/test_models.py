@@ -87,6 +87,7 @@ def test_images_in_memory_get_their_files_captions(table, best):
     for one in (pictures[0], arrays[0], paths[0].read_bytes(), io.BytesIO(paths[0].read_bytes())):
         assert model.caption(one) == captions[:1]
     assert model.caption(arrays[0, :, :, :1]) == model.caption(arrays[0, :, :, 0])
+    assert model.caption([Image.open(paths[0])] * 8) == captions[:1] * 8
     assert model.caption([]) == []
 
 

@@ -41,7 +41,7 @@ def forget_modules():
 
 @pytest.fixture(scope="module")
 def plugin(table, tmp_path_factory):
-    """A saved plug-in model, the folder of its code, which is not on the import path, some photos and their captions."""
+    """A saved plug-in model, its code's folder, which is not on the import path, some photos and their captions."""
     code, model = tmp_path_factory.mktemp("code"), tmp_path_factory.mktemp("plugin") / "model"
     (code / "carried_plugin").mkdir()
     (code / "carried_plugin" / "__init__.py").touch()

@@ -8,14 +8,13 @@ import numpy as np
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import digest
 from novelcap.config.schema import Job
-from novelcap.data.dataset import ImageSet
 from novelcap.driver.find_model import locate
 from novelcap.driver.results_file import write_captions
 from novelcap.evaluation.scorer import WarmMeteor
 from novelcap.inference.batch import caption_files
 from novelcap.inference.caveats import caveats_of
 from novelcap.reports.folder import FORMAT
-from novelcap.stages.features import ImageFiles
+from novelcap.stages.image_files import refuse_too_many_bad
 from novelcap.stages.plan import read_data
 from novelcap.stages.scores import ScorerCache
 from novelcap.storage.files import write_json
@@ -41,9 +40,7 @@ def evaluate_model(
         caveats = caveats_of(card, root, dataset)
     bad = [f"{each.image} ({each.error})" for each in found if each.error]
     images = dataset.classes or dataset.captioned
-    ImageFiles(ImageSet(images.root, [dataset.photos[row] for row in rows]), "", []).refuse_too_many(
-        bad, job.data.max_bad_images
-    )
+    refuse_too_many_bad(bad, len(rows), images.root, job.data.max_bad_images)
     rows, captions = (
         rows[np.array([not each.error for each in found])],
         [each.caption for each in found if each.caption is not None],

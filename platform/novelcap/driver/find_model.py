@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from novelcap.cache.entries import MANIFEST, Cache
+from novelcap.cache.entries import Cache
+from novelcap.cache.manifest import Manifest
 from novelcap.config.schema import JOB_NAME
 from novelcap.errors import UserError, cause_of
 from novelcap.inference.card import CARD, parts_of, read_card
@@ -47,15 +48,32 @@ def _in_folder(folder: Path) -> tuple[dict[str, Any], Path] | None:
     return None
 
 
-def _in_cache(card: dict[str, Any], workspace: Workspace) -> tuple[dict[str, Any], Path]:
-    root = Cache(workspace.cache).holding(parts_of(card))
-    for part in parts_of(card):
-        if not (root / part / MANIFEST).exists():
+def model_in_cache(card: dict[str, Any], workspace: Workspace) -> tuple[dict[str, Any], Path]:
+    cache, parts = Cache(workspace.cache), parts_of(card)
+    for part in parts:
+        if not (manifest := cache.entry(*part.split("/")).manifest()):
             raise UserError(
-                f"The model {card['name']} lacks its part {part} in {root}. If the cache was pruned, run its job again."
+                f"The model {card['name']} lacks its part {part} in {cache.root}: it was pruned or is damaged. "
+                "Run its job again."
             )
-    check_files(card, root)
+        if changed := _rebuilt_input(manifest, cache):
+            raise UserError(
+                f"The model {card['name']} was trained on {changed}, which has since been computed again. "
+                "Run its job again."
+            )
+    check_files(card, root := cache.holding(parts))
     return card, root
+
+
+def _rebuilt_input(manifest: Manifest, cache: Cache) -> str | None:
+    """An entry that this one rests on, and that now holds another build. A pruned one says nothing either way."""
+    for name, build in manifest.inputs.items():
+        if current := cache.entry(*name.split("/")).manifest():
+            if current.build != build:
+                return name
+            if further := _rebuilt_input(current, cache):
+                return further
+    return None
 
 
 def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict[str, Any], Path]:
@@ -78,7 +96,7 @@ def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict
                 run = client.get_run(run.data.tags["mlflow.parentRunId"])
             if run.data.tags.get("kind") != "job":
                 # Only a job's best model is stored whole in MLflow. The others' parts are in the cache.
-                return _in_cache(
+                return model_in_cache(
                     read_card(Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))), workspace
                 )
             reference = f"{run.info.artifact_uri}/model"

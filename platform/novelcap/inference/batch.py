@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.keys import non_defaults
 from novelcap.cache.stage import Sharded, Stage
 from novelcap.cluster.preflight import Needs
 from novelcap.cluster.scheduler import Cluster
@@ -56,7 +55,7 @@ class PhotoCaptions(Sharded):
     def __init__(self, model: ModelCopy, decoding: Decode | None, paths: Sequence[Path]) -> None:
         self.model, self.decoding, self.paths, self.shards = model, decoding, paths, math.ceil(len(paths) / _SHARD)
         images = list(zip(map(str, paths), sizes_and_times(paths), strict=True))
-        inputs = {"decode": non_defaults(decoding) if decoding else None, "images": images}
+        inputs = {"decode": decoding, "images": images}
         super().__init__(model.store, [model], inputs, f"by {model.card['name']}")
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:

@@ -8,14 +8,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from novelcap.cache.entries import MANIFEST
+from novelcap.cache.manifest import Manifest
 from novelcap.cache.stage import Stage
 from novelcap.errors import UserError
 from novelcap.inference.card import CARD, FORMAT, parts_of, read_card
 from novelcap.inference.model_files import damage_to, files_of, sha256_of
 from novelcap.stages.plan import Plan
 from novelcap.stages.training_record import TrainingRecord
-from novelcap.storage.files import read_json, replacing_folder, write_json
+from novelcap.storage.files import replacing_folder, write_json
 
 
 def model_card(plan: Plan, name: str) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def export_model(card: dict[str, Any], cache: Path, target: Path) -> None:
     A part that `target` already holds, from the same build of its cache entry, has known checksums. Its files come
     from whichever side still matches them.
     """
-    card = card | {"builds": {part: read_json(cache / part / MANIFEST)["id"] for part in parts_of(card)}}
+    card = card | {"builds": {part: _build_of(cache / part) for part in parts_of(card)}}
     saved = _saved_card(target)
     same_builds = tuple(f"{part}/" for part, build in card["builds"].items() if saved["builds"].get(part) == build)
     known = {name: checksum for name, checksum in saved["sha256"].items() if name.startswith(same_builds)}
@@ -76,6 +76,12 @@ def write_card(card: dict[str, Any], folder: Path) -> None:
     """With the checksums of the parts, which must be in `folder` by now."""
     checksums = {name: sha256_of(folder / name) for name in files_of(card, folder)}
     write_json(folder / CARD, card | {"sha256": checksums}, indent=1)
+
+
+def _build_of(entry: Path) -> str:
+    if not (manifest := Manifest.read(entry)):
+        raise UserError(f"The model was not saved, since {entry} has been removed or damaged. Run the job again.")
+    return manifest.build
 
 
 def _saved_card(folder: Path) -> dict[str, Any]:

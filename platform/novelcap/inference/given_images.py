@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from novelcap.errors import UserError
-from novelcap.vision.images import ImageSource
+from novelcap.vision.images import Picture
 
 GivenImage = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 _BYTES = (bytes, bytearray, memoryview)
@@ -24,7 +25,7 @@ def one_or_many(images: GivenImage | Iterable[GivenImage]) -> Iterable[Any]:
     return images if many else [images]  # type: ignore[return-value]
 
 
-def named_source(image: Any, index: int) -> tuple[str, ImageSource]:
+def named_picture(image: Any, index: int) -> tuple[str, Picture]:
     """What to call the image in results and messages, and the image in a form that the backbones read."""
     if isinstance(image, str | os.PathLike):
         image = Path(image)
@@ -36,6 +37,9 @@ def named_source(image: Any, index: int) -> tuple[str, ImageSource]:
     if isinstance(image, _BYTES):
         return name, bytes(image)
     if isinstance(image, Image.Image):
+        # Pillow reads an opened file late, and the reading threads would clash over an image that is given twice.
+        with suppress(OSError):
+            image.load()
         return name, image
     if isinstance(image, np.ndarray):
         return name, _from_array(image, name)

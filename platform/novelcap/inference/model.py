@@ -16,14 +16,14 @@ from novelcap.decoding.constraints import object_scores
 from novelcap.decoding.decode import decode
 from novelcap.devices import default_device
 from novelcap.errors import UserError
-from novelcap.inference.given_images import GivenImage, named_source, one_or_many
+from novelcap.inference.given_images import GivenImage, named_picture, one_or_many
 from novelcap.inference.prototype import Prototype
 from novelcap.inference.taught import SEEN_FROM, Lesson, Taught
 from novelcap.models.carried_source import plugin_imports
 from novelcap.models.contract import Images
 from novelcap.models.saved_captioner import load_captioner
 from novelcap.vision.extraction import extract
-from novelcap.vision.images import ImageSource
+from novelcap.vision.images import Picture
 from novelcap.vision.saved_backbone import for_inference, load_backbone
 from novelcap.vision.saved_detector import detect_in_files, load_detector
 
@@ -82,17 +82,17 @@ class SavedModel:
 
     def describe(self, images: GivenImage | Iterable[GivenImage]) -> list[Captioned]:
         """As `caption`, but with the novel objects' scores, and it goes on past an unreadable image."""
-        waiting = (named_source(image, index) for index, image in enumerate(one_or_many(images)))
+        waiting = (named_picture(image, index) for index, image in enumerate(one_or_many(images)))
         found = []
         while batch := list(islice(waiting, _AT_ONCE)):
             with self._plugin_imports():
-                found += self._describe([name for name, _ in batch], [source for _, source in batch])
+                found += self._describe([name for name, _ in batch], [picture for _, picture in batch])
         return found
 
     @torch.inference_mode()
-    def see(self, sources: Sequence[ImageSource]) -> tuple[Images, Tensor | None, dict[int, str]]:
+    def see(self, pictures: Sequence[Picture]) -> tuple[Images, Tensor | None, dict[int, str]]:
         """What the captioner takes, the novel objects' scores (images, objects), and the bad files' causes."""
-        arrays, bad = extract(self.backbone, self.backbone.preprocessing, sources, self.device)
+        arrays, bad = extract(self.backbone, self.backbone.preprocessing, pictures, self.device)
         pooled, regions = map(self._tensor, arrays)
         scores = {}
         for name, detector in self._detectors.items():
@@ -100,7 +100,7 @@ class SavedModel:
                 # Rounded as the pipeline stores it, so that the captions are the evaluation's.
                 scores[name] = detector(regions if detector.head.reads_regions else pooled).half().float()
             else:
-                scores[name] = self._tensor(detect_in_files(detector, sources, self.device))
+                scores[name] = self._tensor(detect_in_files(detector, pictures, self.device))
         images = Images(pooled, torch.cat([pooled[:, :0], *(scores[name] for name in self.card["detectors"])], dim=1))
         if not self._constrainers:
             return images, None, bad
@@ -113,11 +113,11 @@ class SavedModel:
             bad,
         )
 
-    def _describe(self, names: list[str], sources: list[ImageSource]) -> list[Captioned]:
-        images, detected, bad = self.see(sources)
+    def _describe(self, names: list[str], pictures: list[Picture]) -> list[Captioned]:
+        images, detected, bad = self.see(pictures)
         captions = decode(self.captioner, images, self.decoding, detected, seed=self.card["seed"])
         objects = list(self.vocabulary.objects)
-        scores = [[0.0] * len(objects)] * len(sources) if detected is None else detected.tolist()
+        scores = [[0.0] * len(objects)] * len(pictures) if detected is None else detected.tolist()
         if self._taught and detected is not None:
             # Any other photo keeps the caption that the untaught model gives it.
             taught = self._taught.scores(images)

@@ -14,6 +14,7 @@ _ALWAYS = (
     "mlflow",
     "numpy",
     "pillow",
+    "pillow-heif",
     "pydantic",
     "pyyaml",
     "safetensors",
