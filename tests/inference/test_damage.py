@@ -88,7 +88,7 @@ def test_a_runs_model_is_refused_once_its_detector_has_been_trained_again(projec
     detections.detector.entry.remove()
     with pytest.raises(UserError, match="lacks its part detector/"):
         model_in_cache(card, workspace)
-    project.store = Cache(workspace.cache)
+    project.store = Cache(workspace.cache, frozenset(["detector"]))
     Runner().ensure(project.plan({"detector.train.epochs": 1}).captioner.objects)
     with pytest.raises(UserError, match="has since been computed again"):
         model_in_cache(card, workspace)
