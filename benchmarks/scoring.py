@@ -9,6 +9,8 @@ import os
 from pathlib import Path
 
 import numpy as np
+from novelcap.evaluation.score_files import read_captions
+from novelcap.evaluation.scorer import Scorer, WarmMeteor
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
@@ -17,8 +19,6 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from benchmarks import generated
 from benchmarks.measure import report_rates, timed
-from novelcap.evaluation.score_files import read_captions
-from novelcap.evaluation.scorer import Scorer, WarmMeteor
 
 
 def inputs() -> tuple[str, list[list[str]], list[str]]:

@@ -56,7 +56,7 @@ class Project:
     def __init__(self, root, scenes=None):
         """Without `scenes`, the folder is taken as it is."""
         self.root, self.data, self.workspace = root, root / "data", root / "workspace"
-        self.store = Cache(self.workspace / "cache")
+        self.cache = Cache(self.workspace / "cache")
         if scenes:
             shutil.copytree(scenes, self.data / "scenes")
             words = [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "king", "crab"]
@@ -73,7 +73,7 @@ class Project:
 
     def plan(self, changes=None, seed=0):
         job = load_job(self.job(changes, name="planned")).job
-        return Planner(job, replace(self.store), self.data).plan(job, seed)
+        return Planner(job, replace(self.cache), self.data).plan(job, seed)
 
     def trained(self, changes=None):
         plan = self.plan(changes)
@@ -83,7 +83,7 @@ class Project:
     def compute(self, path):
         """Fills the cache with all that the job needs."""
         file = load_job(path)
-        planner = Planner(file.job, replace(self.store), self.data)
+        planner = Planner(file.job, replace(self.cache), self.data)
         for row in file.rows:
             if not row.job.trains:
                 Runner().ensure(planner.plan_untrained(row.job).captions.values())

@@ -20,7 +20,7 @@ def rewritten(project, before):
 def test_recompute_redoes_a_stage_and_those_after_it_once(project):
     project.trained()
     before = project.manifests()
-    project.store = Cache(project.store.root, frozenset({"language"}))
+    project.cache = Cache(project.cache.root, frozenset({"language"}))
     project.trained()
     assert rewritten(project, before) == {"language", "captioner", "captions"}
     after = project.manifests()
@@ -31,9 +31,9 @@ def test_recompute_redoes_a_stage_and_those_after_it_once(project):
 def test_recomputing_for_one_row_outdates_the_other_rows(project):
     other = {"model.lambda": 0.7}
     project.trained(other)
-    usual, project.store = project.store, Cache(project.store.root, frozenset({"detector"}))
+    usual, project.cache = project.cache, Cache(project.cache.root, frozenset({"detector"}))
     Runner().ensure(project.plan().captioner.objects)
-    project.store = usual
+    project.cache = usual
     missing = upstream(project.plan(other).captions.values(), only_missing=True)
     assert [stage.name for stage in missing] == ["captioner", "captions", "captions"]
     assert missing[0].outdated

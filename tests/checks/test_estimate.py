@@ -28,7 +28,7 @@ CARD = Card("small card", 16 * 10**9)
 
 
 def prepared(project, changes=None, **sections):
-    return prepare(load_job(project.job(changes, **sections)), project.store, project.data)
+    return prepare(load_job(project.job(changes, **sections)), project.cache, project.data)
 
 
 def captioner_steps_take(seconds, peak=0, card=None):

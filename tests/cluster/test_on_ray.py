@@ -56,7 +56,7 @@ def test_a_two_worker_step_equals_a_one_worker_step(project):
 def test_ray_data_keeps_each_images_row(project):
     plan = project.plan()
     on_ray(stage := plan.captioner.features.stages[0], plan)
-    project.store = Cache(project.root / "other")
+    project.cache = Cache(project.root / "other")
     Runner().ensure([local := project.plan().captioner.features.stages[0]])
     np.testing.assert_allclose(stage.array("pooled"), local.array("pooled"), atol=1e-3)
 

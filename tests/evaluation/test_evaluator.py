@@ -14,7 +14,7 @@ from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
 from novelcap.evaluation.predictions import Predictions
 from novelcap.stages.runner import Runner
-from novelcap.stages.split_scores import ScoresStage
+from novelcap.stages.scores import ScoresStage
 from novelcap.stages.supplied import FileCaptionsStage, HumanCaptionsStage
 
 
@@ -67,7 +67,7 @@ def test_what_cannot_select_is_refused(evaluator_of, select, objective, message)
 def test_the_keys_hold_the_truth_and_only_what_matters(evaluator_of, dataset, project):
     for number, photo in enumerate(dataset.photos):
         photo.fields = {"half": "ab"[number % 2]}
-    captions, plain = HumanCaptionsStage(project.store, dataset, "val"), evaluator_of()
+    captions, plain = HumanCaptionsStage(project.cache, dataset, "val"), evaluator_of()
     forms = (NovelObject.of("star", ["circle"]), dataset.objects[1])
     reported, other_truth = evaluator_of(subsets=["half"]), evaluator_of(data=replace(dataset, objects=forms))
     assert len({ScoresStage(captions, each).key for each in (plain, evaluator_of(), reported, other_truth)}) == 3
@@ -80,23 +80,23 @@ def test_a_files_row_scores_as_the_file_does_against_the_written_references(eval
     evaluator = evaluator_of()
     references = write("references.json", evaluator.benchmark("val").as_coco())
     results = write("results.json", Predictions(shifted(dataset)).records())
-    stage = ScoresStage(FileCaptionsStage(project.store, dataset, "val", results), evaluator)
+    stage = ScoresStage(FileCaptionsStage(project.cache, dataset, "val", results), evaluator)
     Runner().ensure([pickle.loads(pickle.dumps(stage))])
     assert stage.metadata["metrics"] == pytest.approx(novelcap.score(references, results, ["star", "ring"]))
     assert stage.resampled().keys() == stage.metadata["intervals"].keys() == stage.metadata["metrics"].keys()
     assert len(COCO(references).loadRes(str(results)).getImgIds()) == len(stage.captions.rows)
 
     write("results.json", [record | {"caption": ""} for record in json.loads(results.read_text())])
-    edited = ScoresStage(FileCaptionsStage(project.store, dataset, "val", results), evaluator)
+    edited = ScoresStage(FileCaptionsStage(project.cache, dataset, "val", results), evaluator)
     Runner().ensure([edited])
     assert "captions are empty" in edited.metadata["warnings"][0]
     with pytest.raises(UserError, match="the test split"):
-        FileCaptionsStage(project.store, dataset, "test", results)
+        FileCaptionsStage(project.cache, dataset, "test", results)
 
 
 def test_the_human_row_skips_an_image_with_one_reference(evaluator_of, dataset, project):
     del dataset.photos[dataset.evaluation_rows("val")[0]].captions[1:]
-    stage = ScoresStage(HumanCaptionsStage(project.store, dataset, "val"), evaluator_of())
+    stage = ScoresStage(HumanCaptionsStage(project.cache, dataset, "val"), evaluator_of())
     Runner().ensure([stage])
     assert stage.departures()[-1] == "1 val images with a single reference were skipped"
     assert 0 < stage.metadata["metrics"]["bleu4"] < 100

@@ -69,7 +69,7 @@ def saved(folder, *parts):
 
 def captions_stage(project, dataset, max_bad=0.0, **settings):
     options = Pretrained(**{"name": "tiny", "max_tokens": 4} | settings)
-    return PretrainedCaptionsStage(project.store, dataset, "val", options, project.data, max_bad)
+    return PretrainedCaptionsStage(project.cache, dataset, "val", options, project.data, max_bad)
 
 
 def test_a_chat_models_captions_are_its_answers_to_each_image(project, dataset):

@@ -15,7 +15,7 @@ from novelcap.cli.main import app
 from novelcap.config import schema
 from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
-from novelcap.stages.split_scores import ScoresStage
+from novelcap.stages.scores import ScoresStage
 from novelcap.stages.supplied import HumanCaptionsStage
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "own-metric.md").read_text(encoding="utf-8")
@@ -57,7 +57,7 @@ def test_it_selects_in_a_job_and_its_source_is_in_the_keys(project, dataset):
     assert (epoch["grounded"], epoch["selection"]) == (100, epoch["cider"] + 100)
     assert evaluator.code == evaluator.selection_code == ["my_metrics"]
 
-    captions = HumanCaptionsStage(project.store, dataset, "val")
+    captions = HumanCaptionsStage(project.cache, dataset, "val")
     before = ScoresStage(captions, evaluator).key
     Path("my_metrics.py").write_text(block("python").replace("100 *", "10 *"))
     assert ScoresStage(captions, evaluator).key != before

@@ -1,7 +1,7 @@
 """Seeded outputs of every stage and model, beside their keys.
 
 A stage that gives another output under the same key would let a cache hand out old results for new code: raise its
-class's `version`. A key that changes without need costs users their cache. `make golden` records a change that is meant.
+class's `version`. A key that changes without need costs users their cache. `make golden` records an intended change.
 """
 
 import hashlib

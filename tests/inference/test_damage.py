@@ -20,7 +20,7 @@ def export(table, tmp_path):
     card = json.loads((table.workspace / "models" / "table" / "model.json").read_text())
     del card["builds"], card["sha256"]
     for part in parts_of(card):
-        shutil.copytree(table.store.root / part, tmp_path / "cache" / part)
+        shutil.copytree(table.cache.root / part, tmp_path / "cache" / part)
     export_model(card, tmp_path / "cache", tmp_path / "model")
     return card, tmp_path / "cache", tmp_path / "model"
 
@@ -88,7 +88,7 @@ def test_a_runs_model_is_refused_once_its_detector_has_been_trained_again(projec
     detections.detector.entry.remove()
     with pytest.raises(UserError, match="lacks its part detector/"):
         model_in_cache(card, workspace)
-    project.store = Cache(workspace.cache, frozenset(["detector"]))
+    project.cache = Cache(workspace.cache, frozenset(["detector"]))
     Runner().ensure(project.plan({"detector.train.epochs": 1}).captioner.objects)
     with pytest.raises(UserError, match="has since been computed again"):
         model_in_cache(card, workspace)

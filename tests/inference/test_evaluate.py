@@ -72,7 +72,7 @@ def test_a_sampled_caption_depends_on_the_seed_and_its_image_alone(table, tmp_pa
     plan = table.trained(sampling)
     rows, captions = plan.captions["test"].captions()
     paths = [plan.captioner.dataset.path(row) for row in rows]
-    export_model(model_card(plan, "sampler"), table.store.root, folder := tmp_path / "model")
+    export_model(model_card(plan, "sampler"), table.cache.root, folder := tmp_path / "model")
 
     _, output = evaluate(table, folder, table.job(sampling, name="sampling"))
 

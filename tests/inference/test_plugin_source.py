@@ -51,7 +51,7 @@ def plugin(table, tmp_path_factory):
         patch.syspath_prepend(code)
         plan = table.trained({"model.kind": "carried_plugin.model:Model"})
     (code / "carried_layers.py").write_text("SIGN = -1  # edited before the job saves its model\n")
-    export_model(model_card(plan, "plug-in"), table.store.root, model)
+    export_model(model_card(plan, "plug-in"), table.cache.root, model)
     rows, captions = plan.captions["test"].captions()
     return model, code, [str(plan.captioner.dataset.path(row)) for row in rows], captions
 

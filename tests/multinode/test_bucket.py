@@ -63,7 +63,7 @@ def test_class_folders_and_corpora_read_as_they_do_from_a_folder(tmp_path, scene
     job = load_job(project.job(changes | {"data.max_bad_images": 0.1})).job
 
     found = []
-    for store, data in ((project.store, project.data), (Cache(resolve_path("s3://lab/other/cache")), remote)):
+    for store, data in ((project.cache, project.data), (Cache(resolve_path("s3://lab/other/cache")), remote)):
         Runner().ensure([captions := Planner(job, store, data).plan(job, 0).captions["val"]])
         vocabulary, features = captions.captioner.vocabulary, captions.captioner.features.stages[1]
         found.append((vocabulary.corpora[0].metadata, features.metadata, captions.captions()[1]))

@@ -34,7 +34,7 @@ def alone(researcher, job, changes=None):
     """The same model, planned for this process and the laptop's own folders."""
     file = load_job(job)
     settings = with_settings(file.job, changes or {})
-    return Planner(settings, researcher.project.store, researcher.project.data).plan(settings, 0)
+    return Planner(settings, researcher.project.cache, researcher.project.data).plan(settings, 0)
 
 
 def nodes_of(entry):

@@ -52,5 +52,5 @@ def test_the_slurm_script_runs_a_job_on_two_nodes(tmp_path, scenes):
     stores = [line for line, _ in running if "raylet/raylet" in line]
     assert ["--object_store_memory=200000000" in line for line in stores] == [True, True]
     assert [row["status"] for row in project.results()["rows"]] == ["finished"] * 2
-    (captioner,) = project.store.entries("captioner")
+    (captioner,) = project.cache.entries("captioner")
     assert set(captioner.manifest().places) == set(NODES.values())

@@ -69,7 +69,7 @@ def test_a_set_that_grows_extracts_only_what_is_new_or_changed(project, extracte
 
     assert extracted == ["scene_000003b.jpg", "scene_000007.jpg"]
     torch.testing.assert_close({name: grown[name] for name in first}, first, atol=0, rtol=0)
-    project.store = Cache(project.root / "other")
+    project.cache = Cache(project.root / "other")
     torch.testing.assert_close(grown, pooled_by_name(project), atol=1e-3, rtol=1e-2)
 
 
@@ -88,7 +88,7 @@ def test_extraction_goes_on_from_the_last_shard(project, monkeypatch):
     assert not stage.done
     Runner().ensure([stage])
     assert ran == [0, 1, 2, 3, 3, 4, 5, 6, 7]
-    project.store = Cache(project.root / "other")
+    project.cache = Cache(project.root / "other")
     Runner().ensure([whole := project.plan().captioner.features.stages[0]])
     np.testing.assert_array_equal(stage.array("regions"), whole.array("regions"))
 
@@ -109,7 +109,7 @@ def test_features_are_mapped_so_that_a_nodes_trials_share_them(project, monkeypa
     Runner().ensure(project.plan().captioner.features.stages)
     files = []
     for on_cluster in (False, True, True):
-        project.store = Cache(project.store.root, on_cluster=on_cluster)
+        project.cache = Cache(project.cache.root, on_cluster=on_cluster)
         (part,) = project.plan().captioner.features.rows("regions", CPU).parts
         files.append(Path(part.base.filename))
     assert files[0].is_relative_to(project.workspace)

@@ -8,7 +8,7 @@ from novelcap.stages.plan import Planner
 
 def sweep_of(project):
     job = project.job(sweep={"space": project.space({"model.lambda": {"grid": [0.1, 0.5]}})})
-    return prepare(load_job(job), project.store, project.data).searches[0]
+    return prepare(load_job(job), project.cache, project.data).sweeps[0]
 
 
 def test_a_grid_point_is_planned_once(project, monkeypatch):

@@ -44,21 +44,21 @@ class Stage(Sendable):
     view: str = ""
 
     def __init__(
-        self, store: Cache, needs: Sequence["Stage"], inputs: dict[str, Any], about: str = "", code: Sequence[str] = ()
+        self, cache: Cache, needs: Sequence["Stage"], inputs: dict[str, Any], about: str = "", code: Sequence[str] = ()
     ) -> None:
         """`needs` are the stages that it reads, and `inputs` all else that affects its output.
 
         `code` names the modules of a model or a plug-in that it runs, whose source then counts too.
         """
-        self.store, self.needs, self.label = store, list(needs), f"{self.name} {about}".strip()
+        self.cache, self.needs, self.label = cache, list(needs), f"{self.name} {about}".strip()
         self.code = list(code)
         self._planned_code = self._code_identity()
         self.key: str = digest([self.name, self._planned_code, inputs, [need.key + need.view for need in needs]])
-        self.forced: bool = self.name in store.recompute or any(need.forced for need in needs)
+        self.forced: bool = self.name in cache.recompute or any(need.forced for need in needs)
 
     @property
     def entry(self) -> Entry:
-        return self.store.entry(self.name, self.key)
+        return self.cache.entry(self.name, self.key)
 
     @property
     def folder(self) -> Path:
@@ -66,12 +66,12 @@ class Stage(Sendable):
 
     def manifest(self) -> Manifest | None:
         """None unless the stored output counts."""
-        if verified := self.store.verified.get(self.key):
+        if verified := self.cache.verified.get(self.key):
             return verified
         manifest = self.entry.manifest()
         if not manifest or manifest.inputs != self.input_builds() or self._predates_recompute():
             return None
-        self.store.verified[self.key] = manifest
+        self.cache.verified[self.key] = manifest
         return manifest
 
     def input_builds(self) -> dict[str, str]:
@@ -129,7 +129,7 @@ class Stage(Sendable):
         if not self.forced:
             return False
         start = self.entry.start()
-        return not start or start.time < self.store.opened
+        return not start or start.time < self.cache.opened
 
 
 class Sharded(Stage):

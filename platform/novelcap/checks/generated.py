@@ -48,7 +48,9 @@ def sentences(count: int, mean_words: float, shapes: Shapes) -> Sentences:
     rng = np.random.default_rng(0)
     lengths = np.diff(np.round(mean_words * np.arange(count + 1))).astype(int)
     first = len(SPECIAL) + shapes.objects
-    return Sentences.of((rng.integers(first, shapes.words, length) for length in lengths), math.ceil(mean_words))
+    return Sentences.of(
+        (rng.integers(first, shapes.words, int(length)).tolist() for length in lengths), math.ceil(mean_words)
+    )
 
 
 def rows(count: int, shape: tuple[int, ...], device: torch.device) -> Rows:

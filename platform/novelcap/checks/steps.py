@@ -123,7 +123,7 @@ class DetectorStep:
             return Detector(head), shape
         backbone = build(self.backbone.model_copy(update={"fit": finetune.fit})).requires_grad_(False)
         backbone.grid = None
-        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        backbone.to(memory_format=torch.channels_last)
         for block in backbone.network.blocks()[finetune.from_block - 1 :]:
             for parameter in block:
                 parameter.requires_grad_()

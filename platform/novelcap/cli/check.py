@@ -57,10 +57,10 @@ def check(
             3,
         )
     )
-    for search in prepared.searches:
-        planned = search.space.planned(search.settings.trials)
-        extent = f"{planned} trials" if planned else f"{search.settings.minutes:g} minutes"
-        print(f"then {extent} over {', '.join(search.space.parameters)}")
+    for sweep in prepared.sweeps:
+        planned = sweep.space.planned(sweep.settings.trials)
+        extent = f"{planned} trials" if planned else f"{sweep.settings.minutes:g} minutes"
+        print(f"then {extent} over {', '.join(sweep.space.parameters)}")
     for kind, lines in (("note", prepared.notes()), ("warning", warnings)):
         for line in lines:
             print(f"{kind}: {line}", file=sys.stderr)

@@ -158,7 +158,7 @@ def read_mapping(path: Path, folders: list[str]) -> dict[str, list[str]]:
 
 def _structured_mapping(content: Any) -> dict[str, list[str]]:
     """From JSON or Python's notation: ids to names, or numbers to `[id, name]` as in Keras' class index."""
-    found = {}
+    found: dict[str, list[str]] = {}
     for key, value in content.items() if isinstance(content, dict) else enumerate(content):
         items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
         texts = [item for item in items if isinstance(item, str)]

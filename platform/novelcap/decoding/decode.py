@@ -46,7 +46,6 @@ def decode(
     detected: Tensor | None = None,
     *,
     seeds: Sequence[int] | None = None,
-    seed: int = 0,
     shares: bool = False,
 ) -> list[Caption]:
     """`detected` (batch, novel objects) holds the detector's scores, which constrained search needs.
@@ -55,7 +54,7 @@ def decode(
     """
     model.eval()
     if seeds is None:
-        seeds = range(seed, seed + len(images.features))
+        seeds = range(len(images.features))
     vocabulary, rules = model.setup.vocabulary, Rules(settings, model.setup, images.features.device)
     width = {"beam": settings.beam_size, "constrained": settings.beam_size * 2**settings.constraints.max_objects}
     size = max(1, _SCORES_AT_ONCE // (len(vocabulary) * width.get(settings.method, 1)))

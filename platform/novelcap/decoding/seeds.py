@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterable
 
 from novelcap.config.schema import Decode
-from novelcap.vision.images import BadImage, Picture, load_rgb
+from novelcap.vision.images import BadImage, ImageSource, load_rgb
 
 
-def sampling_seeds(settings: Decode, seed: int, images: Iterable[Picture]) -> list[int] | None:
+def sampling_seeds(settings: Decode, seed: int, images: Iterable[ImageSource]) -> list[int] | None:
     """One seed for each image, or None if the method draws nothing.
 
     Features would be cheaper to hash, but their last bits change with the batch and the device.

@@ -6,7 +6,8 @@ from pathlib import Path
 from novelcap.cache.stage import Stage, upstream
 from novelcap.data.glove import vectors_for
 from novelcap.driver.prepare import Prepared
-from novelcap.stages.features import ImageFiles
+from novelcap.stages.image_files import ImageFiles
+from novelcap.stages.plan import Plan
 from novelcap.stages.vocabulary import VocabularyStage, no_vector_warning
 from novelcap.storage.paths import within
 from novelcap.vision.images import BadImage, load_rgb
@@ -43,10 +44,13 @@ def _check_images(files: ImageFiles, max_bad: float, every_image: bool) -> list[
         causes = pool.map(_problem, (within(files.images.root, name) for name in chosen))
         bad = [f"{name} ({cause})" for name, cause in zip(chosen, causes, strict=True) if cause]
     files.refuse_too_many(bad, max_bad)
-    sample = [
-        f"Only {len(chosen):,} of the {len(names):,} images in {files.images.root} were opened; --all-images opens all."
-    ]
-    return [f"Will skip {each}." for each in bad] + sample * sampled
+    warnings = [f"Will skip {each}." for each in bad]
+    if sampled:
+        warnings.append(
+            f"Only {len(chosen):,} of the {len(names):,} images in {files.images.root} were opened; "
+            "--all-images opens all."
+        )
+    return warnings
 
 
 def _problem(path: Path) -> str | None:
@@ -59,5 +63,9 @@ def _problem(path: Path) -> str | None:
 
 def planned_stages(prepared: Prepared) -> list[Stage]:
     """The stages that are known before any trial is drawn."""
-    shared = [stage for search in prepared.searches for stage in search.shared_stages()]
-    return upstream([*(run.plan.captioner for run in prepared.fixed), *shared])
+    shared = [stage for sweep in prepared.sweeps for stage in sweep.shared_stages()]
+    trained = [run.plan.captioner for run in prepared.fixed if isinstance(run.plan, Plan)]
+    untrained = [
+        stage for run in prepared.fixed if not isinstance(run.plan, Plan) for stage in run.plan.captions.values()
+    ]
+    return upstream([*trained, *untrained, *shared])

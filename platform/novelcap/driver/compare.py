@@ -142,7 +142,8 @@ class Comparison:
         heading = [f"paired test over {self.table.uncertainty()}", "metric", "difference", "95% interval"]
         lines = [[*heading, "p, corrected" if several else "p"]]
         for first, second, metric, test in self._tests(self.table.headline(brief=False) or self.table.quality):
-            numbers = [f"{test.difference:+z.1f}", "[{:+z.1f}, {:+z.1f}]".format(*test.interval)]
+            difference, low, high = (format(value, "+z.1f") for value in (test.difference, *test.interval))
+            numbers = [difference, f"[{low}, {high}]"]
             lines.append(
                 [f"{first} - {second}", self.table.title(metric), *numbers, p_text(test.p_corrected, test.floor)]
             )

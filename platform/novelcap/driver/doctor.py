@@ -13,7 +13,8 @@ from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.errors import UserError, redact
 from novelcap.models.registry import KINDS
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking.client import is_server, open_store, tracking_uri, ui_address
+from novelcap.tracking.client import is_server, open_store, tracking_uri
+from novelcap.tracking.ui import ui_address
 
 
 def examine(workspace: Workspace, data_root: Path, address: str | None) -> list[tuple[str, list[Finding]]]:

@@ -25,7 +25,7 @@ from novelcap.driver.prepare import Prepared
 from novelcap.errors import UserError
 from novelcap.stages.plan import Plan
 from novelcap.stages.trained import Trained
-from novelcap.sweeps.plan import Search
+from novelcap.sweeps.plan import SweepPlan
 
 # Allowances in seconds for what is not timed: starting Ray and writing the report; starting a stage's workers and
 # loading its inputs; and scoring one caption.
@@ -82,13 +82,16 @@ def estimate_job(prepared: Prepared, nodes: Nodes, measure: Measure) -> Estimate
     estimator, tested = _Estimator(nodes, measure), prepared.job.evaluate.test
     splits = ["val"] if tested == "none" else ["val", "test"]
     targets: list[tuple[Stage, Resources]] = [
-        (run.plan.captions[split], run.plan.job.resources) for run in prepared.fixed for split in splits
+        (stage, run.plan.job.resources)
+        for run in prepared.fixed
+        for split, stage in run.plan.captions.items()
+        if split in splits
     ]
-    for search in prepared.searches:
-        targets += [(stage, search.job.resources) for stage in search.shared_stages()]
+    for sweep in prepared.sweeps:
+        targets += [(stage, sweep.job.resources) for stage in sweep.shared_stages()]
     estimator.add_stages(targets)
-    for search in prepared.searches:
-        estimator.add_sweep(search, tested)
+    for sweep in prepared.sweeps:
+        estimator.add_sweep(sweep, tested)
     return estimator.result
 
 
@@ -112,15 +115,15 @@ class _Estimator:
             schedule.end(stage)
         self.result.seconds += now
 
-    def add_sweep(self, search: Search, tested: str) -> None:
+    def add_sweep(self, sweep: SweepPlan, tested: str) -> None:
         """The trials are taken to be like the plans that probe the space: each listed or extreme value in turn."""
-        settings, resources = search.settings, search.job.resources
-        planned = search.space.planned(settings.trials)
-        trials = [self._uncounted(plans) for plans in islice(cycle(search.probes), planned or len(search.probes))]
+        settings, resources = sweep.settings, sweep.job.resources
+        planned = sweep.space.planned(settings.trials)
+        trials = [self._uncounted(plans) for plans in islice(cycle(sweep.probes), planned or len(sweep.probes))]
         if not (trials := [stages for stages in trials if stages]):
             return
         together = settings.concurrency or (len(trials) if planned else self.nodes.cpus)
-        allocation = self._allocate(search.probes[0][0].captioner, resources, together)
+        allocation = self._allocate(sweep.probes[0][0].captioner, resources, together)
         at_once = min(together, self.nodes.room(allocation.cpus, allocation.gpus) // allocation.workers)
         # A trial runs its sharded stages itself.
         lines = [
@@ -135,9 +138,9 @@ class _Estimator:
         ran = min(len(trials), int(rounds) * at_once) if planned else int(rounds) * at_once
         self.result.seconds += rounds * each
         self.result.lines += _merged(lines, ran / len(trials))
-        self.result.notes.append(f"{search.row}: {ran} trials, {at_once} at a time.")
+        self.result.notes.append(f"{sweep.row}: {ran} trials, {at_once} at a time.")
         if tested != "none":
-            stages = [plan.captions["test"] for plan in search.probes[0]]
+            stages = [plan.captions["test"] for plan in sweep.probes[0]]
             lines = [self._line(stage, self._alone(stage, resources)) for stage in stages]
             for line in _merged(lines, ran if tested == "all" else 1):
                 self.result.lines.append(line)

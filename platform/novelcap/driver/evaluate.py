@@ -3,20 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import digest
 from novelcap.config.schema import Job
 from novelcap.driver.find_model import locate
-from novelcap.driver.results_file import write_captions
-from novelcap.evaluation.scorer import WarmMeteor
+from novelcap.evaluation.evaluator import Evaluator
+from novelcap.evaluation.predictions import Predictions
 from novelcap.inference.batch import caption_files
 from novelcap.inference.caveats import caveats_of
 from novelcap.reports.folder import FORMAT
 from novelcap.stages.image_files import refuse_too_many_bad
 from novelcap.stages.plan import read_data
-from novelcap.stages.scores import ScorerCache
 from novelcap.storage.files import write_json
 from novelcap.storage.workspace import Workspace
 
@@ -32,6 +29,7 @@ def evaluate_model(
 ) -> tuple[dict[str, Any], Path]:
     """The scores, and the folder that holds them and the captions."""
     dataset = read_data(job, Cache(workspace.create().cache), data_root)
+    evaluator = Evaluator(dataset, job.evaluate, job.select, data_root)
     rows = dataset.evaluation_rows(split)
     with locate(reference, workspace) as (card, root):
         found = caption_files(
@@ -41,24 +39,23 @@ def evaluate_model(
     bad = [f"{each.image} ({each.error})" for each in found if each.error]
     images = dataset.classes or dataset.captioned
     refuse_too_many_bad(bad, len(rows), images.root, job.data.max_bad_images)
-    rows, captions = (
-        rows[np.array([not each.error for each in found])],
-        [each.caption for each in found if each.caption is not None],
-    )
-    with WarmMeteor() as meteor:
-        scores = ScorerCache(meteor).scorer(dataset, split, rows)(captions, meteor, job.evaluate.resamples)
-    departures = dataset.departures + [f"{len(bad)} unreadable {split} images were skipped"] * bool(bad) + caveats
+    captions = {
+        dataset.photos[row].id: each.caption for row, each in zip(rows, found, strict=True) if each.caption is not None
+    }
+    predictions = Predictions(captions, "trained", caveats)
+    scores, departures = evaluator.score(split, predictions), evaluator.departures(split, predictions)
     about = {"format": FORMAT, "model": card["name"], "job": job.name, "protocol": dataset.protocol, "split": split}
     outcome = about | {
         "comparable": not departures,
         "departures": departures,
         "skipped": bad,
         "captions": "captions.json",
+        "warnings": scores.warnings,
     }
     outcome |= {"metrics": scores.metrics, "intervals": scores.intervals, "objects": scores.objects}
     folder = (
         workspace.root / "evaluations" / f"{job.name}-{split}-{digest([card, job.decode, dataset.digest(split)])[:8]}"
     )
-    write_captions(folder / "captions.json", dataset, rows.tolist(), captions)
+    write_json(folder / "captions.json", predictions.records())
     write_json(folder / "scores.json", outcome, indent=1)
     return outcome, folder

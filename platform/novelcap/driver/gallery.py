@@ -2,7 +2,9 @@
 
 import base64
 import io
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,82 +14,119 @@ from novelcap.data.english import FUNCTION_WORDS
 from novelcap.data.objects import mention_matcher
 from novelcap.data.splits import stable_order
 from novelcap.data.tokens import as_text
-from novelcap.driver.runs import Run
+from novelcap.evaluation.benchmark import Benchmark
 from novelcap.stages.inputs import Detections
-from novelcap.vision.images import load_rgb
+from novelcap.stages.runs import Run
+from novelcap.stages.split_captions import CaptionsStage
+from novelcap.vision.images import BadImage, load_rgb
 
 _PER_OUTCOME = 4
 _PLAIN = 12
 _MOST = 150
 _THUMBNAIL = 200
+_DETECTED_WORDS = 6
+
+Outcomes = list[tuple[str, str]]  # each is an object's name, and hit, miss or false alarm
 
 
 def build_gallery(runs: Sequence[Run]) -> dict[str, Any]:
     """A few hits, misses and false alarms of the best model for each object, captioned by every row of the table."""
-    best = next(run for run in runs if run.best)
-    shown = {run.row: run for run in reversed(runs) if run.in_table} | {best.row: best}
-    shown = {run.row: shown[run.row] for run in runs if run.in_table}
-    split = "test" if "test" in best.scores else "val"
-    dataset = best.plan.captioner.dataset
-    matcher, names = mention_matcher(dataset.objects), [each.name for each in dataset.objects]
-    truth = dict(zip(dataset.evaluation_rows(split).tolist(), dataset.objects_in(split), strict=True))
+    in_table = [run for run in runs if run.in_table]
+    lead = next((run for run in in_table if run.best), in_table[0])
+    split = "test" if "test" in lead.scores else "val"
+    shown: dict[str, Run] = {}
+    for run in in_table:
+        if split in run.scores and (run is lead or run.row not in shown):
+            shown[run.row] = run
+    stages = {name: run.plan.captions[split] for name, run in shown.items()}
+    lines = {name: {line["row"]: line for line in stage.table().to_pylist()} for name, stage in stages.items()}
+    rows = np.array([row for row in lines[lead.row] if all(row in each for each in lines.values())], dtype=np.int64)
+    benchmark = lead.scores[split].evaluator.benchmark(split, rows)
+    outcomes = {name: _outcomes(benchmark, [each[row]["caption"] for row in rows]) for name, each in lines.items()}
 
-    def outcomes(row: int, caption: str) -> list[tuple[str, str]]:
-        named = matcher(caption)
-        kinds = {"hit": named & truth[row], "miss": truth[row] - named, "false alarm": named - truth[row]}
-        return [(names[index], kind) for kind, found in kinds.items() for index in sorted(found)]
-
-    rows, texts = best.plan.captions[split].captions()
-    chosen, taken = list[int](), dict[tuple[str, str], int]()
-    for at in stable_order([dataset.photos[row].id for row in rows]):
-        found = outcomes(rows[at], texts[at]) or [("", "")]
-        if len(chosen) < _MOST and any(taken.get(each, 0) < (_PER_OUTCOME if each[0] else _PLAIN) for each in found):
-            chosen.append(at)
-            taken |= {each: taken.get(each, 0) + 1 for each in found}
-
-    chosen.sort(key=lambda at: not outcomes(rows[at], texts[at]))
-    tables = {name: run.plan.captions[split].table().take(chosen).to_pylist() for name, run in shown.items()}
-    detected = _detected(
-        next((run for run in (best, *shown.values()) if run.scores[split].detectors), None), split, rows[chosen]
-    )
-    photos = []
-    for place, row in enumerate(rows[chosen].tolist()):
-        captions = [
-            {
-                "words": [as_text([word]) for word in table[place]["words"]],
-                "copied": table[place]["copied"],
-                "outcomes": outcomes(row, table[place]["caption"]),
-            }
-            for table in tables.values()
-        ]
-        references = dataset.photos[row].captions or [f"class: {names[index]}" for index in truth[row]]
-        about = {"id": dataset.photos[row].id, "image": _thumbnail(dataset.path(row)), "references": references}
-        photos.append(about | {"detected": detected[place], "captions": captions})
+    chosen = _choose(benchmark, outcomes[lead.row])
+    photos = [
+        {
+            "id": benchmark.ids[at],
+            "image": _thumbnail(benchmark.images[at]),
+            "references": benchmark.references[at] or _class_of(benchmark, at),
+            "detected": [],
+            "captions": [_shown_caption(lines[name][rows[at]], outcomes[name][at]) for name in shown],
+        }
+        for at in chosen
+    ]
+    with_detector = [
+        (name, stage)
+        for name in (lead.row, *shown)
+        if isinstance(stage := stages[name], CaptionsStage) and stage.detectors
+    ]
+    if with_detector:
+        _add_detections(photos, with_detector[0][1], rows[chosen])
     return {
         "split": split,
         "models": list(shown),
-        "best": list(shown).index(best.row),
-        "objects": names,
+        "best": list(shown).index(lead.row),
+        "detector": with_detector[0][0] if with_detector else None,
+        "objects": [each.name for each in benchmark.objects],
         "photos": photos,
     }
 
 
-def _detected(run: Run | None, split: str, rows: np.ndarray) -> list[list[tuple[str, float]]]:
-    if run is None:
-        return [[] for _ in rows]
-    vocabulary = run.plan.captioner.vocabulary.vocabulary()
-    detections = Detections(run.scores[split].detectors, vocabulary, torch.device("cpu"))
+def _outcomes(benchmark: Benchmark, captions: Sequence[str]) -> list[Outcomes]:
+    if "objects" not in benchmark.offers:
+        return [[] for _ in captions]
+    matcher, found = mention_matcher(benchmark.objects), []
+    for caption, present in zip(captions, benchmark.positives, strict=True):
+        named = matcher(caption)
+        kinds = {"hit": named & present, "miss": present - named, "false alarm": named - present}
+        found.append([(benchmark.objects[index].name, kind) for kind, each in kinds.items() for index in sorted(each)])
+    return found
+
+
+def _choose(benchmark: Benchmark, outcomes: Sequence[Outcomes]) -> list[int]:
+    """Indices of the benchmark's images. Those that bear on a novel object come first."""
+    telling, plain, taken = list[int](), list[int](), Counter[tuple[str, str]]()
+    for at in stable_order(benchmark.ids):
+        if not outcomes[at]:
+            plain.append(at)
+        elif any(taken[each] < _PER_OUTCOME for each in outcomes[at]):
+            telling.append(at)
+            taken.update(outcomes[at])
+    return [*telling, *plain[:_PLAIN]][:_MOST]
+
+
+def _class_of(benchmark: Benchmark, at: int) -> list[str]:
+    return [f"class: {benchmark.objects[index].name}" for index in benchmark.positives[at]]
+
+
+def _shown_caption(line: dict[str, Any], outcomes: Outcomes) -> dict[str, Any]:
+    """Only a captioner trained here tells its words apart, and how much of each was copied."""
+    words = [as_text([word]) for word in line["words"]] if "words" in line else line["caption"].split()
+    return {"words": words, "copied": line.get("copied"), "outcomes": outcomes}
+
+
+def _add_detections(photos: list[dict[str, Any]], captions: CaptionsStage, rows: np.ndarray) -> None:
+    """The detector's likeliest words, and its score for each novel object that the photo bears on."""
+    vocabulary = captions.captioner.vocabulary.vocabulary()
+    detections = Detections(captions.detectors, vocabulary, torch.device("cpu"))
     words = [vocabulary.decode([word]) for word in detections.words]
-    content = torch.tensor([word not in FUNCTION_WORDS for word in words])
-    top = (detections[rows] * content).topk(min(6, len(words)))
-    return [
-        [(words[column], round(score, 2)) for score, column in zip(scores, columns, strict=True)]
-        for scores, columns in zip(top.values.tolist(), top.indices.tolist(), strict=True)
-    ]
+    is_content = torch.tensor([word not in FUNCTION_WORDS for word in words])
+    names = [each.name for each in captions.dataset.objects]
+    for photo, of_words, of_objects in zip(photos, detections[rows], detections.of_objects(rows), strict=True):
+        top = (of_words * is_content).topk(min(_DETECTED_WORDS, len(words)))
+        photo["detected"] = [(words[column], round(float(score), 2)) for score, column in zip(*top, strict=True)]
+        concerned = {name for caption in photo["captions"] for name, _ in caption["outcomes"]}
+        photo["object_scores"] = [
+            (name, round(float(score), 2)) for name, score in zip(names, of_objects, strict=True) if name in concerned
+        ]
 
 
-def _thumbnail(path: Any) -> str:
-    image, buffer = load_rgb(path, _THUMBNAIL), io.BytesIO()
+def _thumbnail(path: Path) -> str | None:
+    try:
+        image = load_rgb(path, _THUMBNAIL)
+    except BadImage:  # a job of results files needs no photos
+        return None
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=75)
     return base64.b64encode(buffer.getvalue()).decode()

@@ -74,20 +74,20 @@ def run_job(
 def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[dict[str, Any]]]:
     """Trains every row and trial, and scores it on validation. Returns the runs and a summary of each sweep."""
     prepared, sweeps = session.prepared, []
-    if prepared.searches:
+    if prepared.sweeps:
         from novelcap.sweeps.trials import Trials
 
         sweeps = [
-            Trials(plan, session.workspace, session.monitor, session.begin, session.end) for plan in prepared.searches
+            Trials(plan, session.workspace, session.monitor, session.begin, session.end) for plan in prepared.sweeps
         ]
-    shared = [(stage, plan.job.resources) for plan in prepared.searches for stage in plan.shared_stages()]
+    shared = [(stage, plan.job.resources) for plan in prepared.sweeps for stage in plan.shared_stages()]
     targets = [*_targets(prepared.fixed, "val"), *shared]
     for stage in prepared.stages():
         if stage.done:
             session.monitor.warn_about(stage)
     if missing := upstream((stage for stage, _ in targets), only_missing=True):
         _announce(session, missing)
-        for plan in prepared.searches:
+        for plan in prepared.sweeps:
             cluster.allocate(plan.probes[0][0].captioner, plan.job.resources)  # refuses a trial that cannot fit
     session.begin(prepared.fixed)
     errors = cluster.ensure(targets)

@@ -31,7 +31,7 @@ class Prepared:
     planner: Planner
     census: Census
     fixed: list[Run]  # of the rows that are not sweeps
-    searches: list[SweepPlan]
+    sweeps: list[SweepPlan]
     row_names: list[str]
 
     @property
@@ -40,7 +40,7 @@ class Prepared:
 
     @property
     def plans(self) -> list[Plan | UntrainedPlan]:
-        probes = [plan for sweep in self.searches for plans in sweep.probes for plan in plans]
+        probes = [plan for sweep in self.sweeps for plans in sweep.probes for plan in plans]
         return [*(run.plan for run in self.fixed), *probes]
 
     def stages(self) -> list[Stage]:
@@ -51,7 +51,7 @@ class Prepared:
     def key(self) -> str:
         """The same for two runs of a job that compute the same models, however far each goes."""
         return digest(
-            [self.job.name, self.row_names, [run.key for run in self.fixed], [each.key for each in self.searches]]
+            [self.job.name, self.row_names, [run.key for run in self.fixed], [each.key for each in self.sweeps]]
         )
 
     @property
@@ -102,8 +102,8 @@ class Prepared:
         )
 
 
-def prepare(file: JobFile, store: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> Prepared:
-    planner = Planner(file.job, store, data_root, threads)
+def prepare(file: JobFile, cache: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> Prepared:
+    planner = Planner(file.job, cache, data_root, threads)
     census = Census.of(planner.dataset)
     if not file.job.smoke and any(row.job.trains for row in file.rows):
         census.refuse_unusable_objects()

@@ -22,6 +22,7 @@ from novelcap.reports.folder import DETAILS, EARLIER, FORMAT, RESULTS, caption_f
 from novelcap.stages.plan import Plan
 from novelcap.stages.runs import Run, validation_score
 from novelcap.storage.files import write_json
+from novelcap.tracking.tracker import ModelWriter
 
 
 def publish(
@@ -52,7 +53,17 @@ def publish(
             session.monitor.say(f"note: only some rows ran, and the job's saved model is not {best['name']}.")
             _export(session, best, model := Path(scratch) / "model")
         report_files = [path for path in folder.iterdir() if path.name != EARLIER]
-        return results, session.tracker.finish(outcomes, results, report_files, model)
+        return results, session.tracker.finish(outcomes, results, report_files, _pyfunc_writer(model))
+
+
+def _pyfunc_writer(model: Path | None) -> ModelWriter | None:
+    def write(target: Path) -> Path:
+        from novelcap.inference.pyfunc import save_pyfunc
+
+        assert model
+        return save_pyfunc(model, target)
+
+    return write if model else None
 
 
 def _results(
@@ -128,9 +139,9 @@ def _model_to_save(session: JobSession, best: dict[str, Any] | None) -> dict[str
     if any(row.scored_by != scored_by for row in rivals):
         return None
     card = max(rivals, key=lambda row: row.score or 0.0).card if rivals else None
-    cached = card and all(planner.store.entry(*part.split("/")).complete for part in parts_of(card))
+    cached = card and all(planner.cache.entry(*part.split("/")).complete for part in parts_of(card))
     return card if cached else None
 
 
 def _export(session: JobSession, card: dict[str, Any], target: Path) -> None:
-    export_model(card, session.prepared.planner.store.holding(parts_of(card)), target)
+    export_model(card, session.prepared.planner.cache.holding(parts_of(card)), target)

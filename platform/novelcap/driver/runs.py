@@ -8,7 +8,7 @@ from novelcap.evaluation.run_result import RunResult, SplitResult
 from novelcap.inference.export import model_card
 from novelcap.stages.plan import Plan
 from novelcap.stages.runs import Run, validation_score
-from novelcap.stages.split_scores import ScoresStage
+from novelcap.stages.scores import ScoresStage
 from novelcap.stages.tracks import track_of
 
 

@@ -67,7 +67,7 @@ def _recorded(workspace: Workspace, prepared: Prepared) -> Iterator[JobRecord]:
             record.rows, record.unfinished, record.rows_known = earlier.rows, earlier.unfinished, earlier.rows_known
     for run in prepared.fixed:
         record.will_compute(run.row, prepared.planner.keys_of([run.plan]))
-    for sweep in prepared.searches:
+    for sweep in prepared.sweeps:
         record.will_compute(sweep.row, prepared.planner.keys_of([plan for plans in sweep.probes for plan in plans]))
     record.write(workspace)
     try:

@@ -18,7 +18,8 @@ class Cells:
     def of(cls, sets: Sequence[Collection[int]], width: int) -> "Cells":
         """From each image's columns."""
         cells = np.array([(image, column) for image, columns in enumerate(sets) for column in columns], dtype=np.int64)
-        return cls(*np.ascontiguousarray(cells.reshape(-1, 2).T), width=width)
+        images, columns = np.ascontiguousarray(cells.reshape(-1, 2).T)
+        return cls(images, columns, width)
 
     def totals(self, weights: np.ndarray) -> np.ndarray:
         """Each column's sum, when each image counts as often as its weight."""

@@ -33,14 +33,14 @@ class ModelCopy(Stage):
 
     name = "captioner"
 
-    def __init__(self, store: Cache, card: dict[str, Any], root: Path, trust_code: bool) -> None:
+    def __init__(self, cache: Cache, card: dict[str, Any], root: Path, trust_code: bool) -> None:
         self.card, self.root, self.trust_code = card, root, trust_code
         with plugin_imports(root / card["captioner"], trust_code)():
             module = captioner_class(kind_of(root / card["captioner"])).__module__
         # The source that a model carries is among its files.
         carried = trust_code and bool(carried_modules(root / card["captioner"]))
         inputs = {"card": card, "files": [sha256_of(root / name) for name in files_of(card, root)]}
-        super().__init__(store, [], inputs, f"copy of {card['name']}", code=[] if carried else [module])
+        super().__init__(cache, [], inputs, f"copy of {card['name']}", code=[] if carried else [module])
 
     def finish(self) -> dict[str, Any]:
         copy_parts(self.card, self.root, self.folder / "model")
@@ -56,7 +56,7 @@ class PhotoCaptions(Sharded):
         self.model, self.decoding, self.paths, self.shards = model, decoding, paths, math.ceil(len(paths) / _SHARD)
         images = list(zip(map(str, paths), sizes_and_times(paths), strict=True))
         inputs = {"decode": decoding, "images": images}
-        super().__init__(model.store, [model], inputs, f"by {model.card['name']}")
+        super().__init__(model.cache, [model], inputs, f"by {model.card['name']}")
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         model = SavedModel(self.model.card, self.model.folder / "model", self.decoding, self.model.trust_code)
@@ -83,8 +83,8 @@ def caption_files(
     if len(paths) < RAY_FROM:
         return SavedModel(card, root, decoding, trust_code).describe(paths)
     on_cluster = bool(cluster_address(address))
-    store, absolute = Cache(workspace.create().cache, on_cluster=on_cluster), [path.absolute() for path in paths]
-    stage = PhotoCaptions(ModelCopy(store, card, root, trust_code), decoding, absolute)
+    cache, absolute = Cache(workspace.create().cache, on_cluster=on_cluster), [path.absolute() for path in paths]
+    stage = PhotoCaptions(ModelCopy(cache, card, root, trust_code), decoding, absolute)
     needs = Needs(workspace, list(islice(filter(lambda path: path.exists(), absolute), 1)))
     with (
         job_log(workspace, "caption") as console,

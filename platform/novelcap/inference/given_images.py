@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from novelcap.errors import UserError
-from novelcap.vision.images import Picture
+from novelcap.vision.images import ImageSource
 
 GivenImage = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 _BYTES = (bytes, bytearray, memoryview)
@@ -25,7 +25,7 @@ def one_or_many(images: GivenImage | Iterable[GivenImage]) -> Iterable[Any]:
     return images if many else [images]  # type: ignore[return-value]
 
 
-def named_picture(image: Any, index: int) -> tuple[str, Picture]:
+def named_picture(image: Any, index: int) -> tuple[str, ImageSource]:
     """What to call the image in results and messages, and the image in a form that the backbones read."""
     if isinstance(image, str | os.PathLike):
         image = Path(image)

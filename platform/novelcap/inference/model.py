@@ -14,6 +14,7 @@ from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.decoding.constraints import object_scores
 from novelcap.decoding.decode import decode
+from novelcap.decoding.seeds import sampling_seeds
 from novelcap.devices import default_device
 from novelcap.errors import UserError
 from novelcap.inference.given_images import GivenImage, named_picture, one_or_many
@@ -23,7 +24,7 @@ from novelcap.models.carried_source import plugin_imports
 from novelcap.models.contract import Images
 from novelcap.models.saved_captioner import load_captioner
 from novelcap.vision.extraction import extract
-from novelcap.vision.images import Picture
+from novelcap.vision.images import ImageSource
 from novelcap.vision.saved_backbone import for_inference, load_backbone
 from novelcap.vision.saved_detector import detect_in_files, load_detector
 
@@ -90,7 +91,7 @@ class SavedModel:
         return found
 
     @torch.inference_mode()
-    def see(self, pictures: Sequence[Picture]) -> tuple[Images, Tensor | None, dict[int, str]]:
+    def see(self, pictures: Sequence[ImageSource]) -> tuple[Images, Tensor | None, dict[int, str]]:
         """What the captioner takes, the novel objects' scores (images, objects), and the bad files' causes."""
         arrays, bad = extract(self.backbone, self.backbone.preprocessing, pictures, self.device)
         pooled, regions = map(self._tensor, arrays)
@@ -113,9 +114,10 @@ class SavedModel:
             bad,
         )
 
-    def _describe(self, names: list[str], pictures: list[Picture]) -> list[Captioned]:
+    def _describe(self, names: list[str], pictures: list[ImageSource]) -> list[Captioned]:
         images, detected, bad = self.see(pictures)
-        captions = decode(self.captioner, images, self.decoding, detected, seed=self.card["seed"])
+        seeds = sampling_seeds(self.decoding, self.card["seed"], pictures)
+        captions = decode(self.captioner, images, self.decoding, detected, seeds=seeds)
         objects = list(self.vocabulary.objects)
         scores = [[0.0] * len(objects)] * len(pictures) if detected is None else detected.tolist()
         if self._taught and detected is not None:

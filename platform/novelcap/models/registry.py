@@ -1,9 +1,7 @@
 """From `model.kind` to a class."""
 
 import importlib
-from typing import Any
 
-from novelcap.config import schema
 from novelcap.errors import UserError, nearest
 from novelcap.models.contract import Captioner
 
@@ -30,7 +28,3 @@ def captioner_class(kind: str) -> type[Captioner]:
     if not (isinstance(found, type) and issubclass(found, Captioner)):
         raise UserError(f"model.kind: {module} has no subclass of novelcap.Captioner named '{name}'.")
     return found
-
-
-def settings_used(settings: schema.Model, uses: tuple[str, ...] | None) -> dict[str, Any]:
-    return {name: value for name, value in settings.model_dump().items() if uses is None or name in uses}

@@ -76,7 +76,7 @@ def _csv(records: Sequence[dict[str, Any]]) -> str:
         return "'" + value if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
     columns, text = list(dict.fromkeys(name for record in records for name in record)), io.StringIO()
-    lines = [columns, *([record.get(name) for name in columns] for record in records)]
+    lines: list[list[Any]] = [columns, *([record.get(name) for name in columns] for record in records)]
     csv.writer(text).writerows(map(cell, line) for line in lines)
     return text.getvalue()
 

@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 
 from novelcap.config import shipped
+from novelcap.config.dotted import setting_text
 from novelcap.evaluation import headings
 from novelcap.evaluation.significance import Difference, Estimate, paired_tests
 
@@ -18,7 +19,7 @@ PUBLISHED = "As published by Yao et al."
 
 @dataclass(eq=False)
 class Line:
-    """One model on one split. `runs` are its rows of results.json, one a seed; a line quoted from the paper has none."""
+    """One model on one split. `runs` are its rows of results.json, one a seed. A published line has none."""
 
     name: str
     values: dict[str, float | None]
@@ -206,14 +207,6 @@ def line_name(row: dict[str, Any], results: dict[str, Any]) -> str:
         if path in row["params"]
     ]
     return f"{row['row']} ({', '.join(swept)})" if swept else str(row["row"])
-
-
-def setting_text(path: str, value: Any) -> str:
-    if isinstance(value, list):
-        value = "+".join(map(str, value))
-    elif isinstance(value, float):
-        value = f"{value:.3g}"
-    return f"{'λ' if path == 'model.lambda' else path}={value}"
 
 
 def trial_lines(results: dict[str, Any], sweep: dict[str, Any], split: str) -> list[Line]:

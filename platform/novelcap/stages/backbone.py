@@ -17,7 +17,7 @@ class BackboneStage(Stage):
     name = "backbone"
     scratch = ("download-*",)
 
-    def __init__(self, store: Cache, settings: schema.Backbone, data_root: Path) -> None:
+    def __init__(self, cache: Cache, settings: schema.Backbone, data_root: Path) -> None:
         self.settings = settings
         self.weights: str | Path = settings.weights
         if settings.weights not in ("pretrained", "random"):
@@ -28,7 +28,7 @@ class BackboneStage(Stage):
                 )
         inputs = settings.model_dump(include={"name", "layer", "image_size"})
         inputs["weights"] = self.weights if isinstance(self.weights, str) else size_and_time(self.weights)
-        super().__init__(store, [], inputs, settings.name)
+        super().__init__(cache, [], inputs, settings.name)
 
     def check(self) -> None:
         # timm and torchvision take seconds to import, which a finished job should not pay.

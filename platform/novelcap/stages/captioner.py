@@ -37,7 +37,7 @@ def _corpus_weights(job: schema.Job, vocabulary: VocabularyStage) -> list[float]
 class LanguageStage(Trained):
     name = "language"
 
-    def __init__(self, store: Cache, job: schema.Job, vocabulary: VocabularyStage, seed: int) -> None:
+    def __init__(self, cache: Cache, job: schema.Job, vocabulary: VocabularyStage, seed: int) -> None:
         self.job, self.vocabulary, self.seed = job, vocabulary, seed
         self.batch_size, captioner = job.text.train.batch_size, captioner_class(job.model.kind)
         kind = captioner.language_model
@@ -50,7 +50,7 @@ class LanguageStage(Trained):
             "seed": seed,
         }
         about = f"{captioner.title or job.model.kind} {job.model.words} on {'+'.join(job.text.corpora)}"
-        super().__init__(store, [vocabulary], inputs, about, [kind.__module__])
+        super().__init__(cache, [vocabulary], inputs, about, [kind.__module__])
 
     def fit(self, session: Session) -> None:
         kind, settings = captioner_class(self.job.model.kind).language_model, self.job.text.train
@@ -67,7 +67,7 @@ class CaptionerStage(Trained):
 
     def __init__(
         self,
-        store: Cache,
+        cache: Cache,
         job: schema.Job,
         evaluator: Evaluator,
         image_words: ImageWords,
@@ -99,7 +99,7 @@ class CaptionerStage(Trained):
         # The module that model.kind names may only import the class from another.
         self.model_code = [kind.__module__, KINDS.get(job.model.kind, job.model.kind).partition(":")[0]]
         code = [*self.model_code, *evaluator.selection_code]
-        super().__init__(store, needs, inputs, kind.title or job.model.kind, code)
+        super().__init__(cache, needs, inputs, kind.title or job.model.kind, code)
 
     def fit(self, session: Session) -> None:
         vocabulary, kind = self.vocabulary.vocabulary(), captioner_class(self.job.model.kind)

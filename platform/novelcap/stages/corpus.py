@@ -31,7 +31,7 @@ class CorpusStage(Sharded):
     uses_gpu = False
 
     def __init__(
-        self, store: Cache, title: str, settings: schema.Corpus, data_root: Path, dataset: Dataset, few: bool
+        self, cache: Cache, title: str, settings: schema.Corpus, data_root: Path, dataset: Dataset, few: bool
     ) -> None:
         self.title, self.settings, self.dataset, self.few = title, settings, dataset, few
         files = corpus_files(within(data_root, settings.path))[: 1 if few else None]
@@ -46,7 +46,7 @@ class CorpusStage(Sharded):
             room -= size
         self.shards = len(self.groups)
         inputs = {"files": stamps, "settings": settings.model_dump(exclude={"path", "weight"}), "few": few}
-        super().__init__(store, [], inputs | {"objects": dataset.objects, "references": self._references()}, title)
+        super().__init__(cache, [], inputs | {"objects": dataset.objects, "references": self._references()}, title)
 
     def _references(self) -> set[str]:
         return {

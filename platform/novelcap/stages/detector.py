@@ -18,7 +18,8 @@ from novelcap.data.labels import ImageWords
 from novelcap.data.splits import stable_order
 from novelcap.devices import default_device, to_device
 from novelcap.errors import UserError
-from novelcap.stages.features import BackboneStage, Features
+from novelcap.stages.backbone import BackboneStage
+from novelcap.stages.features import Features
 from novelcap.stages.image_arrays import ImageArrays
 from novelcap.stages.trained import Session, Trained
 from novelcap.training.arrays import Labels
@@ -41,7 +42,7 @@ class DetectorStage(Trained):
 
     def __init__(
         self,
-        store: Cache,
+        cache: Cache,
         kind: str,
         settings: schema.Head,
         words: list[str],
@@ -69,7 +70,7 @@ class DetectorStage(Trained):
         needs: list[Stage] = [*self.features.stages]
         if backbone:
             needs.append(backbone)
-        super().__init__(store, needs, inputs, kind)
+        super().__init__(cache, needs, inputs, kind)
 
     def fit(self, session: Session) -> None:
         torch.manual_seed(self.seed)
@@ -120,7 +121,7 @@ class DetectorStage(Trained):
         assert self.backbone
         finetune: schema.Finetune = getattr(self.settings, "finetune")  # noqa: B009 - only some heads have it
         backbone = load_backbone(self.backbone.folder, finetune.fit, None).requires_grad_(False)
-        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        backbone.to(memory_format=torch.channels_last)
         blocks = backbone.network.blocks()
         if finetune.from_block > len(blocks):
             raise UserError(
@@ -154,7 +155,7 @@ class ObjectsStage(ImageArrays):
 
     name = "objects"
 
-    def __init__(self, store: Cache, detector: DetectorStage, features: Features) -> None:
+    def __init__(self, cache: Cache, detector: DetectorStage, features: Features) -> None:
         self.detector, self.features, self.words, self.images = (
             detector,
             features,
@@ -163,7 +164,7 @@ class ObjectsStage(ImageArrays):
         )
         regions = features.stages[0].grid ** 2 if detector.array == "regions" else 1
         self.worth_a_cluster = detector.streams_images or self.images * regions * len(self.words) > _WORTH_A_CLUSTER
-        super().__init__(store, [detector, *features.stages], {}, detector.kind)
+        super().__init__(cache, [detector, *features.stages], {}, detector.kind)
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         device = default_device()

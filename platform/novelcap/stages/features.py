@@ -37,14 +37,14 @@ class FeaturesStage(ImageArrays):
     name = "features"
     scratch = (*ImageArrays.scratch, _DONORS)
 
-    def __init__(self, store: Cache, files: ImageFiles, backbone: BackboneStage, max_bad: float) -> None:
+    def __init__(self, cache: Cache, files: ImageFiles, backbone: BackboneStage, max_bad: float) -> None:
         self.files, self.backbone, self.max_bad = files, backbone, max_bad
         self.fit, self.grid, self.images = backbone.settings.fit, backbone.settings.grid, len(files.fingerprints)
         self.view = files.order_digest
         self._donors: list[_Donor] = []
         self._to_extract = np.ones(self.images, dtype=bool)
         inputs = {"images": files.digest, "fit": self.fit, "grid": self.grid}
-        super().__init__(store, [backbone], inputs, files.images.root.name)
+        super().__init__(cache, [backbone], inputs, files.images.root.name)
 
     def prepare(self) -> None:
         super().prepare()
@@ -115,7 +115,7 @@ class FeaturesStage(ImageArrays):
     def _entries_to_copy_from(self) -> list[tuple[Entry, dict[str, str]]]:
         """Each with its unreadable images. An interrupted run keeps to those that its shards were planned around."""
         found, network = {}, self._network()
-        for entry in [] if self.forced else self.store.entries(self.name):
+        for entry in [] if self.forced else self.cache.entries(self.name):
             if (manifest := entry.manifest()) and manifest.metadata.get("network") == network:
                 found[entry.key] = entry, manifest.metadata["bad"]
         try:

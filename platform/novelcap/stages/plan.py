@@ -27,8 +27,8 @@ from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.pretrained import PretrainedCaptionsStage
 from novelcap.stages.runner import Runner
 from novelcap.stages.scenes import ScenesStage
+from novelcap.stages.scores import ScoresStage
 from novelcap.stages.split_captions import CaptionsStage
-from novelcap.stages.split_scores import ScoresStage
 from novelcap.stages.supplied import FileCaptionsStage, HumanCaptionsStage
 from novelcap.stages.trained import Trained
 from novelcap.stages.vocabulary import VocabularyStage
@@ -67,13 +67,13 @@ class UntrainedPlan:
 class Planner:
     """Reads a job's data once, and plans any of its rows and trials on it."""
 
-    def __init__(self, job: Job, store: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> None:
+    def __init__(self, job: Job, cache: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> None:
         """`threads` fixes those of the trainings that it names, as `Plan.trainings` does."""
-        self.store, self.data_root, self.threads = store, data_root, threads or {}
-        self.dataset = read_data(job, store, data_root)
+        self.cache, self.data_root, self.threads = cache, data_root, threads or {}
+        self.dataset = read_data(job, cache, data_root)
         self.evaluator = Evaluator(self.dataset, job.evaluate, job.select, data_root)
         self.image_words = ImageWords(self.dataset)
-        self._scenes = ScenesStage(store, job.data.paired) if job.data.paired.kind == "scenes" else None
+        self._scenes = ScenesStage(cache, job.data.paired) if job.data.paired.kind == "scenes" else None
         self._corpora: dict[str, CorpusStage] = {}
 
     @cached_property
@@ -86,7 +86,7 @@ class Planner:
 
     def shared_objects(self) -> list[object]:
         """The large things that all of its stages refer to."""
-        return [self.store, self.dataset, self.evaluator, self.image_words, *self.files]
+        return [self.cache, self.dataset, self.evaluator, self.image_words, *self.files]
 
     def keys_of(self, plans: Iterable[Plan | UntrainedPlan]) -> list[str]:
         """Of every cache entry that these plans may use."""
@@ -98,14 +98,14 @@ class Planner:
         for split in ("val", "test"):
             if job.predictions:
                 if name := getattr(job.predictions, split):
-                    captions[split] = FileCaptionsStage(self.store, self.dataset, split, self.path(name), job.smoke)
+                    captions[split] = FileCaptionsStage(self.cache, self.dataset, split, self.path(name), job.smoke)
             elif job.model.kind == "pretrained":
                 options = _pretrained_options(job)
                 captions[split] = PretrainedCaptionsStage(
-                    self.store, self.dataset, split, options, self.data_root, job.data.max_bad_images
+                    self.cache, self.dataset, split, options, self.data_root, job.data.max_bad_images
                 )
             elif split == "val" or HumanCaptionsStage.possible(self.dataset, split):
-                captions[split] = HumanCaptionsStage(self.store, self.dataset, split)
+                captions[split] = HumanCaptionsStage(self.cache, self.dataset, split)
         return UntrainedPlan(job, job.seeds[0], captions, self._scores(captions))
 
     def plan(self, job: Job, seed: int) -> Plan:
@@ -122,13 +122,13 @@ class Planner:
         objects = self._objects(job, features, seed) if kind.detector == "objects" else []
         if kind.detector == "concepts":
             objects = [self._concepts(job, features, seed)]
-        language = LanguageStage(self.store, job, vocabulary, seed) if kind.language_model else None
+        language = LanguageStage(self.cache, job, vocabulary, seed) if kind.language_model else None
         captioner = CaptionerStage(
-            self.store, job, self.evaluator, self.image_words, vocabulary, features, objects, language, seed
+            self.cache, job, self.evaluator, self.image_words, vocabulary, features, objects, language, seed
         )
         constrainers = self._objects(job, features, seed) if job.decode.method == "constrained" else []
         captions = {
-            split: CaptionsStage(self.store, captioner, job.decode, constrainers, split) for split in ("val", "test")
+            split: CaptionsStage(self.cache, captioner, job.decode, constrainers, split) for split in ("val", "test")
         }
         plan = Plan(job, seed, captioner, captions, self._scores(captions))
         if self.threads:
@@ -139,8 +139,8 @@ class Planner:
     def features(self, job: Job) -> Features:
         for files in self.files:
             files.refuse_too_many([f"{name} (missing or empty)" for name in files.empty], job.data.max_bad_images)
-        backbone = BackboneStage(self.store, job.backbone, self.data_root)
-        return Features([FeaturesStage(self.store, files, backbone, job.data.max_bad_images) for files in self.files])
+        backbone = BackboneStage(self.cache, job.backbone, self.data_root)
+        return Features([FeaturesStage(self.cache, files, backbone, job.data.max_bad_images) for files in self.files])
 
     def path(self, name: str) -> Path:
         return within(self.data_root, name)
@@ -149,11 +149,11 @@ class Planner:
         def corpus(name: str) -> CorpusStage:
             settings = job.data.corpora[name]
             if (key := digest([name, settings])) not in self._corpora:
-                self._corpora[key] = CorpusStage(self.store, name, settings, self.data_root, self.dataset, job.smoke)
+                self._corpora[key] = CorpusStage(self.cache, name, settings, self.data_root, self.dataset, job.smoke)
             return self._corpora[key]
 
         corpora = [corpus(name) for name in sorted(set(job.text.corpora) - {"captions"})]
-        return VocabularyStage(self.store, self.dataset, job.text, corpora, self._glove(job))
+        return VocabularyStage(self.cache, self.dataset, job.text, corpora, self._glove(job))
 
     def _glove(self, job: Job) -> Path | None:
         if not job.data.glove:
@@ -192,10 +192,10 @@ class Planner:
         backbone = None
         if finetune := getattr(settings, "finetune", None):
             resized = job.backbone.model_copy(update={"image_size": finetune.image_size or job.backbone.image_size})
-            backbone = BackboneStage(self.store, resized, self.data_root)
+            backbone = BackboneStage(self.cache, resized, self.data_root)
         return ObjectsStage(
-            self.store,
-            DetectorStage(self.store, kind, settings, words, self.image_words, features, backbone, seed),
+            self.cache,
+            DetectorStage(self.cache, kind, settings, words, self.image_words, features, backbone, seed),
             features,
         )
 
@@ -210,10 +210,10 @@ def _pretrained_options(job: Job) -> Pretrained:
     return validate(Pretrained, job.model.options, {}, "model.options of a pretrained row", unknown)
 
 
-def read_data(job: Job, store: Cache, data_root: Path) -> Dataset:
+def read_data(job: Job, cache: Cache, data_root: Path) -> Dataset:
     settings = job.data
     if settings.paired.kind == "scenes":
-        Runner().compute(scenes := ScenesStage(store, settings.paired))
+        Runner().compute(scenes := ScenesStage(cache, settings.paired))
         settings = settings.model_copy(
             update={"paired": settings.paired.model_copy(update={"root": str(scenes.entry.home / "scenes")})}
         )

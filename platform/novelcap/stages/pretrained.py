@@ -30,9 +30,9 @@ class PretrainedWeightsStage(Stage):
 
     name = "backbone"
 
-    def __init__(self, store: Cache, settings: Pretrained, data_root: Path) -> None:
+    def __init__(self, cache: Cache, settings: Pretrained, data_root: Path) -> None:
         self.source, self.revision = hub.locate(settings.name, data_root), settings.revision
-        super().__init__(store, [], {"pretrained": hub.identity(self.source), "revision": self.revision}, settings.name)
+        super().__init__(cache, [], {"pretrained": hub.identity(self.source), "revision": self.revision}, settings.name)
 
     def check(self) -> None:
         hub.require_transformers("A pretrained row")
@@ -56,11 +56,11 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
     origin = "pretrained"
 
     def __init__(
-        self, store: Cache, dataset: Dataset, split: str, settings: Pretrained, data_root: Path, max_bad: float
+        self, cache: Cache, dataset: Dataset, split: str, settings: Pretrained, data_root: Path, max_bad: float
     ) -> None:
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
         self.settings, self.max_bad, self.shards = settings, max_bad, math.ceil(len(self.rows) / _SHARD)
-        self.weights = PretrainedWeightsStage(store, settings, data_root)
+        self.weights = PretrainedWeightsStage(cache, settings, data_root)
         inputs = {
             "origin": self.origin,
             "settings": non_defaults(settings, exclude={"name", "revision", "batch_size"}),
@@ -68,7 +68,7 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
             "files": [dataset.photos[row].file for row in self.rows],
             "images": list(sizes_and_times(map(dataset.path, self.rows))),
         }
-        super().__init__(store, [self.weights], inputs, f"{split} by {settings.name}")
+        super().__init__(cache, [self.weights], inputs, f"{split} by {settings.name}")
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         captioner = HubCaptioner(self.weights.folder, self.settings, default_device())

@@ -12,7 +12,7 @@ from novelcap.decoding import decode
 from novelcap.models.registry import captioner_class
 from novelcap.models.settings import settings_read_by
 from novelcap.stages.plan import Plan, UntrainedPlan
-from novelcap.stages.split_scores import ScoresStage
+from novelcap.stages.scores import ScoresStage
 
 _WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
 _DETECTOR_SECTIONS = {"mil": "detector", "softmax": "classifier", "lexical": "lexical"}

@@ -11,9 +11,9 @@ from novelcap.data.scenes import draw_scenes
 class ScenesStage(Stage):
     name = "scenes"
 
-    def __init__(self, store: Cache, settings: schema.Paired) -> None:
+    def __init__(self, cache: Cache, settings: schema.Paired) -> None:
         self.count, self.seed = settings.scenes, settings.split_seed
-        super().__init__(store, [], {"count": self.count, "seed": self.seed}, "(generated)")
+        super().__init__(cache, [], {"count": self.count, "seed": self.seed}, "(generated)")
 
     def finish(self) -> dict[str, Any]:
         draw_scenes(self.folder / "scenes", self.count, self.seed)

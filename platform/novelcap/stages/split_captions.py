@@ -40,7 +40,7 @@ class CaptionsStage(PredictionsStage, Sharded):
 
     def __init__(
         self,
-        store: Cache,
+        cache: Cache,
         captioner: CaptionerStage,
         settings: schema.Decode,
         constrainers: list[ObjectsStage],
@@ -56,7 +56,7 @@ class CaptionsStage(PredictionsStage, Sharded):
         self.worth_a_cluster = self.shards > 2
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
-        super().__init__(store, needs, {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
+        super().__init__(cache, needs, {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         trained, device = self.captioner, default_device()

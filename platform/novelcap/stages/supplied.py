@@ -15,7 +15,7 @@ class FileCaptionsStage(PredictionsStage):
 
     origin = "file"
 
-    def __init__(self, store: Cache, dataset: Dataset, split: str, path: Path, smoke: bool = False) -> None:
+    def __init__(self, cache: Cache, dataset: Dataset, split: str, path: Path, smoke: bool = False) -> None:
         """A `smoke` run has only a few of the file's images."""
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
         photos = [dataset.photos[row] for row in self.rows]
@@ -27,7 +27,7 @@ class FileCaptionsStage(PredictionsStage):
         }
         self._warnings = [] if smoke else results.notes + results.warnings
         inputs = {"origin": self.origin, "rows": self.rows, "captions": self._captions, "warnings": self._warnings}
-        super().__init__(store, [], inputs, f"{split} from {path.name}")
+        super().__init__(cache, [], inputs, f"{split} from {path.name}")
 
     def finish(self) -> dict[str, Any]:
         return self.write(list(self._captions), list(self._captions.values())) | {"warnings": self._warnings}
@@ -38,9 +38,9 @@ class HumanCaptionsStage(PredictionsStage):
 
     origin = "references"
 
-    def __init__(self, store: Cache, dataset: Dataset, split: str) -> None:
+    def __init__(self, cache: Cache, dataset: Dataset, split: str) -> None:
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
-        super().__init__(store, [], {"origin": self.origin, "references": dataset.digest(split)}, f"{split} by people")
+        super().__init__(cache, [], {"origin": self.origin, "references": dataset.digest(split)}, f"{split} by people")
 
     @staticmethod
     def possible(dataset: Dataset, split: str) -> bool:

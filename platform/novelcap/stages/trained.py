@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from novelcap.cache.entries import MANIFEST
+from novelcap.cache.manifest import MANIFEST
 from novelcap.cache.stage import Stage
 from novelcap.storage.files import read_json, write_json
 from novelcap.training.loop import CHECKPOINT, WEIGHTS, History, Observer, best_epoch
@@ -50,7 +50,7 @@ class Trained(Stage):
 
         def on_step(done: int, total: int) -> None:
             nonlocal written
-            if worker.leads and time.monotonic() - written > (5 if self.store.copied else 1):
+            if worker.leads and time.monotonic() - written > (5 if self.cache.copied else 1):
                 written = time.monotonic()
                 write_json(entry.home / "progress.json", [done, total])
 

@@ -23,7 +23,7 @@ class VocabularyStage(Stage):
     name = "vocabulary"
 
     def __init__(
-        self, store: Cache, dataset: Dataset, settings: schema.Text, corpora: list[CorpusStage], glove: Path | None
+        self, cache: Cache, dataset: Dataset, settings: schema.Text, corpora: list[CorpusStage], glove: Path | None
     ) -> None:
         self.dataset, self.settings, self.corpora, self.glove = dataset, settings, corpora, glove
         self.captions_are_text = "captions" in settings.corpora
@@ -34,7 +34,7 @@ class VocabularyStage(Stage):
             "captions_are_text": self.captions_are_text,
             "glove": glove and [glove.name, size_and_time(glove_file(glove))],
         }
-        super().__init__(store, corpora, inputs, "+".join(settings.corpora))
+        super().__init__(cache, corpora, inputs, "+".join(settings.corpora))
 
     def check(self) -> None:
         if self.glove:

@@ -21,6 +21,8 @@ from novelcap.tracking import records, views
 from novelcap.tracking.client import FORMAT, open_store, search, tracking_uri
 from novelcap.tracking.outbox import Outbox
 
+ModelWriter = Callable[[Path], Path]  # saves an MLflow model at a path, and is called only if the run lacks it
+
 _STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED"}
 # Seconds that an absent server is waited for once the work is done, and when the job is stopped.
 WAIT_AT_END, _WAIT_AT_EXIT = 600, 10
@@ -88,7 +90,7 @@ class Tracker:
         return [replace(run, run_id=self._ids.get(self._key(run))) for run in runs]
 
     def finish(
-        self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: Path | None
+        self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: ModelWriter | None
     ) -> dict[str, str]:
         """Stores the `report`'s files and folders and the model with the parent run. Returns the views' links."""
         if not self._gave_up:
@@ -141,7 +143,7 @@ class Tracker:
         self._open.pop(run_id, None)
 
     def _finish(
-        self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: Path | None
+        self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: ModelWriter | None
     ) -> None:
         state = results["state"]
         if self._states.get(self.parent) != state:
@@ -156,10 +158,8 @@ class Tracker:
                 else:
                     self.client.log_artifacts(self.parent, str(path), f"report/{path.name}")
             if model:
-                from novelcap.inference.pyfunc import save_pyfunc
-
                 with tempfile.TemporaryDirectory(dir=self.workspace.local, prefix=".model-") as scratch:
-                    self.client.log_artifacts(self.parent, str(save_pyfunc(model, Path(scratch) / "model")), "model")
+                    self.client.log_artifacts(self.parent, str(model(Path(scratch) / "model")), "model")
         self._links = views.save_views(self.client, self.experiment, results, headline_metrics(results, brief=True))
         records.write(self.client, self.parent, tags={"novelcap.state": state, "novelcap.finished": time.time()})
         self.client.set_terminated(self.parent, "FAILED" if any(run.status == "failed" for run in runs) else "FINISHED")

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from novelcap.devices import mixed_precision, to_device
-from novelcap.storage.paths import is_remote
-from novelcap.vision.images import BadImage, Preprocessing
+from novelcap.storage.images import is_remote
+from novelcap.vision.images import BadImage, ImageSource, Preprocessing
 
 # Pixels in a batch. A CPU is fastest when the activations stay in its cache.
 _PIXELS = {"cpu": 4 * 224**2, "cuda": 128 * 224**2}
@@ -21,15 +20,15 @@ _DOWNLOADS = 16
 def extract(
     network: Callable[[Tensor], Sequence[Tensor]],
     preprocessing: Preprocessing,
-    paths: Sequence[Path],
+    images: Sequence[ImageSource],
     device: torch.device,
 ) -> tuple[list[np.ndarray], dict[int, str]]:
-    """Each of the network's outputs as float16, a row for each path, and the cause for each bad path's index."""
+    """Each of the network's outputs as float16, a row for each image, and the cause for each bad one's index."""
     bad: dict[int, str] = {}
 
     def load(index: int) -> np.ndarray:
         try:
-            return preprocessing(paths[index])
+            return preprocessing(images[index])
         except BadImage as error:
             bad[index] = str(error)
             return np.zeros((preprocessing.size, preprocessing.size, 3), np.uint8)
@@ -37,8 +36,8 @@ def extract(
     outputs = []
     size = max(1, _PIXELS[device.type] // preprocessing.size**2)
     # A thread that reads from a bucket mostly waits.
-    threads = max(torch.get_num_threads(), _DOWNLOADS if any(map(is_remote, paths[:1])) else 1)
-    for pixels in _batches(load, len(paths), size, threads):
+    threads = max(torch.get_num_threads(), _DOWNLOADS if any(map(is_remote, images[:1])) else 1)
+    for pixels in _batches(load, len(images), size, threads):
         with mixed_precision(device):
             outputs.append([part.float().clamp(-65504, 65504).half() for part in network(to_device(pixels, device))])
     return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)], bad

@@ -42,7 +42,7 @@ class Timm(Network):
 class Dinov2(Timm):
     """Pools as DINOv2's own linear probes do: the class token beside the mean patch."""
 
-    def __init__(self, architecture: str, size: int, **sizes: int) -> None:
+    def __init__(self, architecture: str, size: int, **sizes: Any) -> None:
         super().__init__(timm.create_model(architecture, img_size=size, num_classes=0, **sizes))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from novelcap.storage.files import read_json
 from novelcap.storage.weights import load_weights
 from novelcap.vision.detectors import Detector, described_head
 from novelcap.vision.extraction import extract
+from novelcap.vision.images import ImageSource
 
 # Beside a detector: features of some training photos, and each word's share of them all. For `teach`.
 BACKGROUND = "background.safetensors"
@@ -27,7 +28,7 @@ def load_detector(folder: Path, device: torch.device) -> Detector:
     return detector.to(device).eval().requires_grad_(False)
 
 
-def detect_in_files(detector: Detector, paths: Sequence[Path], device: torch.device) -> np.ndarray:
+def detect_in_files(detector: Detector, paths: Sequence[ImageSource], device: torch.device) -> np.ndarray:
     """(paths, words) scores of a fine-tuned detector, which reads the pixels itself."""
     (scores,), _ = extract(lambda pixels: [detector(pixels)], detector.backbone.preprocessing, paths, device)
     return scores
