@@ -68,7 +68,7 @@ def saved(folder, *parts):
 
 
 def captions_stage(project, dataset, max_bad=0.0, **settings):
-    options = Pretrained(**{"name": "tiny", "max_tokens": 4} | settings)
+    options = Pretrained(**{"name": "tiny", "max_tokens": 4, "precision": "float32"} | settings)
     return PretrainedCaptionsStage(project.cache, dataset, "val", options, project.data, max_bad)
 
 

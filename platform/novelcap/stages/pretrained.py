@@ -22,7 +22,8 @@ from novelcap.storage.paths import sizes_and_times
 from novelcap.vision.images import BadImage, load_rgb
 
 _SHARD = 32  # a minute or two on a CPU, so that little is lost to an interruption
-_REQUEST = "Describe this image in one short sentence."
+# Asked to "describe" or "caption", SmolVLM often starts with "In this image" or "In the first image".
+_REQUEST = "What does this photo show? Answer in one sentence."
 
 
 class PretrainedWeightsStage(Stage):
@@ -102,13 +103,19 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
         return self.write(list(captions), list(captions.values())) | {"warnings": [f"Skipped {each}." for each in bad]}
 
 
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "auto"  # as the weights are stored
+    # bfloat16 halves the time on a CPU that has instructions for it, and is far slower on any other.
+    return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+
+
 class HubCaptioner:
     """A chat model, such as SmolVLM, is asked for a caption. Any other, such as BLIP, simply writes one."""
 
     def __init__(self, folder: Path, settings: Pretrained, device: torch.device) -> None:
         self.settings, self.device = settings, device
-        # Half precision is slow on most CPUs.
-        dtype = "auto" if device.type == "cuda" else torch.float32
+        dtype = _fastest_precision(device) if settings.precision == "auto" else settings.precision
         self.model = hub.load("AutoModelForImageTextToText", str(folder), dtype=dtype).to(device).eval()
         self.processor = hub.load("AutoProcessor", str(folder), **settings.processor)
         self.processor.tokenizer.padding_side = "left"

@@ -41,12 +41,14 @@ class Pretrained(Settings):
     revision: str | None = None
     """The Hub's commit, tag or branch. Name a commit to get the same weights next year."""
     prompt: str | None = None
-    """The request to a chat model, by default for one short sentence; for any other model, the caption's start."""
+    """The request to a chat model, by default for one sentence; for any other model, the caption's start."""
     max_tokens: PositiveInt = 40
     """Generation stops after so many tokens."""
     beam_size: PositiveInt = 1
     """1 is greedy decoding. Nothing is sampled."""
     batch_size: PositiveInt = 8
     """Images captioned at once."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is the weights' own on a GPU, bfloat16 on a CPU that is built for it, and otherwise float32."""
     processor: dict[str, Any] = {}
     """Arguments for the model's processor, such as `{do_image_splitting: false}`."""
