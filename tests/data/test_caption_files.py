@@ -72,6 +72,7 @@ REFERENCE_FILES = {
     "csv": "image,caption\n" + "".join(f'{key}.jpg,"{text}"\n' for key, text in PAIRS),
     "markers": coco([(key, f"<start> {text} <end>") for key, text in PAIRS]),
     "bare markers": coco([(key, f"start {text} end") for key, text in PAIRS]),
+    "only an end": coco([(key, f"{text} eos") for key, text in PAIRS]),
     "flags": coco(
         annotations=[
             *({"image_id": key, "caption": text, "is_rejected": False} for key, text in PAIRS),
@@ -87,6 +88,21 @@ def test_references_in_every_shape(write, form):
     photos = read_references(write(REFERENCE_FILES[form])).photos
     captions = read_results(write(standard()), photos).captions
     assert {captions[photo.id]: photo.captions for photo in photos} == {RESULTS[k]: REFERENCES[k] for k in RESULTS}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"image": "a.jpg", "captions": [{"caption": "a dog"}, {"caption": "spam", "is_rejected": True}]}],
+        [{"image": "a.jpg", "captions": ["a dog", "spam"], "is_precanned": [False, True]}],
+        {"images": [{"filename": "a.jpg", "sentences": [{"raw": "a dog"}, {"raw": "spam", "is_rejected": 1}]}]},
+    ],
+    ids=range(3),
+)
+def test_flagged_references_are_left_out_and_counted(write, content):
+    listing = read_references(write(content))
+    assert [photo.captions for photo in listing.photos] == [["a dog"]]
+    assert listing.notes[0].startswith("1 captions that")
 
 
 RESULT_FILES = {
@@ -107,6 +123,10 @@ RESULT_FILES = {
     "tsv": lines("{}\t{}".format),
     "oscar": lines(lambda key, text: f"{key}\t{json.dumps([{'caption': text, 'conf': 0.5}])}"),
     "spaces": lines("{} {}".format),
+    "colons": lines(lambda key, text: f"{file_name(key)}: {text}"),
+    "ids as floats": "image_id,caption\n" + lines('{}.0,"{}"'.format),
+    "a mapping a line": lines(lambda key, text: {file_name(key): text}),
+    "an empty field": records(lambda key, text: {"image_id": key, "image": None, "caption": text}),
     "duplicates": standard() * 2,
 }
 
@@ -125,6 +145,10 @@ def test_results_in_every_shape(results, form):
         "[CLS] {} [SEP]",
         "startseq {} endseq",
         "<|startoftext|>{}<|endoftext|>",
+        "START_ {} _END",
+        "startofseq {} endofseq",
+        "< start > {} < end >",
+        "{}<|eot_id|>user",
         "<BOS> {}<end_of_utterance>",
     ],
 )
@@ -134,10 +158,32 @@ def test_markers_are_dropped_with_a_note(results, wrapping):
     assert "are dropped from 2 captions" in found.notes[0]
 
 
-@pytest.mark.parametrize("text", ["a <unk> in a field", "a ze@@ bra"])
-def test_what_a_tokenizer_lost_stays_wrong(results, text):
+@pytest.mark.parametrize(
+    "text", ["a <unk> in a field", "a ze@@ bra", "a UNK in a field", "<CAPTION>a zebra", "7", "7.jpg"]
+)
+def test_what_is_no_word_stays_with_a_warning(results, text):
     found = results(RESULTS | {7: text})
     assert (found.captions["7"], len(found.warnings)) == (text, 1)
+
+
+def test_a_word_that_ends_some_captions_is_no_marker(results):
+    assert results(RESULTS | {7: "a pool's deep end"}).captions["7"] == "a pool's deep end"
+
+
+@pytest.mark.parametrize("content", [standard() + standard()[:1], '{"7": "a", "7": "a", "42": "b"}'], ids=range(2))
+def test_identical_duplicates_get_a_note(results, content):
+    assert results(content).notes[0].startswith("1 identical duplicates")
+
+
+def test_a_photo_that_could_not_be_captioned_counts_as_empty(results):
+    content = [{"image": "7.jpg", "caption": "a zebra"}, {"image": "42.jpg", "caption": None, "error": "not an image"}]
+    assert results(content).captions == {"7": "a zebra", "42": ""}
+
+
+def test_a_field_that_looks_like_the_results_is_named(results):
+    found = results(records(lambda key, text: {"image_id": key, "caption": "the truth", "blip_caption": text}))
+    assert "'blip_caption'" in found.notes[0]
+    assert "--caption-field" in found.notes[0]
 
 
 def test_fields_by_name(results, write):

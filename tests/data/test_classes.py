@@ -75,6 +75,7 @@ def test_building_a_class_list_reports_what_it_leaves_out(tmp_path):
         ["Train/{id}/images/{n}.JPEG", "val/images/v{n}.JPEG"],
         ["ILSVRC/Data/CLS-LOC/train/{id}/{n}.JPEG", "ILSVRC/Data/CLS-LOC/val/v{n}.JPEG", "ILSVRC/Annotations/a.xml"],
         ["unpacked/{id}/{n}.JPEG"],
+        ["unpacked/data/train/{id}/{n}.JPEG", "unpacked/data/val/{id}/v{n}.JPEG", "unpacked/labels/a.txt"],
         ["{id}_{n}.JPEG"],
         ["images/{id}_{n}.JPEG"],
     ],
@@ -100,13 +101,22 @@ def test_imagenets_usual_layouts(tmp_path, patterns):
         ((OTTER, CRAB), f"{OTTER}: otter\n{CRAB}: king crab\n"),
         ((OTTER, CRAB), json.dumps({"0": [OTTER, "otter"], "1": [CRAB, "king_crab"]})),
         ((OTTER, CRAB), json.dumps({OTTER: "otter", CRAB: "king crab, Alaska crab"})),
+        ((OTTER, CRAB), f"{OTTER}|otter\n{CRAB}|king crab\n"),
+        ((OTTER, CRAB), f"{OTTER}\totter\ta swimming mammal\n{CRAB}\tking crab\ta large crab\n"),
+        ((OTTER, CRAB), json.dumps({"otter": OTTER, "king crab": CRAB})),
+        (
+            (OTTER, CRAB),
+            json.dumps([{"id": "00000001-n", "label": "otter"}, {"id": "00000002-n", "label": "king crab"}]),
+        ),
+        (("0", "1"), json.dumps({"model_type": "vit", "id2label": {"0": "otter", "1": "king crab"}})),
+        (("1 otter", "2 king crab"), ""),
         (("0", "1"), "{0: 'otter',\n 1: 'king crab, Alaska crab'}"),
         (("000", "001"), "otter\nking crab\n"),
         (("0", "1"), "0\totter\n1\tking crab\n"),
         ((f"{OTTER}-Otter", f"{CRAB}_king_crab"), ""),
         (("001.Otter", "002.King_Crab"), ""),
     ],
-    ids=range(11),
+    ids=range(17),
 )
 def test_the_usual_mappings(tmp_path, folders, mapping):
     write_images(tmp_path, "in/{id}/{n}.jpg", folders=folders)
@@ -129,6 +139,18 @@ def test_a_root_without_named_classes_is_refused(tmp_path, pattern, message):
     write(tmp_path, {"map": NAMES})
     with pytest.raises(UserError, match=message):
         read_classes(Classes(root="in", mapping="map"), tmp_path)
+
+
+def test_a_folder_of_annotations_beside_the_images_is_no_class(tmp_path):
+    write_images(tmp_path, "in/Images/{id}/{n}.jpg", "in/Annotation/{id}/{n}.xml", folders=("otter", "wolf"))
+    assert [each.name for each in read_classes(Classes(root="in"), tmp_path).objects] == ["otter", "wolf"]
+
+
+def test_wordnets_definitions_are_not_taken_for_names(tmp_path):
+    write_images(tmp_path, "in/{id}/{n}.jpg", folders=[OTTER])
+    write(tmp_path, {"gloss.txt": f"{OTTER}\ta mammal with webbed feet that swims in rivers"})
+    with pytest.raises(UserError, match="describes the classes rather than naming them"):
+        read_classes(Classes(root="in", mapping="gloss.txt"), tmp_path)
 
 
 def test_the_list_that_the_command_writes_is_accepted(project):

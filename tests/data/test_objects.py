@@ -16,6 +16,7 @@ FORMS = {
     "woman": {"women"},
     "child": {"children"},
     "tomato": {"tomatoes"},
+    "ox": {"oxen"},
     "goose": {"geese"},
     "scarf": {"scarves", "scarfs"},
     "person": {"people", "persons"},
@@ -59,6 +60,12 @@ def test_an_underscore_is_a_space(tmp_path):
         ("o.txt", "# mine\nbench\nmouse, mice\n"),
         ("o.txt", "Held-out objects, 2024\n\n1. bench\n2. mouse\n"),
         ("o.txt", "held_out:\n  - bench\n  - mouse  # not the rat\n"),
+        ("o.txt", "Things\n======\nbench\nmouse\n"),
+        ("o.txt", "My things\n\nbench\nmouse\n"),
+        ("o.txt", "objects: bench, mouse\n"),
+        ("o.txt", "HELD_OUT = ['bench', 'mouse']\n"),
+        ("o.txt", "0 bench\n1 mouse\n"),
+        ("o.txt", "__background__\nbench\nmouse\n"),
         ("o.csv", "object\nbench\nmouse\n"),
         ("o.csv", "id;name;count;other forms\n1;bench;40;benches\n2;mouse;7;mice\n"),
         ("o.yaml", "bench: [benches]\nmouse: [mice]"),
@@ -67,17 +74,33 @@ def test_an_underscore_is_a_space(tmp_path):
         ("o.json", '["bench", "mouse"]'),
         ("o.json", '{"categories": [{"id": 1, "name": "bench"}, {"id": 2, "name": "mouse"}]}'),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_objects_from_a_file(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     assert [each.forms for each in load_objects(name, tmp_path)] == [("bench", "benches"), ("mouse", "mice")]
 
 
-def test_a_file_of_something_else_is_refused(tmp_path):
-    (tmp_path / "o.json").write_text('[{"image_id": 1, "caption": "a dog"}]')
-    with pytest.raises(UserError, match="must hold a list of names"):
-        load_objects("o.json", tmp_path)
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[{"image_id": 1, "caption": "a dog"}]', "must hold a list of names"),
+        ("A dog runs.\nA cat sits.\n", "'A dog runs.' is not an object's name"),
+        ("<!DOCTYPE html>\n<html>\n", "is not an object's name"),
+        ("zebra\nzebras\n", "'zebras' is a form of both"),
+    ],
+)
+def test_a_file_of_something_else_is_refused(tmp_path, content, message):
+    (tmp_path / "o.txt").write_text(content)
+    with pytest.raises(UserError, match=message):
+        load_objects("o.txt", tmp_path)
+
+
+def test_an_irregular_plural_may_be_listed_as_an_object_of_its_own(tmp_path):
+    assert [each.forms for each in load_objects(["person", "people"], tmp_path)] == [
+        ("person", "persons"),
+        ("people", "peoples"),
+    ]
 
 
 def test_forms_are_shown_and_one_that_leaks_is_noted(tmp_path):

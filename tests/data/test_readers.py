@@ -57,11 +57,18 @@ TABLES = {
     "json in a cell": table([(name, json.dumps(texts)) for name, texts in EXPECTED.items()]),
     "python in a cell": table([(name, repr(texts)) for name, texts in EXPECTED.items()]),
     "numpy in a cell": table([(name, repr(texts).replace("', '", "'\n '")) for name, texts in EXPECTED.items()]),
+    "a tuple in a cell": table([(name, repr(tuple(texts))) for name, texts in EXPECTED.items()]),
+    "lettered columns": table(
+        [(name, *texts, "NaN")[:3] for name, texts in EXPECTED.items()], ("image", "caption_a", "caption_b")
+    ),
     "bars in a cell": table(
         [(name, " | ".join(texts) + "|") for name, texts in EXPECTED.items()], ("image", "captions")
     ),
     "a comment": table([(name, "blurry, retake", text) for name, text in ROWS], ("image", "comment", "text")),
     "flags": table([*((*row, False) for row in ROWS), ("b.jpg", "spam", True)], ("image", "caption", "is_rejected")),
+    "a spreadsheet's flags": table(
+        [*((*row, "FALSE") for row in ROWS), ("b.jpg", "spam", "TRUE")], ("Image", "Caption", "Is Rejected")
+    ),
     "padding": "image,caption\n" + table([(*row, "", "") for row in ROWS], ()),
     "json records": json.dumps([{"image": name, "caption": text, "image_id": "x1"} for name, text in ROWS]),
     "json mapping": json.dumps(EXPECTED),
@@ -89,6 +96,8 @@ def test_a_table_however_it_was_saved(tmp_path, form):
         ("image,caption,,\na.jpg,a dog,a pet,\n", "line 2 has 4 cells where the header has 2"),
         ('caption,image\n"a sign,a.jpg\na ruler of 12",b.jpg\n', "line 2: a quotation mark opens here"),
         ('id,caption\n1,"a sign\n2,a ruler of 12"\n', "line 2: a quotation mark opens here"),
+        (",,\n,,\n", "does not say which image"),
+        ("image,caption,subset\na.jpg,x,train\nb.jpg,y,later\n", "line 3: the split 'later'"),
         ("version https://git-lfs.github.com/spec/v1\nsize 9\n", "Git LFS pointer"),
         ("<!DOCTYPE html>\n<html>", "is a web page"),
         ("image,caption,text\na.jpg,x,y\n", "columns caption and text.*caption_column"),
@@ -210,6 +219,7 @@ def splits_and_notes(root, kind, **settings):
         ("train", "validation", "test"),
         ("Train", "Dev", "TEST"),
         ("data/training", "data/eval", "data/testing"),
+        ("trainset", "valid", "holdout"),
         ("train2017", "val_images", "my-test-set"),
     ],
     ids=lambda folders: folders[0],
@@ -229,6 +239,49 @@ def test_a_layouts_own_splits_are_kept(tmp_path, folders, metadata):
     assert splits == {f"{folder}/0.jpg": split for folder, split in zip(folders, ("train", "val", "test"), strict=True)}
     assert "drew" not in notes
     assert metadata == "table" or "images in spare, so they are left out" in notes
+
+
+@pytest.mark.parametrize(("kind", "name"), [("table", "captions.csv"), ("imagefolder", "metadata.csv")])
+def test_bare_names_are_found_in_their_splits_folders(tmp_path, kind, name):
+    expected = {f"{split}/{split[:2]}.jpg": split for split in ("train", "val", "test")}
+    write(tmp_path, dict.fromkeys(expected, "") | {name: table([(Path(file).name, "a dog") for file in expected])})
+    assert splits_and_notes(tmp_path, kind)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "image"),
+    [("{0}.csv", "images/{0}.jpg"), ("captions_{0}.csv", "images/{0}/{0}.jpg"), ("{0}/captions.csv", "{0}/0.jpg")],
+)
+def test_a_table_for_each_split(tmp_path, name, image):
+    expected = {image.format(split): split for split in ("train", "val", "test")}
+    for file, split in expected.items():
+        write(tmp_path, {file: "", name.format(split): table([(Path(file).name, "a dog")])})
+    splits, notes = splits_and_notes(tmp_path, "table")
+    assert splits == expected
+    assert "from the names of the tables" in notes
+
+
+def test_root_metadata_beside_a_test_folder_of_its_own(tmp_path):
+    write(tmp_path, {"metadata.csv": table([("train/0.jpg", "a dog"), ("val/0.jpg", "a dog")])})
+    write(tmp_path, {"test/metadata.csv": table([("0.jpg", "a dog")])})
+    assert splits_and_notes(tmp_path, "imagefolder")[0] == {f"{each}/0.jpg": each for each in ("train", "val", "test")}
+
+
+def test_what_looks_like_a_split_is_named_when_one_is_drawn(tmp_path):
+    rows = [(f"{number}.jpg", "a dog", number < 3) for number in range(20)]
+    write(tmp_path, {"captions.csv": table(rows, ("image", "caption", "is_valid")), "test.txt": "0.jpg"})
+    notes = splits_and_notes(tmp_path, "table")[1]
+    assert "the field is_valid is not used" in notes
+    assert f"test.txt in {tmp_path} is not used" in notes
+    assert "is not used" not in splits_and_notes(tmp_path, "table", splits={"test": "test.txt"})[1]
+
+
+def test_a_list_of_words_is_one_caption_and_a_list_of_tags_is_several(tmp_path):
+    content = json.dumps({"a.jpg": ["a", "wet", "dog"], "b.jpg": ["dog", "puppy", "hound"]})
+    assert read(tmp_path, "table", "captions.json", content) == {
+        "a.jpg": ["a wet dog"],
+        "b.jpg": ["dog", "puppy", "hound"],
+    }
 
 
 def test_folders_of_subjects_are_no_splits(tmp_path):

@@ -139,10 +139,13 @@ def test_parquet_by_its_column(tmp_path):
         ),
         ("a.xml", b"<bncDoc>" + b"<p>" * 100_000, "limit of 200 levels"),
         ("a.xml", b"<mediawiki></mediawiki>", "root <mediawiki>"),
+        ("a.txt", b"{{Short description|Animal}}\nThe zebra is a [[mammal]].", "raw wiki markup"),
+        ("a.pdf", b"%PDF-1.4\n", "is a PDF"),
+        ("a.csv", b"id,text\n1,A zebra ran.\n", "is a table"),
         ("a.txt.gz", gzip.compress(PARAGRAPH.encode())[:-9], "Cannot read"),
         ("a.jsonl", b'{"text": "x"}\n{"text": \n', "line 2: not valid JSON"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_a_broken_corpus_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 import novelcap
 from novelcap.cli.main import app
 from novelcap.errors import UserError
+from novelcap.evaluation.from_files import CaptionFiles, Options
 from novelcap.evaluation.text import java
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -56,6 +57,17 @@ def test_a_subset_on_request(score):
     assert score(results=two, subset=True) == score({key: REFERENCES[key] for key in two}, two)
     with pytest.raises(UserError, match="--subset"):
         score(results=two)
+
+
+def test_a_result_for_an_image_without_references_is_passed_over(score):
+    assert score(REFERENCES | {4: [""]}, RESULTS | {4: "a cat"}) == score()
+
+
+def test_two_names_on_one_line_are_shown_as_one_objects_forms(write, write_captions):
+    files = write_captions("references.json", REFERENCES, {}), [write_captions("results.json", RESULTS)]
+    assert CaptionFiles(*files, Options(objects=write("a.txt", "zebra, zebras\nbus"))).notes == []
+    [note] = CaptionFiles(*files, Options(objects=write("b.txt", "zebra, bus"))).notes
+    assert note.endswith("one object a line, with its other forms: 'zebra' (bus).")
 
 
 def test_any_field_names_subsets_and_nocaps_domains_need_no_option(score):

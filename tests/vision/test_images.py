@@ -6,6 +6,7 @@ import pillow_heif
 import pytest
 from PIL import Image
 
+from novelcap.data.folders import image_files
 from novelcap.vision.images import BadImage, Preprocessing, load_rgb
 
 ORANGE = (230, 120, 30)
@@ -49,6 +50,13 @@ def test_every_kind_of_picture_becomes_the_right_rgb(tmp_path, form):
     loaded = load_rgb(tmp_path / "a.jpg")
     assert (loaded.mode, loaded.size) == ("RGB", (64, 32))
     assert loaded.getpixel((8, 16)) == pytest.approx(left, abs=4)
+
+
+def test_a_folders_pictures_are_listed_whatever_their_kind(tmp_path):
+    names = ["a.JPG", "b.avif", "c.jfif", "d.HEIC", "e.tiff"]
+    for name in [*names, "._a.JPG", "notes.txt"]:
+        (tmp_path / name).touch()
+    assert image_files(tmp_path) == names
 
 
 def test_a_phones_heic(tmp_path):

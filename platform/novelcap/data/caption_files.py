@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from novelcap.data.folders import is_image_name
 from novelcap.data.markers import leftover_warnings, tidy_captions
 from novelcap.data.readers.any_file import read_caption_file
 from novelcap.data.readers.common import Listing, Photo, some_names, split_name
@@ -95,7 +96,18 @@ def read_results(
                 mend = f"It has the whole of one split: pass --split {splits.pop()}."
             raise UserError(f"{lack} ({examples(photo.id for photo in missing)}). {mend}")
         notes.append(f"{lack}, so {len(captions):,} are scored.")
-    return Results(captions, notes, leftover_warnings(list(captions.values()), path))
+    warnings = leftover_warnings(list(captions.values()), path)
+    if wordless := [key for key, caption in captions.items() if _is_an_id(caption)]:
+        warnings.append(
+            f"{len(wordless):,} captions of {path} hold no word, only a number or a file name ({examples(wordless)}). "
+            "If another field has the captions, pass --caption-field."
+        )
+    return Results(captions, notes, warnings)
+
+
+def _is_an_id(caption: str) -> bool:
+    is_numbers = any(map(str.isdigit, caption)) and not any(map(str.isalpha, caption))
+    return is_numbers or (is_image_name(caption) and " " not in caption)
 
 
 def _matched(

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from novelcap.config.schema import Classes
 from novelcap.config.yaml_reader import parse_yaml
-from novelcap.data.folders import image_files, is_image_name, splits_of_folders, subfolders
+from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders, subfolders
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import names_in, within
 from novelcap.storage.text_files import numbered_lines, read_text
@@ -40,10 +41,9 @@ def find_class_folders(settings: Classes, data_root: Path) -> ClassFolders:
     if not root.is_dir():
         raise UserError(f"Cannot find the class folders {root}. Check --data and data.classes.root.")
     base = next((name for name in _KAGGLE if within(root, name).is_dir()), ".")
+    while inner := _wrapped(within(root, base)):
+        base = f"{base}/{inner}"
     folders = subfolders(within(root, base))
-    if len(folders) == 1 and _holds_classes(within(root, f"{base}/{folders[0]}")):  # as an archive unpacks
-        base = f"{base}/{folders[0]}"
-        folders = subfolders(within(root, base))
     splits = splits_of_folders(folders)
     parts = [name for name in splits if _holds_classes(within(root, f"{base}/{name}"))]
     if not parts and splits and len(splits) == len(folders):
@@ -64,10 +64,16 @@ def find_class_folders(settings: Classes, data_root: Path) -> ClassFolders:
     return found
 
 
+def _wrapped(folder: Path) -> str | None:
+    """The one subfolder that has all the classes, as an archive unpacks, or as `Images` lies beside `Annotation`."""
+    pictured = list(islice((name for name in subfolders(folder) if has_images(folder / name)), 2))
+    return pictured[0] if len(pictured) == 1 and _holds_classes(folder / pictured[0]) else None
+
+
 def _holds_classes(folder: Path) -> bool:
     """Tiny ImageNet keeps a class's files in `images`, which is no class."""
     inner = set(subfolders(folder)) - {"images"}
-    return bool(inner) and not any(map(is_image_name, names_in(folder)))
+    return len(inner) > sum(map(is_image_name, names_in(folder)))
 
 
 def _add_classes(found: ClassFolders, parent: str) -> bool:
@@ -97,17 +103,20 @@ def _no_classes(root: Path, looked_in: list[str]) -> UserError:
 
 def class_names(folders: ClassFolders, settings: Classes, data_root: Path) -> dict[str, list[str]]:
     """Each class with its names, the usual one first."""
-    unnamed = [folder for folder in folders.paths if not _own_names(folder)]
+    own = _own_names(list(folders.paths))
+    unnamed = not all(own.values())
     if settings.mapping:
         mapping: Path | None = within(data_root, settings.mapping)
     else:
         usual = [within(folders.root, f"{up}{name}") for up in ("", "../") for name in _MAPPINGS]
         mapping = next((path for path in (usual if unnamed else usual[:1]) if path.exists()), None)
     known = read_mapping(mapping, list(folders.paths)) if mapping else {}
+    if sum(len(each[0].split()) > 6 for each in known.values() if each) > len(known) / 2:
+        raise UserError(f"{mapping} describes the classes rather than naming them. Give lines such as `ID king crab`.")
     names = {}
     for folder in sorted(folders.paths):
         key = match[0] if (match := WORDNET_ID.match(folder)) else _key(folder)
-        names[folder] = known.get(folder) or known.get(key) or _own_names(folder)
+        names[folder] = known.get(folder) or known.get(key) or own[folder]
         if not names[folder]:
             what = "a WordNet id" if match else "a number"
             lack = f", and {mapping} has none for it" if mapping else ""
@@ -123,18 +132,21 @@ def _key(name: str) -> str:
 
 
 def _names(text: str) -> list[str]:
-    names = (name.strip(" \t\"'[]").replace("_", " ").lower() for name in text.split(","))
+    names = (name.strip(" -\"'[]").replace("_", " ").lower() for name in re.split(r"[,\t|]", text))
     return [name for name in names if any(map(str.isalpha, name))]
 
 
-def _own_names(folder: str) -> list[str]:
-    """What a folder's name says after any id, as in `n02085620-Chihuahua` and `001.Black_footed_Albatross`."""
-    return _names(re.sub(r"^(n\d{8}[-_. ]*|\d+\.\s*|\d{3,}[-_ ])", "", folder))
+def _own_names(folders: list[str]) -> dict[str, list[str]]:
+    """What each folder's name says after any id, as in `n02085620-Chihuahua` and `001.Black_footed_Albatross`."""
+    # A short number is part of the name, as in `8 ball`, unless every folder has one.
+    digits = 1 if len(folders) > 1 and all(re.match(r"\d+[-_. ]", folder) for folder in folders) else 3
+    prefix = re.compile(rf"^(n\d{{8}}[-_. ]*|\d+\.\s*|\d{{{digits},}}[-_ ])")
+    return {folder: _names(prefix.sub("", folder)) for folder in folders}
 
 
 def read_mapping(path: Path, folders: list[str]) -> dict[str, list[str]]:
     """The names for each WordNet id, class number or folder that the file has."""
-    text = read_text(path)
+    text = re.sub(r"\b(\d{8})-n\b", r"n\1", read_text(path))  # WordNet's own spelling of an id
     if text.lstrip().startswith(("{", "[")):
         return _structured_mapping(parse_yaml(text, str(path)).value)
     lines = [line for _, line in numbered_lines(text) if not line.startswith("#")]
@@ -158,11 +170,13 @@ def read_mapping(path: Path, folders: list[str]) -> dict[str, list[str]]:
 
 def _structured_mapping(content: Any) -> dict[str, list[str]]:
     """From JSON or Python's notation: ids to names, or numbers to `[id, name]` as in Keras' class index."""
+    if isinstance(content, dict) and "id2label" in content:  # a Hugging Face model's config.json
+        content = content["id2label"]
     found: dict[str, list[str]] = {}
     for key, value in content.items() if isinstance(content, dict) else enumerate(content):
         items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
         texts = [item for item in items if isinstance(item, str)]
         ids = list(filter(WORDNET_ID.fullmatch, texts))
-        names = _names(",".join(text for text in texts if text not in ids))
+        names = _names(",".join(text for text in texts if text not in ids)) or _names(str(key) if ids else "")
         found |= dict.fromkeys([_key(str(key)), *ids], names)
     return found

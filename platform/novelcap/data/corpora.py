@@ -25,6 +25,8 @@ _SENTENCE_END = re.compile(rf"(?<=[.!?]){_ABBREVIATION}[\"')\]”’]*\s+(?=[\"'
 _WIKI_MARKUP = re.compile(r"</?[a-zA-Z][\w:-]*(?:\s+[\w-]+\s*=[^<>]*)?\s*/?>|__[A-Z]+__|BULLET::::-?")
 _WIKI_LINE = re.compile(r"^\s*(?:Section::::|\{[|{]|[|!]|\[\[).*$", re.MULTILINE)
 _RAW_DUMP = re.compile(r"(?:<\?xml[^>]*>\s*)?<(?:mediawiki|page)\b")
+_WIKITEXT = re.compile(r"\{\{\w[^{}]*\||'''\w.{0,200}'''.{0,500}\[\[")
+_NOT_PROSE = {"<!doctype html": "a web page", "<html": "a web page", "%pdf": "a PDF", "-- mysql": "a database dump"}
 
 
 def corpus_files(path: Path) -> list[Path]:
@@ -44,8 +46,9 @@ def sentences(path: Path, settings: Corpus) -> Iterator[str]:
             f"{path} is a raw Wikipedia dump, with the root <mediawiki>. Run WikiExtractor on it first "
             "(python -m wikiextractor.WikiExtractor DUMP -o FOLDER), and give that folder as the corpus's path."
         )
-    if start.lower().startswith(("<!doctype html", "<html")):
-        raise UserError(f"{path} is a web page. Save its text as plain text, or take it out of the corpus.")
+    for mark, what in _NOT_PROSE.items():
+        if start.lower().startswith(mark):
+            raise UserError(f"{path} is {what}. Save its text as plain text, or take it out of the corpus.")
     kind = _format_of(path, start) if settings.format == "auto" else settings.format
     if kind == "bnc":
         yield from _bnc(path)
@@ -74,6 +77,10 @@ def _format_of(path: Path, first: str) -> str:
         return "wikiextractor"
     if first.startswith(("<?xml", "<bncDoc", "<!DOCTYPE")) or ".xml" in path.suffixes:
         return "bnc"
+    if not path.name.startswith("wiki_") and _WIKITEXT.search(first[:2000]):
+        raise UserError(f"{path} holds raw wiki markup. Run WikiExtractor on its dump, or set the corpus's `format`.")
+    if {".csv", ".tsv"} & set(path.suffixes):
+        raise UserError(f"{path} is a table. Save its sentences as plain text, or set the corpus's `format` to text.")
     if first.startswith("{") or {".json", ".jsonl"} & set(path.suffixes):
         return "wikiextractor" if path.name.startswith("wiki_") else "jsonl"
     return "text"

@@ -9,13 +9,13 @@ from novelcap.storage.paths import files_in, is_remote
 from novelcap.storage.text_files import is_system_file
 
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".webp", ".avif", ".heic", ".heif"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".tga"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".jp2", ".j2k", ".png", ".apng", ".webp", ".avif"),
+    *(".heic", ".heif", ".hif", ".bmp", ".dib", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".tga"),
 )
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
 
 
@@ -34,6 +34,14 @@ def image_files(folder: Path) -> list[str]:
         prefix = "" if Path(parent) == folder else Path(parent).relative_to(folder).as_posix() + "/"
         found += [prefix + name for name in names if is_image_name(name) and not is_system_file(name)]
     return sorted(found)
+
+
+def has_images(folder: Path) -> bool:
+    """At any depth. On a disk it stops at the first."""
+    if is_remote(folder):
+        return bool(image_files(folder))
+    names = (name for _, _, files in os.walk(folder, followlinks=True) for name in files)
+    return any(is_image_name(name) and not is_system_file(name) for name in names)
 
 
 def subfolders(folder: Path) -> list[str]:

@@ -6,8 +6,8 @@ import re
 _HEAD = re.compile(r"(.*?)([a-z]+)( of .*)?")
 # A compound that the dictionary lacks gets its last part's plural too, as in "pocketknives".
 _COMPOUND = re.compile(r"([a-z]{3,}?)(woman|man|child|knife|leaf|wolf|shelf|mouse|foot|tooth|goose)")
-# The dictionary lists "people" as a noun of its own.
-_SUPPLETIVE = {"person": "people"}
+# The dictionary lists these plurals as nouns of their own.
+_SUPPLETIVE = {"person": "people", "ox": "oxen"}
 
 
 def regular_plural(name: str) -> str:

@@ -14,8 +14,11 @@ Entry = tuple[str, list[str] | None]  # a name, and its other forms if the file 
 _LIST_NAME = r"((my|the|held.?out|novel|unseen|new).?)*(held.?out|objects?|class(es)?|categor(y|ies)|labels?|words?)"
 _NAME_HEADING = re.compile(rf"({_LIST_NAME}|({_LIST_NAME}|display)?.?names?|nouns?|singular)", re.IGNORECASE)
 _FORMS_HEADING = re.compile(r".*(forms?|plurals?|synonyms?|alias(es)?|variants?).?\d*", re.IGNORECASE)
-_TITLE = re.compile(r".*(:|\b(objects|classes|categories|h[eo]ld.out|list of)\b.*)", re.IGNORECASE)
-_BULLET = re.compile(r"^([-*•]|\d+[.):])\s+")
+_TITLE = re.compile(r".*(:|\b(objects|classes|categories|words|h[eo]ld.out|list of)\b.*)", re.IGNORECASE)
+_BULLET = re.compile(r"^([-*•]|\d+[.):]|n\d{8})\s+")
+_RULE = re.compile(r"[-=*~_]{3,}")
+_KEYED_LIST = re.compile(rf"{_LIST_NAME}\s*[:=]\s*(?P<names>.*\w.*)", re.IGNORECASE)
+_NOT_A_NAME = re.compile(r"<.*|(\S+\s+){6,}\S+|(\S+\s+){2,}\S*[.!?]")  # markup, or a sentence
 _ID = re.compile(r"\d+|n\d{8}|/[mg]/\w+")
 
 
@@ -28,15 +31,33 @@ def read_entries(path: Path) -> list[Entry]:
     text = read_text(path)
     if path.suffix.lower() in (".yaml", ".yml", ".json") or text.lstrip().startswith(("[", "{")):
         return _structured(parse_yaml(text, str(path)).value, path)
-    lines = [line for _, line in numbered_lines(text) if not line.startswith("#")]
-    rows = [cells for line in lines if any(cells := _cells(line))]
+    rows = [cells for line in _lines(text) if any(cells := _cells(line))]
     while len(rows) > 1 and _TITLE.fullmatch(rows[0][0]) and not _NAME_HEADING.fullmatch(rows[0][0]):
         del rows[0]
     entries: list[Entry] = []
     for cells in _under_headings(rows):
         if forms := [cell for cell in cells if cell and not _ID.fullmatch(cell)]:
+            if _NOT_A_NAME.fullmatch(forms[0]):
+                raise UserError(f"{path}: {forms[0]!r:.60} is not an object's name. Write one name a line.")
             entries.append((forms[0], forms[1:] or None))
     return entries
+
+
+def _lines(text: str) -> list[str]:
+    """The lines without comments, a title that is set apart, a key before the names, or their numbers."""
+    numbered = [(at, line) for at, line in numbered_lines(text) if not line.startswith(("#", "__"))]
+    if len(numbered) > 2:
+        (first, title), (second, below), (third, _) = numbered[:3]
+        # "My pets" is a title if it is underlined, or has a gap below it that the names lack.
+        is_apart = second - first > 1 == third - second and title[0].isupper() and " " in title and "," not in title
+        if is_apart or _RULE.fullmatch(below):
+            del numbered[0]
+    lines = [line for _, line in numbered if not _RULE.fullmatch(line)]
+    if lines and (keyed := _KEYED_LIST.fullmatch(lines[0])):
+        return keyed["names"].split(",") + lines[1:]
+    if len(lines) > 1 and all(re.match(r"\d+ ", line) for line in lines):
+        return [line.partition(" ")[2] for line in lines]
+    return lines
 
 
 def _cells(line: str) -> list[str]:

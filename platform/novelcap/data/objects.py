@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from novelcap.data.inflection import inflections, regular_plural
-from novelcap.data.object_files import is_open_images, read_entries
+from novelcap.data.object_files import Entry, is_open_images, read_entries
 from novelcap.data.tokens import as_token, mention_words, split_words
 from novelcap.errors import UserError, nearest
 from novelcap.storage.paths import within
@@ -87,17 +87,28 @@ def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: 
     elif isinstance(spec, Mapping):
         objects = [NovelObject.of(name, others) for name, others in spec.items()]
     else:
-        objects = [NovelObject.inflected(name) for name in spec]
+        objects = _from_entries([(name, None) for name in spec])
     check_objects(objects, source)
     return tuple(objects)
+
+
+def _from_entries(entries: Sequence[Entry]) -> list[NovelObject]:
+    """A name without forms is inflected, but "person" and "people" stay apart if both are listed."""
+    listed = {_spaced(form) for name, forms in entries for form in (name, *(forms or ()))}
+    objects = []
+    for name, forms in entries:
+        if forms is None:
+            # A regular plural stays, so that "zebra" beside "zebras" is refused as one object listed twice.
+            plural = regular_plural(_spaced(name))
+            forms = [form for form in inflections(_spaced(name)) if form not in listed or form == plural]
+        objects.append(NovelObject.of(name, forms))
+    return objects
 
 
 def _read_objects(path: Path) -> list[NovelObject]:
     entries = read_entries(path)
     if not is_open_images(path):
-        return [
-            NovelObject.inflected(name) if forms is None else NovelObject.of(name, forms) for name, forms in entries
-        ]
+        return _from_entries(entries)
     # Captions cannot tell "Bat (Animal)" from "Bat", or "Glove" from "Gloves", so the first of them stands for both.
     objects, taken = [], set[str]()
     for name, _ in entries:

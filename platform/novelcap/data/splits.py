@@ -12,10 +12,11 @@ from novelcap.data.folders import splits_of_folders
 from novelcap.data.readers.common import Listing, Photo, image_id, split_name
 from novelcap.data.readers.names import match_names
 from novelcap.errors import UserError, examples
-from novelcap.storage.paths import within
+from novelcap.storage.paths import names_in, within
 from novelcap.storage.text_files import read_lines
 
 SPLITS = ("train", "val", "test")
+_LISTS = (".txt", ".lst", ".csv", ".tsv", ".json", ".jsonl")
 
 
 def stable_order(names: Sequence[str], seed: int = 0) -> list[int]:
@@ -36,6 +37,7 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     files = listing.split_files | {split: within(data_root, name) for split, name in settings.splits.items()}
     if not {"val", "test"} <= files.keys() and take_splits_from_folders(photos, with_train=not files):
         notes.append("the splits are taken from the names of the images' folders.")
+    has_own = bool(files) or any(photo.split in ("val", "test", "val+test") for photo in photos)
     if files:
         notes += _assign_from_lists(photos, files)
     elif not any(photo.split == "train" for photo in photos):
@@ -46,12 +48,17 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     photos = _captioned([photo for photo in photos if photo.split], listing)
     drawn = _fill_missing_splits(photos, settings)
     notes += drawn
+    if drawn and not has_own:
+        notes += _unused_splits(photos, settings, within(data_root, settings.root))
     if spare := [photo.id for photo in photos if photo.split not in SPLITS]:
         notes.append(f"{len(spare):,} images of COCO's val are in neither list and are left out: {examples(spare)}")
     photos = [photo for photo in photos if photo.split in SPLITS]
     for split in SPLITS:
         if not any(photo.split == split for photo in photos):
-            raise UserError(f"The {split} split has no captioned image. Check data.paired.splits and the shares.")
+            raise UserError(
+                f"The {split} split has no captioned image, of {len(photos):,} in all. "
+                "Add images, or check data.paired.splits and the shares."
+            )
     return sorted(photos, key=lambda photo: (SPLITS.index(photo.split or ""), photo.id)), bool(drawn)
 
 
@@ -75,6 +82,18 @@ def take_splits_from_folders(photos: Sequence[Photo], with_train: bool = True) -
         if (split := splits.get(own_part[folder])) != "train" or with_train:
             photo.split = split
     return True
+
+
+def _unused_splits(photos: Sequence[Photo], settings: Paired, root: Path) -> list[str]:
+    """Notes on files and fields whose names suggest a split of the data's own, where one was drawn."""
+    notes = []
+    names = sorted(name for name in names_in(root) if name.endswith(_LISTS)) if root.is_dir() else []
+    lists = [name for name, split in splits_of_folders(names).items() if split != "train" and name != settings.captions]
+    if lists:
+        notes.append(f"{examples(lists)} in {root} is not used. If it lists a split, name it in data.paired.splits.")
+    if fields := splits_of_folders(photos[0].fields if photos else ()):
+        notes.append(f"the field {examples(fields)} is not used. For a split, write train, val or test under `split`.")
+    return notes
 
 
 def _settle_restval(photos: list[Photo], settings: Paired, notes: list[str]) -> list[Photo]:

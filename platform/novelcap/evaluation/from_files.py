@@ -9,9 +9,10 @@ from pydantic import ValidationError
 
 from novelcap.config.schema import Evaluate
 from novelcap.data.caption_files import read_references, read_results
-from novelcap.data.objects import load_objects
+from novelcap.data.inflection import inflections
+from novelcap.data.objects import PROTOCOLS, load_objects
 from novelcap.data.readers.common import Photo
-from novelcap.errors import UserError
+from novelcap.errors import UserError, examples
 from novelcap.evaluation.benchmark import file_benchmark
 from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.scoring import Scorer, metric_classes
@@ -58,6 +59,8 @@ class CaptionFiles:
 
     def __init__(self, references: Path, results: Sequence[Path], options: Options) -> None:
         self.options, self.settings = options, options.settings()
+        spec = str(options.objects) if isinstance(options.objects, Path) else options.objects
+        self.objects = load_objects(spec, Path()) if spec else ()
         listing = read_references(
             references,
             split=options.split,
@@ -69,6 +72,7 @@ class CaptionFiles:
                 path,
                 listing.photos,
                 source=str(references),
+                ignored=listing.uncaptioned,
                 id_field=options.id_field,
                 caption_field=options.caption_field,
                 subset=options.subset,
@@ -84,7 +88,7 @@ class CaptionFiles:
             self.departures.append(f"{left_out:,} of the references' {len(listing.photos):,} images were left out")
         self.predictions = [Predictions({photo.id: each.captions[photo.id] for photo in photos}) for each in read]
         self.scorer = self.scorer_of(photos)
-        self.notes = [*listing.notes, *(note for each in read for note in each.notes)]
+        self.notes = [*listing.notes, *(note for each in read for note in each.notes), *self._forms_note()]
         if any(len(each.captions) > len(photos) for each in read):
             self.notes.append(f"Only the {len(photos):,} images that every results file has are scored.")
         self.warnings = [*(warning for each in read for warning in each.warnings), *self.scorer.notes()]
@@ -92,13 +96,26 @@ class CaptionFiles:
             self.warnings.append(f"{references} has no captions, so only the metrics that need none are computed.")
 
     def scorer_of(self, photos: Sequence[Photo]) -> Scorer:
-        objects, folder = self.options.objects, self.options.images
-        novel = load_objects(str(objects) if isinstance(objects, Path) else objects, Path()) if objects else ()
-        benchmark = file_benchmark(photos, novel, self.settings.subsets, resolve_path(folder) if folder else None)
+        folder = self.options.images
+        benchmark = file_benchmark(
+            photos, self.objects, self.settings.subsets, resolve_path(folder) if folder else None
+        )
         classes = metric_classes(benchmark, self.settings.metrics)
         scorer = Scorer(benchmark, classes, self.settings, data_root(self.options.data))
         scorer.inputs()
         return scorer
+
+    def _forms_note(self) -> list[str]:
+        """`rabbit, parrot` on one line of a file is one object with two forms, which its writer may not have meant."""
+        file = self.options.objects
+        if not isinstance(file, str | Path) or file in PROTOCOLS:
+            return []
+        joined = [
+            f"'{each.name}' ({examples(each.forms[1:])})"
+            for each in self.objects
+            if not set(each.forms[1:]) <= set(inflections(each.forms[0]))
+        ]
+        return [f"{file} has one object a line, with its other forms: {examples(joined)}."] if joined else []
 
 
 def _names(given: str | Sequence[str]) -> list[str]:

@@ -12,7 +12,18 @@ from novelcap.errors import UserError
 from novelcap.storage.text_files import numbered_lines, parse_json_or_lines, read_text
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_WRAPPERS = ("annotations", "results", "predictions", "outputs", "data", "samples", "logs", "records", "captions")
+_WRAPPERS = (
+    "annotations",
+    "results",
+    "predictions",
+    "outputs",
+    "data",
+    "samples",
+    "logs",
+    "records",
+    "captions",
+    "imgToEval",
+)
 
 
 def read_caption_file(path: Path, fields: Fields) -> Listing:
@@ -43,18 +54,32 @@ def _from_json(text: str, path: Path, fields: Fields) -> Listing:
         return coco.karpathy_listing(content, path, fields)
     if coco.is_coco(content, fields):
         return coco.coco_listing(content, path, fields)
-    if isinstance(content, dict) and len(json.loads(text, strict=False, object_pairs_hook=list)) > len(content):
+    notes = _repeated_keys(text, len(content), path) if isinstance(content, dict) else []
+    listing = listing_of(_json_records(content, path, fields), fields, str(path))
+    listing.notes += notes
+    return listing
+
+
+def _repeated_keys(text: str, distinct: int, path: Path) -> list[str]:
+    pairs = json.loads(text, strict=False, object_pairs_hook=list)
+    if len(pairs) == distinct:
+        return []
+    if len(set(map(repr, pairs))) > distinct:
         raise UserError(f"{path} repeats a key, so only the last value would count. Give each image one list.")
-    return listing_of(_json_records(content, path, fields), fields, str(path))
+    return [f"{len(pairs) - distinct:,} identical duplicates in {path} count once."]
 
 
 def _json_records(content: Any, path: Path, fields: Fields) -> list[Record]:
     if isinstance(content, list):
+        if all(isinstance(item, dict) and len(item) == 1 for item in content) and len(set().union(*content)) > 1:
+            return [record for item in content for record in _mapping_records(item, path, fields)]
         if all(isinstance(item, dict) for item in content[:1]):
             return _records(content, f"{path}, record")
         rows = (item if isinstance(item, list) else [item] for item in content)
         lines = [tables.Line(f"{path}, record {at}", list(map(_as_cell, row))) for at, row in enumerate(rows, 1)]
         return tables.headerless_records(lines, fields, path)
+    if not isinstance(content, dict):
+        raise UserError(f"{path} holds no captions.")
     names = list(content)[:100]
     if (images := fields.image_fields(names)) and fields.caption_fields(names):
         if not isinstance(content[images[0]], list | dict):

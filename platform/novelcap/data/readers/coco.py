@@ -5,7 +5,7 @@ from typing import Any
 
 from novelcap.data.readers.common import Listing, Photo, clean, field_of, image_id, list_of, other_fields, split_name
 from novelcap.data.readers.fields import Fields
-from novelcap.data.readers.records import captions_in, flagged_note, is_flagged
+from novelcap.data.readers.records import captions_in, flagged_note, is_flagged, unflagged
 from novelcap.errors import UserError
 
 
@@ -59,14 +59,15 @@ def coco_listing(content: dict[str, Any], path: Path, fields: Fields) -> Listing
 
 
 def karpathy_listing(content: dict[str, Any], path: Path, fields: Fields) -> Listing:
-    photos = []
+    photos, flagged = [], 0
     for number, image in enumerate(content["images"], 1):
         where = f"{path}, image {number}"
         name = field_of(image, ["filename"], where)
         split = split_name(image.get("split"))
         if not split and fields.purpose == "job":
             raise UserError(f"{where}: the split '{field_of(image, ['split'], where)}' is not train, val or test.")
-        sentences = list_of(image, "sentences", where)
+        sentences, dropped = unflagged(list_of(image, "sentences", where), image)
+        flagged += dropped
         photos.append(
             Photo(
                 image_id(image.get("cocoid", name), where),
@@ -76,7 +77,7 @@ def karpathy_listing(content: dict[str, Any], path: Path, fields: Fields) -> Lis
                 other_fields(image, ("cocoid", "filename", "filepath")),
             )
         )
-    return _with_named_ids(Listing(photos), content, path, fields)
+    return _with_named_ids(Listing(photos, notes=flagged_note(flagged, path)), content, path, fields)
 
 
 def _sentence(sentence: Any, where: str) -> list[str]:

@@ -51,7 +51,8 @@ def image_id(value: Any, where: str) -> str:
     if isinstance(value, bool) or not isinstance(value, int | str) or not str(value).strip():
         raise UserError(f"{where}: an image id must be a whole number or text, not {value!r:.40}.")
     text = str(value).strip()
-    return str(int(text)) if text.isascii() and text.isdigit() else text
+    digits = text.removesuffix(".0")
+    return str(int(digits)) if digits.isascii() and digits.isdigit() else text
 
 
 def clean(caption: Any, where: str) -> str:
@@ -96,4 +97,4 @@ def first_existing(root: Path, candidates: Iterable[str], what: str, mend: str) 
     for name in names:
         if within(root, name).exists():
             return name
-    raise UserError(f"Cannot find {what}: looked for {' and '.join(names)} in {root}. {mend}")
+    raise UserError(f"Cannot find {what}: looked for {' or '.join(names)} in {root}. {mend}")

@@ -16,14 +16,16 @@ FILES = """
 IDS = ["cocoid", "image_id", "img_id", "image_key", "photo_id"]
 # These may number the rows rather than the images.
 WEAK_IDS = ["key", "id", "question_id", "name"]
-SPLITS = ["split", "subset", "set", "partition", "phase", "split_name", "data_split", "dataset", "fold", "type"]
+SPLITS = ["subset", "set", "partition", "phase"]
+# These may hold a subject, and a train is one.
+WEAK_SPLITS = ["dataset", "fold", "type"]
 
 # Within a group no name is likelier than another, so a file that has two is asked which it means.
 _CAPTIONS = ["caption", "captions", "caption_str", "text", "sentence", "sentences", "description", "descriptions"]
 _REFERENCE_GROUPS = [
     _CAPTIONS,
     ["reference", "references", "refs", "reference_strs", "raw", "sentences_raw", "texts", "ground_truth", "gt", "gts"],
-    ["target", "answer", "answers"],
+    ["annotations_captions", "target", "answer", "answers"],
     ["comment", "comments"],
 ]
 _PREDICTIONS = """
@@ -45,7 +47,8 @@ def plain(name: str) -> str:
 
 
 def _unnumbered(name: str) -> str:
-    return re.sub(r"[.#]?\d+$", "", plain(name))
+    """`caption` for `Caption 2` and `caption_b`."""
+    return re.sub(r"[.#]?\d+$", "", plain(re.sub(r"[ _][a-eA-E]$", "", name)))
 
 
 def present(wanted: Iterable[str], names: Sequence[str]) -> list[str]:

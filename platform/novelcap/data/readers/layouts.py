@@ -5,16 +5,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from novelcap.config.schema import Paired
-from novelcap.data.folders import image_files, is_image_name, splits_of_folders, subfolders
+from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders, subfolders
 from novelcap.data.readers.any_file import read_caption_file
 from novelcap.data.readers.common import Listing, Photo, first_existing
 from novelcap.data.readers.fields import Fields
 from novelcap.data.readers.names import match_names
+from novelcap.data.splits import take_splits_from_folders
 from novelcap.errors import UserError, examples
-from novelcap.storage.paths import within
+from novelcap.storage.paths import names_in, within
 
 _SET_CAPTIONS = "Set data.paired.captions."
 _METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl")
+_TABLES = (
+    *("captions.csv", "captions.tsv", "captions.txt", "results.csv"),
+    *("captions.xlsx", "captions.parquet", "captions.json", "captions.jsonl"),
+)
 
 
 def _fetch(name: str) -> str:
@@ -30,7 +36,7 @@ def _given_or(setting: str | None, usual: Sequence[str]) -> Sequence[str]:
 
 
 def _in_folder(listing: Listing, root: Path, folders: Sequence[str]) -> Listing:
-    """Puts the images in whichever of `folders` has them, and finds the files of those named without a suffix."""
+    """Puts the images in whichever of `folders` has them, and finds those named without their suffix or subfolder."""
     sample = [photo.file for photo in listing.photos[:100]]
     folder = folders[0]
     if len(folders) > 1:
@@ -38,7 +44,9 @@ def _in_folder(listing: Listing, root: Path, folders: Sequence[str]) -> Listing:
             folders, key=lambda each: sum(within(root, posixpath.join(each, name)).exists() for name in sample)
         )
     bare = [photo for photo in listing.photos if not is_image_name(photo.file)]
-    if len(bare) > len(listing.photos) / 2 and not within(root, posixpath.join(folder, bare[0].file)).exists():
+    if len(bare) <= len(listing.photos) / 2:
+        bare = [photo for photo in listing.photos if "/" not in photo.file]
+    if bare and not any(within(root, posixpath.join(folder, photo.file)).exists() for photo in bare[:100]):
         files = [Photo(name, name) for name in image_files(within(root, folder))]
         found = match_names([photo.file for photo in bare], files, "the table", str(within(root, folder))).photos
         for photo in bare:
@@ -122,11 +130,34 @@ def read_flickr(settings: Paired, root: Path) -> Listing:
 
 
 def read_table(settings: Paired, root: Path) -> Listing:
-    usual = ["captions.csv", "captions.tsv", "captions.txt", "results.csv"]
-    usual += [f"captions.{suffix}" for suffix in ("xlsx", "parquet", "json", "jsonl")]
-    name = first_existing(root, _given_or(settings.captions, usual), "the table of captions", _SET_CAPTIONS)
+    """One table, or else one for each split."""
     folders = _given_or(settings.images, [".", "images", "Images", "flickr30k_images"])
-    return _in_folder(_read(settings, root, name), root, folders)
+    if settings.captions or any(within(root, name).exists() for name in _TABLES) or not (tables := _split_tables(root)):
+        name = first_existing(root, _given_or(settings.captions, _TABLES), "the table of captions", _SET_CAPTIONS)
+        return _in_folder(_read(settings, root, name), root, folders)
+    parts = []
+    for name, split in tables.items():
+        # The same file name may recur in each split, so the split's own folder comes first.
+        inner = (
+            posixpath.normpath(f"{folder}/{sub}") for folder in folders for sub in subfolders(within(root, folder))
+        )
+        places = [folder for folder, named in splits_of_folders(inner).items() if named == split] + list(folders)
+        parts.append(_in_folder(_read(settings, root, name), root, places))
+        for photo in parts[-1].photos:
+            photo.id = posixpath.normpath(photo.file)
+            # A training table may set some of its rows aside.
+            photo.split = (photo.split or split) if split == "train" else split
+    listing = _joined(parts)
+    listing.notes.append(f"the splits are taken from the names of the tables {examples(tables, 6)}.")
+    return listing
+
+
+def _split_tables(root: Path) -> dict[str, str]:
+    """The split of each table such as `train.csv` or `test/captions.csv`, if one is for training."""
+    names = [name for name in sorted(names_in(root) if root.is_dir() else []) if name.endswith(_TABLE_SUFFIXES)]
+    inner = (f"{folder}/{name}" for folder in splits_of_folders(subfolders(root)) for name in _TABLES)
+    splits = splits_of_folders([name for name in inner if within(root, name).exists()] or names)
+    return splits if "train" in splits.values() else {}
 
 
 def read_imagefolder(settings: Paired, root: Path) -> Listing:
@@ -137,9 +168,13 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
     splits = splits_of_folders(files)
     # A folder without a split's name may hold anything, so it is read only where no folder has one.
     chosen = list(splits) or (["."] if "." in files else list(files))
+    if "." in files and splits and "train" not in splits.values():
+        chosen.insert(0, ".")
     parts = []
     for folder in chosen:
         parts.append(_in_folder(_read(settings, root, files[folder]), root, [folder]))
+        if folder == "." and splits:
+            take_splits_from_folders(parts[-1].photos)
         for photo in parts[-1].photos:
             photo.split = splits.get(folder, photo.split)
             if len(chosen) > 1:
@@ -148,7 +183,7 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
     if unread := [name for folder, name in files.items() if folder not in chosen]:
         listing.notes.append(f"{examples(unread)} in {root} is left out, since it names no split of its own.")
     used = {posixpath.normpath(photo.file).partition("/")[0] for photo in listing.photos}
-    if unused := [folder for folder in subfolders(root) if folder not in used and image_files(root / folder)]:
+    if unused := [folder for folder in subfolders(root) if folder not in used and has_images(root / folder)]:
         listing.notes.append(f"no caption is read for the images in {examples(unused, 8)}, so they are left out.")
     return listing
 

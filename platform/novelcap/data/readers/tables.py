@@ -17,6 +17,7 @@ from novelcap.storage.text_files import open_bytes
 
 _HEADER_WITHIN = 30
 _DELIMITERS = ",\t;|"
+_AFTER_ID = re.compile(r":?\s+(?:[-:]\s+)?")  # `a.jpg a dog`, `a.jpg: a dog` or `a.jpg - a dog`
 
 
 class Line(NamedTuple):
@@ -37,11 +38,13 @@ def text_records(text: str, path: Path, fields: Fields) -> list[Record]:
     for delimiter in "\t|;,":
         if (column := _image_column([_cut(line, delimiter) for line in sample], fields)) is not None:
             return headerless_records(_delimited(lines, 0, delimiter, column, path), fields, path, delimiter)
-    spaced = [Line(f"{path}, line {at}", line.split(None, 1)) for at, line in enumerate(lines, 1) if line.strip()]
+    spaced = [
+        Line(f"{path}, line {at}", _AFTER_ID.split(line.strip(), 1)) for at, line in enumerate(lines, 1) if line.strip()
+    ]
     if all(_is_image_id(line.cells[0]) for line in spaced[:100]):
         return headerless_records(spaced, fields, path)
     raise _unknown_columns(
-        max((_cut(line, each) for line in sample[:1] for each in _DELIMITERS), key=len), fields, path
+        max((_cut(line, each) for line in sample[:1] for each in _DELIMITERS), key=len, default=[]), fields, path
     )
 
 
