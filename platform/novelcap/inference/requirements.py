@@ -17,6 +17,7 @@ _ALWAYS = (
     "pillow-heif",
     "pydantic",
     "pyyaml",
+    "ruamel.yaml",
     "safetensors",
     "timm",
     "torch",
