@@ -14,14 +14,12 @@ import jsonschema
 import pytest
 import yaml
 
-from novelcap.cluster import preflight
 from novelcap.cluster.bundle import JOB, REQUEST, write_bundle
 from novelcap.cluster.submit import Jobs
 from novelcap.config import shipped
 from novelcap.config.loader import load_job
 from novelcap.errors import UserError
 from novelcap.storage.files import write_text
-from novelcap.storage.workspace import Workspace
 
 MANIFESTS = shipped.folder("jobs") / "cluster"
 
@@ -109,18 +107,6 @@ def test_each_refusal_names_its_own_cause(tmp_path, monkeypatch, wanted, variabl
         assert Jobs(address).address == address
     with pytest.raises(UserError, match=f"Nothing answers at {address}"):
         Jobs(address)
-
-
-def test_a_node_with_other_versions_or_without_the_data_is_named(tmp_path):
-    workspace = Workspace(tmp_path).create()
-    assert preflight.inspect(preflight.Needs(workspace, []), workspace.id, preflight.versions()) == ([], [])
-    needs, expected = preflight.Needs(workspace, [tmp_path / "gone.jpg"]), preflight.versions() | {"torch": "1.0"}
-    problems, _ = preflight.inspect(needs, "another workspace's id", expected)
-    assert [each.split(" (")[0] for each in problems] == [
-        f"it has torch {preflight.versions()['torch']}, and the driver has 1.0",
-        f"it cannot use the workspace {tmp_path}",
-        f"it cannot read {tmp_path / 'gone.jpg'}",
-    ]
 
 
 def test_the_manifests_agree_with_the_project():

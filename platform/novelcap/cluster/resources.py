@@ -10,6 +10,8 @@ from novelcap.stages.trained import Trained
 
 # More threads than this do not speed up one LSTM or one image batch.
 _MAX_DEFAULT_CPUS = 8
+# Trials that share a card are given this much of it together, since a trial may be larger than those measured.
+_PACKED_MEMORY, _MAX_TRIALS_ON_A_CARD = 0.6, 4
 
 
 def needs_ray(stage: Stage) -> bool:
@@ -104,6 +106,16 @@ class Nodes:
             return Allocation(workers, request.cpus or share, gpus)
         cpus = request.cpus or max(1, share // 4)
         return Allocation(workers, cpus, gpus, max(1, workers * (share - cpus)))
+
+    def packed(self, request: Request, together: int, memory_share: float) -> Allocation:
+        """For one of `together` trials that each need this share of a card's memory."""
+        if request.gpus is None and (request.workers or 1) == 1:
+            limits = [_MAX_TRIALS_ON_A_CARD, int(_PACKED_MEMORY / memory_share), math.ceil(together / self.gpus)]
+            cpus_of_a_card = min(cpus // cards for cpus, cards in self.sizes if cards)
+            on_a_card = max(1, min(*limits, cpus_of_a_card // (request.cpus or 1)))
+            # Ray keeps four decimals, and the shares must not add up to more than a card.
+            request = request.model_copy(update={"gpus": math.floor(1e4 / on_a_card) / 1e4})
+        return self.for_training(request, together)
 
     def shrunk(self, allocation: Allocation) -> Allocation | None:
         """With as many of its workers as fit, if any do."""

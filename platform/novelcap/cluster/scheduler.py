@@ -4,12 +4,13 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 
 from novelcap.cache.stage import Sharded, Stage
-from novelcap.cluster.preflight import Needs, check_nodes
+from novelcap.checks.node import Needs
+from novelcap.cluster.preflight import card_shares, check_nodes
 from novelcap.cluster.ray_runner import RayRunner
 from novelcap.cluster.resources import Allocation, Nodes, refuse_idle_workers, section_of
 from novelcap.cluster.schedule import Schedule
@@ -33,6 +34,7 @@ class Cluster:
         self.address, self.on_start, self.say, self.needs = address, on_start, say, needs
         self._stack = ExitStack()
         self._seen: set[str] = set()  # every node so far
+        self._said: set[str] = set()
         self._shrank = False
         self._warm = False
 
@@ -49,8 +51,10 @@ class Cluster:
         from novelcap.cluster import nodes
 
         alive = {node["NodeID"] for node in nodes.alive()}
-        if alive - self._seen and self.needs and cluster_address(self.address):
-            for warning in check_nodes(self.needs):
+        if alive - self._seen and self.needs:
+            # On one machine the driver has already used the storage, so only GPUs are left to prove.
+            worth_checking = cluster_address(self.address) or (self.needs.gpus and nodes.sizes().gpus)
+            for warning in check_nodes(self.needs) if worth_checking else []:
                 self.say(f"warning: {warning}")
         self._shrank |= bool(self._seen - alive)
         self._seen |= alive
@@ -81,6 +85,17 @@ class Cluster:
                 asked = True
             time.sleep(2)
 
+    def allocate_trial(
+        self, captioner: Stage, stages: Sequence[Stage], resources: Resources, together: int = 1
+    ) -> Allocation:
+        """For one of `together` trials, which compute such `stages`. By default, small trials share a GPU."""
+        allocation = self.allocate(captioner, resources, together)
+        on_gpu = [stage for stage in stages if isinstance(stage, Trained | Sharded)]
+        shares = card_shares([(stage, allocation) for stage in on_gpu], self._say_once)
+        if not shares or any(stage.key not in shares for stage in on_gpu):
+            return allocation
+        return self.nodes().packed(resources.train, together, max(shares.values()))
+
     def ensure(self, targets: Iterable[tuple[Stage, Resources]]) -> dict[str, Exception]:
         """Computes the targets and what they need. Returns the error of each stage that failed or could not start.
 
@@ -89,6 +104,7 @@ class Cluster:
         schedule = Schedule(targets, self.allocate, self.nodes)
         # A request that cannot fit is refused here, before any work.
         if on_ray := [(stage, each) for stage in schedule.waiting if (each := schedule.allocation(stage))]:
+            card_shares(on_ray, self._say_once)
             self._import_ahead(on_ray)
         ended: queue.Queue[tuple[Stage, Exception | None]] = queue.Queue()
         while schedule.waiting or schedule.running:
@@ -102,6 +118,11 @@ class Cluster:
                 raise error
             schedule.end(stage, error)
         return schedule.errors
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
 
     def _import_ahead(self, on_ray: list[tuple[Stage, Allocation]]) -> None:
         """Lets the workers and the driver import their libraries side by side."""

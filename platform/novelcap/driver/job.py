@@ -8,7 +8,7 @@ from typing import Any
 from novelcap.cache.entries import Cache
 from novelcap.cache.manifest import Manifest
 from novelcap.cache.stage import STAGE_NAMES, Stage, upstream
-from novelcap.cluster.preflight import Needs
+from novelcap.checks.node import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
 from novelcap.config.loader import JobFile
@@ -57,7 +57,8 @@ def run_job(
         monitor.say(f"{name}: {census_line(prepared.census)}")
         for note in prepared.notes():
             monitor.say(f"note: {note}")
-        with Cluster(address, monitor.watch, monitor.say, Needs(workspace, prepared.samples(), server)) as cluster:
+        needs = Needs(workspace, prepared.samples(), server, prepared.may_use_gpus)
+        with Cluster(address, monitor.watch, monitor.say, needs) as cluster:
             runs, sweeps = _validate(session, cluster)
             choose(runs)
             # The test split is evaluated only now, when every choice has been made.
@@ -88,7 +89,8 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
     if missing := upstream((stage for stage, _ in targets), only_missing=True):
         _announce(session, missing)
         for plan in prepared.sweeps:
-            cluster.allocate(plan.probes[0][0].captioner, plan.job.resources)  # refuses a trial that cannot fit
+            # Refuses a trial that cannot fit.
+            cluster.allocate_trial(plan.probes[0][0].captioner, plan.trial_stages(), plan.job.resources)
     session.begin(prepared.fixed)
     errors = cluster.ensure(targets)
     if failed := [errors[stage.key] for stage, _ in shared if stage.key in errors]:

@@ -59,6 +59,11 @@ class Prepared:
         """The modules of its models and of the user's metrics."""
         return sorted({module for stage in self.stages() for module in stage.code}.union(self.planner.evaluator.code))
 
+    @property
+    def may_use_gpus(self) -> bool:
+        sections = [plan.job.resources for plan in self.plans]
+        return any(request.gpus != 0 for each in sections for request in (each.extract, each.detector, each.train))
+
     def samples(self) -> list[Path]:
         """A file of each input that workers read."""
         found: list[Path] = []

@@ -3,7 +3,6 @@
 import importlib.abc
 import importlib.util
 import logging
-import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -20,17 +19,8 @@ SOURCE = "source"
 _SWAPPING_MODULES = threading.RLock()
 
 
-def save_source(modules: Mapping[str, Path], folder: Path) -> None:
-    """Copies the modules' files into `folder`/source, laid out as on the import path."""
-    for name, path in modules.items():
-        stem = folder.joinpath(SOURCE, *name.split("."))
-        target = stem / path.name if path.name == "__init__.py" else stem.with_suffix(".py")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, target)
-
-
 def carried_modules(folder: Path) -> dict[str, Path]:
-    """What `save_source` was given, with the stored files. It is empty for a built-in model."""
+    """The stored files, by module name. There are none for a built-in model."""
     return {
         ".".join(path.relative_to(folder / SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
         for path in sorted((folder / SOURCE).rglob("*.py"))

@@ -61,6 +61,12 @@ class SweepPlan:
         }
         return list(shared.values())
 
+    def trial_stages(self) -> list[Stage]:
+        """Those that the probing trials would compute themselves."""
+        shared = {stage.key for stage in self.shared_stages()}
+        needs = upstream(plan.captions["val"] for plans in self.probes for plan in plans)
+        return [stage for stage in needs if stage.key not in shared]
+
 
 def _checked(settings: Sweep, job: Job, space: Space) -> Sweep:
     if settings.sampler == "grid" and not space.grid():

@@ -57,7 +57,9 @@ class Trials:
             plan, self._in_tune = self.plan, True
             left = (self.study.planned or 10_000) - self._count_ended()
             together = max(1, min(left, plan.settings.concurrency or left))
-            allocation = cluster.allocate(plan.probes[0][0].captioner, plan.job.resources, together)
+            allocation = cluster.allocate_trial(
+                plan.probes[0][0].captioner, plan.trial_stages(), plan.job.resources, together
+            )
             concurrency = min(together, cluster.nodes().room(allocation.cpus, allocation.gpus) // allocation.workers)
             self.monitor.say(f"Sweeping {', '.join(plan.space.parameters)}: {concurrency} at a time")
             shared = [*plan.planner.shared_objects(), *plan.shared_stages()]

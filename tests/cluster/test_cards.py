@@ -1,0 +1,70 @@
+"""A job on GPUs, as far as a machine without one can show: Ray is told that it has two, and the costs are made up."""
+
+import pytest
+import torch
+
+import novelcap
+from novelcap.checks.measure import Card, Cost
+from novelcap.cluster import preflight
+from novelcap.cluster.scheduler import Cluster
+from novelcap.cluster.start import embedded_ray
+from novelcap.config.loader import load_job
+from novelcap.driver.prepare import prepare
+from novelcap.errors import UserError
+
+pytestmark = pytest.mark.ray
+CARD = Card("Imagined card", 20 * 10**9)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray():
+    with embedded_ray(cpus=8, gpus=2):
+        yield
+
+
+@pytest.fixture
+def each_step_takes(monkeypatch):
+    def set_peak(gigabytes):
+        monkeypatch.setattr(preflight, "_costs", {})
+        costs = [Cost(CARD, gigabytes * 1e9)]
+        monkeypatch.setattr(preflight, "costs_on_a_worker", lambda steps, *_: costs * len(steps))
+
+    return set_peak
+
+
+@pytest.mark.skipif(torch.cuda.device_count() > 1, reason="this machine really has two")
+def test_a_gpu_that_cannot_be_used_ends_the_job_before_any_work(table):
+    before = table.manifests()
+    with pytest.raises(UserError, match=r"cannot run this job\. Node 127\.0\.0\.1, GPU \d: .*CUDA"):
+        novelcap.run(table.job({"train.epochs": 3}, name="on-gpus"), workspace=table.workspace, data=table.data)
+    assert table.manifests() == before
+
+
+def test_a_stage_too_large_for_the_card_is_refused_before_any_work(project, each_step_takes):
+    each_step_takes(25)
+    plan = project.plan()
+    with Cluster(None) as cluster, pytest.raises(UserError, match="does not fit on the Imagined card"):
+        cluster.ensure([(plan.captioner, plan.job.resources)])
+    assert not project.manifests()
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "trials", "request_", "gpus", "cpus"),
+    [
+        (1, 11, {}, 0.25, 1),
+        (2.5, 11, {}, 0.3333, 1),
+        (8, 11, {}, 1, 4),
+        (1, 4, {}, 0.5, 2),
+        (1, 2, {}, 1, 4),
+        (1, 11, {"cpus": 2}, 0.5, 2),
+        (1, 11, {"gpus": 1}, 1, 4),
+        (1, 11, {"workers": 2}, 1, 4),
+    ],
+)
+def test_trials_share_a_card_by_their_memory(project, each_step_takes, gigabytes, trials, request_, gpus, cpus):
+    each_step_takes(gigabytes)
+    job = project.job({"resources.train": request_}, sweep={"space": project.space({"model.lambda": {"grid": [0, 1]}})})
+    (sweep,) = prepare(load_job(job), project.cache, project.data).sweeps
+    with Cluster(None) as cluster:
+        found = cluster.allocate_trial(sweep.probes[0][0].captioner, sweep.trial_stages(), sweep.job.resources, trials)
+    assert (found.gpus, found.cpus) == (gpus, cpus)
