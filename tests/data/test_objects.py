@@ -5,9 +5,11 @@ from typer.testing import CliRunner
 
 from novelcap.cli.data import commands
 from novelcap.config.schema import Data, Paired
+from novelcap.data.candidates import suggest_objects
 from novelcap.data.census import Census
 from novelcap.data.dataset import load_dataset
 from novelcap.data.objects import PROTOCOLS, load_objects, mention_matcher
+from novelcap.data.readers.common import Photo
 from novelcap.errors import UserError
 from novelcap.reports.census import census_tables
 
@@ -112,6 +114,12 @@ def test_forms_are_shown_and_one_that_leaks_is_noted(tmp_path):
     assert census_tables(Census.of(listed)).endswith("knife       2    1     1  knife, knives")
     spelt_out = load_dataset(Data(paired=Paired(kind="table"), held_out={"knife": ["blade"]}), tmp_path)
     assert "'knives' is in the captions of 1 paired images" in spelt_out.captioned.notes[0]
+
+
+def test_a_noun_that_a_verb_always_follows_is_suggested():
+    captions = ["A rabbit sits", "A red bus"] * 3
+    photos = [Photo(str(at), "", [caption], "train") for at, caption in enumerate(captions)]
+    assert [each.name for each in suggest_objects(photos, None, 3)] == ["rabbit"]
 
 
 def test_the_suggested_objects_have_the_counts_that_a_job_finds(project):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from novelcap.data.english import likely_nouns
+from novelcap.data.english import likely_nouns, likely_subjects
 from novelcap.data.inflection import singulars
 from novelcap.data.objects import Matcher, NovelObject
 from novelcap.data.readers.common import Photo
@@ -34,8 +34,9 @@ def suggest_objects(photos: Sequence[Photo], max_images: int | None, min_images:
     Those come first that many of an image's captions name, since such an object is plain to see, and that many
     validation images have, since its F1 can then be measured. No test caption has a say.
     """
-    sentences = (split_words(caption) for photo in photos if photo.split == "train" for caption in photo.captions)
-    nouns = {(singulars(noun) or [noun])[0] for noun in likely_nouns(sentences, min_images) if noun.isalpha()}
+    sentences = [split_words(caption) for photo in photos if photo.split == "train" for caption in photo.captions]
+    words = likely_nouns(sentences, min_images) | likely_subjects(sentences, min_images)
+    nouns = {(singulars(noun) or [noun])[0] for noun in words if noun.isalpha()}
     found = count_objects(photos, [NovelObject.inflected(name) for name in sorted(nouns - set(_NOT_OBJECTS.split()))])
     training = sum(photo.split == "train" for photo in photos)
     # Each object costs its pairs, but in a small set even a rare one has a large share.

@@ -14,6 +14,16 @@ _OTHERS = """
 FUNCTION_WORDS = _DETERMINERS | frozenset(_OTHERS.split())
 
 
+def likely_subjects(sentences: Iterable[list[str]], min_count: int) -> set[str]:
+    """Words that often stand as "rabbit" does in "a rabbit sits": after "a", a word in -s is a verb and no plural."""
+    total, subject = Counter[str](), Counter[str]()
+    for words in sentences:
+        total.update(words)
+        for before, word, after in zip(words, words[1:], words[2:], strict=False):
+            subject[word] += before in ("a", "an") and after.endswith("s") and not after.endswith(("ss", "us", "nis"))
+    return {word for word, count in subject.items() if count >= max(min_count, 0.15 * total[word])} - FUNCTION_WORDS
+
+
 def likely_nouns(sentences: Iterable[list[str]], min_count: int) -> set[str]:
     """Words that often follow a determiner and mostly end their phrase, which adjectives do not."""
     total, introduced, closing = Counter[str](), Counter[str](), Counter[str]()
