@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,8 @@ def save_pyfunc(model: Path, target: Path) -> Path:
         PACKAGE_FOLDER, target.parent / "novelcap", ignore=shutil.ignore_patterns("__pycache__", "shipped")
     )
     data = shutil.copytree(model, target.parent / "model-files")
+    # An example would be a photo of the user's, and MLflow would load the model to try it.
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
         str(target),
         loader_module=__name__,

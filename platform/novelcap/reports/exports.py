@@ -109,7 +109,7 @@ def table_latex(paper: PaperTable) -> str:
         r"\noindent\begin{minipage}{\linewidth}",
         r"% Plain rules, unless the document has \usepackage{booktabs}",
         "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")) + "%",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}",
     ]
     for panel in paper.panels:
         lines += [*_latex_panel(paper, panel), r"\par\medskip"]

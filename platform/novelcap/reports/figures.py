@@ -1,13 +1,14 @@
 """Figure 4, and the charts of a sweep."""
 
 import io
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from novelcap.errors import examples
 from novelcap.evaluation import headings
 from novelcap.reports.tables import Line, lambda_setting, selection_text, split_name, trial_lines
 
@@ -123,6 +124,7 @@ def sweep_charts(results: dict[str, Any], sweep: dict[str, Any]) -> dict[str, Fi
         axes = chart("Pareto front", xlabel=f"validation {names[0]}", ylabel=f"validation {names[1]}")
         axes.plot(values, [point[1] for point in points.values()], "o", color=_GREY, markersize=4)
         axes.plot([x for x, _, _ in front], [y for _, y, _ in front], "o-", color=_ORANGE, markersize=5, linewidth=1)
-        for x, y, trial in front:
-            axes.annotate(str(trial), (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8)
+        for place, tied in groupby(front, key=lambda each: each[:2]):
+            label = examples(trial for _, _, trial in tied)
+            axes.annotate(label, place, xytext=(4, 4), textcoords="offset points", fontsize=8)
     return charts

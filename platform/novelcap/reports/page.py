@@ -57,8 +57,8 @@ def _bar(table: Table, line: Line, metric: str) -> list[float] | None:
     if not bounds or value is None or len(table.ours) < 2:
         return None
     ends = [value, *(end for each in table.ours for end in each.interval(metric) or [])]
-    lowest, span = min(ends), (max(ends) - min(ends)) or 1.0
-    return [round(100 * (each - lowest) / span, 1) for each in (bounds[0], value, bounds[1])]
+    lowest, span = min(ends), max(ends) - min(ends)
+    return [round(100 * (each - lowest) / span, 1) for each in (bounds[0], value, bounds[1])] if span else None
 
 
 def _comparisons(table: Table) -> dict[str, Any] | None:

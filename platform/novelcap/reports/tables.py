@@ -214,7 +214,11 @@ def trial_lines(results: dict[str, Any], sweep: dict[str, Any], split: str) -> l
     for row in results["rows"]:
         if row["row"] == sweep["row"] and row["split"] == split:
             trials.setdefault(row["trial"], []).append(row)
-    lines = [_averaged(runs[0]["name"], runs, {}) for _, runs in sorted(trials.items())]
+    # A trial whose settings do not go together has no model to be named after.
+    lines = [
+        _averaged(line_name(runs[0], results) if runs[0]["status"] == "failed" else runs[0]["name"], runs, {})
+        for _, runs in sorted(trials.items())
+    ]
     for line in lines:
         if all(run["selection"] is not None for run in line.runs):
             line.values["selection"] = fmean(run["selection"] for run in line.runs)
