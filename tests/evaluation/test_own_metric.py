@@ -1,5 +1,6 @@
 """Follows docs/own-metric.md."""
 
+import importlib
 import json
 import re
 import shlex
@@ -60,6 +61,7 @@ def test_it_selects_in_a_job_and_its_source_is_in_the_keys(project, dataset):
     captions = HumanCaptionsStage(project.cache, dataset, "val")
     before = ScoresStage(captions, evaluator).key
     Path("my_metrics.py").write_text(block("python").replace("100 *", "10 *"))
+    importlib.reload(sys.modules["my_metrics"])
     assert ScoresStage(captions, evaluator).key != before
 
 

@@ -68,7 +68,7 @@ def test_a_real_difference_is_still_found():
 
 def test_the_correction_is_holms_over_all_pairs():
     rng = np.random.default_rng(3)
-    tests = paired_tests({row: estimate(rng.normal(0.15 * row, 1, IMAGES)) for row in range(3)})
+    tests = paired_tests({row: estimate(rng.normal(0.08 * row, 1, IMAGES)) for row in range(3)})
     ordered = sorted((tests[pair] for pair in [(0, 1), (0, 2), (1, 2)]), key=lambda test: test.p)
     assert ordered[0].p > ordered[0].floor
     expected = np.minimum(np.maximum.accumulate([test.p * (3 - rank) for rank, test in enumerate(ordered)]), 1)

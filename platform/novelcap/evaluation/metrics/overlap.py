@@ -14,19 +14,10 @@ from novelcap.evaluation.text.meteor import metric as meteor
 from novelcap.evaluation.text.tokenizer import tokenize
 
 
-@lru_cache(maxsize=2)
-def _known_tokens(implementation: Implementation) -> dict[str, str]:
-    return {}
-
-
-def _tokenized(texts: Sequence[str], implementation: Implementation) -> list[str]:
-    """Four metrics and each of their subsets read the same sentences, so the tokens are remembered."""
-    known = _known_tokens(implementation)
-    if len(known) > 500_000:
-        _known_tokens.cache_clear()
-    if new := [text for text in dict.fromkeys(texts) if text not in known]:
-        known.update(zip(new, tokenize(new, implementation), strict=True))
-    return [known[text] for text in texts]
+@lru_cache(maxsize=32)
+def _tokenized(texts: tuple[str, ...], implementation: Implementation) -> list[str]:
+    """Four metrics read the same texts. Only whole lists are remembered, as a text's tokens can depend on the next."""
+    return tokenize(texts, implementation)
 
 
 class _Overlap(Metric):
@@ -38,7 +29,7 @@ class _Overlap(Metric):
         raise NotImplementedError
 
     def tokenize(self, texts: Sequence[str]) -> list[str]:
-        return _tokenized(texts, self.settings.scorer)
+        return _tokenized(tuple(texts), self.settings.scorer)
 
     @cached_property
     def text_metric(self) -> TextMetric:

@@ -1,6 +1,5 @@
 """The PTB tokenizer and METEOR 1.5, run from pycocoevalcap's jars with line counts checked and time-outs set."""
 
-import importlib.util
 import os
 import queue
 import shutil
@@ -9,22 +8,16 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 from typing import IO
 
 import numpy as np
-from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS
 
-from novelcap.data.readers.common import clean
 from novelcap.errors import UserError
+from novelcap.evaluation.text import jars
 
-HOW_TO_GET = (
-    "METEOR, CIDEr, BLEU and ROUGE-L are unavailable without Java: "
-    "install it (apt install default-jre-headless) and run again."
-)
 # METEOR prints and parses numbers in the JVM's locale.
 _OPTIONS = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8", "-XX:+UseSerialGC"]
-_PUNCTUATION = frozenset(PUNCTUATIONS)
+_ONE_AT_A_TIME = threading.Lock()  # two threads would read each other's answers
 
 
 class JavaFailed(UserError):
@@ -44,12 +37,6 @@ def _patience() -> float:
     return float(os.environ.get("NOVELCAP_JAVA_TIMEOUT", "180"))
 
 
-def _jar(name: str) -> str:
-    spec = importlib.util.find_spec("pycocoevalcap")
-    assert spec and spec.submodule_search_locations
-    return str(Path(next(iter(spec.submodule_search_locations))) / name)
-
-
 def _environment() -> dict[str, str]:
     # _JAVA_OPTIONS beats the command line, so ours must come last there too.
     return os.environ | (
@@ -58,13 +45,7 @@ def _environment() -> dict[str, str]:
 
 
 def ptb_lines(document: str) -> list[str]:
-    command = [
-        "java",
-        *_OPTIONS,
-        "-cp",
-        _jar("tokenizer/stanford-corenlp-3.4.1.jar"),
-        "edu.stanford.nlp.process.PTBTokenizer",
-    ]
+    command = ["java", *_OPTIONS, "-cp", str(jars.TOKENIZER), "edu.stanford.nlp.process.PTBTokenizer"]
     expected = document.count("\n")
     try:
         done = subprocess.run(
@@ -84,11 +65,6 @@ def ptb_lines(document: str) -> list[str]:
     return lines
 
 
-def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
-    lines = ptb_lines("".join(clean(sentence, "a caption") + "\n" for sentence in sentences))
-    return [" ".join(word for word in line.rstrip().split(" ") if word not in _PUNCTUATION) for line in lines]
-
-
 def _hung(who: str) -> JavaFailed:
     return JavaFailed(
         f"{who} (Java) gave no answer in {_patience():g} s. On a slow machine, raise NOVELCAP_JAVA_TIMEOUT."
@@ -104,19 +80,7 @@ class Meteor:
 
     def __init__(self) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        command = [
-            "java",
-            *_OPTIONS,
-            "-Xmx1G",
-            "-jar",
-            _jar("meteor/meteor-1.5.jar"),
-            "-",
-            "-",
-            "-stdio",
-            "-l",
-            "en",
-            "-norm",
-        ]
+        command = ["java", *_OPTIONS, "-Xmx1G", "-jar", str(jars.METEOR), "-", "-", "-stdio", "-l", "en", "-norm"]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, env=_environment()
         )
@@ -179,9 +143,22 @@ class Meteor:
 
 
 @cache
-def _warm_meteor() -> Meteor:
+def warm_meteor() -> Meteor:
     return Meteor()
 
 
 def meteor_statistics(captions: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
-    return np.array([line.split() for line in _warm_meteor().statistics(captions, references)], dtype=np.float64)
+    with _ONE_AT_A_TIME:
+        try:
+            lines = warm_meteor().statistics(captions, references)
+        except BaseException:
+            # It has ended, or it holds answers that nobody will read. The next call starts another.
+            stop_meteor()
+            raise
+    return np.array([line.split() for line in lines], dtype=np.float64)
+
+
+def stop_meteor() -> None:
+    if warm_meteor.cache_info().currsize:
+        warm_meteor().close()
+        warm_meteor.cache_clear()

@@ -1,6 +1,7 @@
 """Captions as the standard metrics read them: Stanford's PTB tokenizer 3.4.1, run as pycocoevalcap runs it."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,9 @@ from novelcap.evaluation.text.lexer import lexer
 
 # Tokens are in lower case by then, so the list's -LRB- and -RRB- never match, and brackets stay as words.
 _DROPPED = frozenset([*PUNCTUATIONS, ""])
+# A word as Java's rule for lower case sees it. Chinese and Japanese characters end one, and marks do not.
+_LETTER = r"[^\W\d_\u3005\u3041-\u30fe\u4e00-\u9fa5][\u0300-\u036f\u0900-\u0903\u093a-\u094f]*"
+_JAVA_WORD = re.compile(rf"(?:(?:{_LETTER})+(?:[-_.'\"\u2010-\u2015](?:{_LETTER})+)*|\d+(?:[.,'\"]\d+)*)+")
 
 
 def tokenize(texts: Sequence[str], implementation: Implementation = "python") -> list[str]:
@@ -135,7 +139,7 @@ def _ptb_lines(document: str) -> list[str]:
         tokens, reusable = [], at == start
         while at < stop - 1:
             token, at, last_read = _next_token(text, classes, at)
-            tokens.append(token.lower() + " ")
+            tokens.append(_lower(token) + " ")
             # A word that was settled without a look past its end has the same tokens wherever it stands.
             reusable = reusable and last_read < stop
         if at < stop:
@@ -145,6 +149,18 @@ def _ptb_lines(document: str) -> list[str]:
         if reusable:
             known[word] = pieces[-1]
     return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace").split("\n")[:-1]
+
+
+def _lower(token: str) -> str:
+    """As Java does it: a capital sigma is the final one if it is the last of two or more cased letters in its word."""
+    if "Σ" not in token:
+        return token.lower()
+    letters = list(token.replace("Σ", "σ"))
+    for word in _JAVA_WORD.finditer(token):
+        cased = [at for at in range(*word.span()) if unicodedata.category(token[at]) in ("Lu", "Ll", "Lt")]
+        if len(cased) > 1 and token[cased[-1]] == "Σ":
+            letters[cased[-1]] = "ς"
+    return "".join(letters).lower()
 
 
 def _next_token(text: str, classes: bytes, start: int) -> tuple[str, int, int]:
