@@ -38,7 +38,7 @@ def test_the_command_prints_a_table_and_paired_tests_and_writes_the_report(files
     page = Path(done.stdout.rpartition("Report: ")[2].strip())
     assert "&lt;b&gt;" in page.read_text()
     table = novelcap.load_results(page.parent)
-    assert table[["name", "track"]].to_numpy().tolist() == [["good", "open"], ["<b>", "open"], ["Human", "open"]]
+    assert table[["name", "track"]].to_numpy().tolist() == [["good", "open"], ["<b>", "open"], ["Human", "human"]]
     gallery = json.loads((page.parent / "details.json").read_text())["gallery"]
     assert gallery["models"] == ["good", "<b>", "Human"]
 

@@ -80,7 +80,7 @@ class Comparison:
         scorer = self.files.scorer
         entries = [(system, scorer, each) for system, each in zip(systems, self.files.predictions, strict=True)]
         if human:
-            entries.append((System(_HUMAN, references, "open"), *self._references_row(references)))
+            entries.append((System(_HUMAN, references, "human"), *self._references_row(references)))
         self._predictions = [predictions for _, _, predictions in entries]
 
         rows: list[dict[str, Any]] = []
@@ -172,8 +172,32 @@ class Comparison:
         workspace.keep(folder, last=RESULTS)
         return workspace.stored(page)
 
-    def _gallery(self) -> dict[str, Any] | None:
-        return None
+    def _gallery(self) -> dict[str, Any]:
+        """The first system's hits, misses and false alarms choose the photos. A row shows its first seed."""
+        from novelcap.driver.gallery import _choose, _outcomes, _shown_caption, _thumbnail
+
+        shown: dict[str, Mapping[str, str]] = {}
+        for row, predictions in zip(self.results["rows"], self._predictions, strict=True):
+            shown.setdefault(row["row"], predictions.captions)
+        whole = self.files.scorer.benchmark
+        benchmark = whole.take([at for at, key in enumerate(whole.ids) if all(key in each for each in shown.values())])
+        captions = [[each[key] for key in benchmark.ids] for each in shown.values()]
+        outcomes = [_outcomes(benchmark, each) for each in captions]
+        photos = [
+            {
+                "id": benchmark.ids[at],
+                "image": _thumbnail(benchmark.images[at]) if "images" in benchmark.offers else None,
+                "references": benchmark.references[at],
+                "detected": [],
+                "captions": [
+                    _shown_caption({"caption": texts[at]}, found[at])
+                    for texts, found in zip(captions, outcomes, strict=True)
+                ],
+            }
+            for at in _choose(benchmark, outcomes[0])
+        ]
+        objects = [each.name for each in benchmark.objects]
+        return {"split": self.table.split, "models": list(shown), "best": 0, "objects": objects, "photos": photos}
 
     def _tests(self, metrics: Sequence[str]) -> list[tuple[str, str, str, Difference]]:
         return [
