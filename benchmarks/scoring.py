@@ -1,57 +1,86 @@
-"""Scoring 5,000 captions with a warm scorer, as a sweep does, against a fresh stock pycocoevalcap run.
+"""Scoring 5,000 captions against stock pycocoevalcap: cold, as a command, and warm, as in a sweep.
 
 With NOVELCAP_DATA set, it reads scoring/references.json and scoring/results.json there. Else it generates captions.
+Neither side computes intervals, which pycocoevalcap does not have.
 """
 
-import contextlib
-import io
+import json
 import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from novelcap.evaluation.score_files import read_captions
-from novelcap.evaluation.scorer import Scorer, WarmMeteor
+
+from benchmarks import generated
+from benchmarks.measure import report_times, timed
+from benchmarks.options import sized
+from novelcap.evaluation.from_files import CaptionFiles, Options
+
+# pycocoevalcap's COCOEvalCap.evaluate without SPICE, in a process that imports nothing else.
+_STOCK = """
+import collections, json, sys
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from benchmarks import generated
-from benchmarks.measure import report_rates, timed
+references, results = (json.load(open(path)) for path in sys.argv[1:])
+by_image = collections.defaultdict(list)
+for each in references["annotations"]:
+    by_image[each["image_id"]].append(each)
+truth = PTBTokenizer().tokenize({each["image_id"]: by_image[each["image_id"]] for each in results})
+found = PTBTokenizer().tokenize({each["image_id"]: [each] for each in results})
+metrics = {"meteor": Meteor(), "rouge_l": Rouge(), "cider": Cider()}
+scores = {f"bleu{order}": value for order, value in enumerate(Bleu(4).compute_score(truth, found, verbose=0)[0], 1)}
+scores |= {name: metric.compute_score(truth, found)[0] for name, metric in metrics.items()}
+print(json.dumps({name: 100 * value for name, value in scores.items()}))
+"""
 
 
-def inputs() -> tuple[str, list[list[str]], list[str]]:
-    if (folder := Path(os.environ.get("NOVELCAP_DATA", "data")) / "scoring").is_dir():
-        references, results = (read_captions(folder / f"{name}.json") for name in ("references", "results"))
-        return "real", [references[key] for key in results], [each[0] for each in results.values()]
-    texts = generated.texts(30_000, 8800, np.random.default_rng(0))
-    return "generated", [texts[at : at + 5] for at in range(0, 25_000, 5)], texts[25_000:]
-
-
-def stock(references: list[list[str]], captions: list[str]) -> dict[str, float]:
-    truth, found = (
-        PTBTokenizer().tokenize({at: [{"caption": text} for text in texts] for at, texts in enumerate(side)})
-        for side in (references, [[caption] for caption in captions])
+def inputs(scratch: Path) -> tuple[str, Path, Path]:
+    """The kind of captions, the references' file and the results' file."""
+    if (folder := sized(Path(os.environ.get("NOVELCAP_DATA", "data")), scratch) / "scoring").is_dir():
+        return "real", folder / "references.json", folder / "results.json"
+    images = sized(5000, 50)
+    texts = generated.texts(6 * images, 8800, np.random.default_rng(0))
+    records = [{"image_id": at % images, "caption": text} for at, text in enumerate(texts)]
+    references, results = scratch / "references.json", scratch / "results.json"
+    references.write_text(
+        json.dumps({"images": [{"id": key} for key in range(images)], "annotations": records[images:]})
     )
-    with contextlib.redirect_stdout(io.StringIO()):
-        scores = {f"bleu{n}": value for n, value in enumerate(Bleu(4).compute_score(truth, found)[0], 1)}
-    for name, metric in (("meteor", Meteor), ("rouge_l", Rouge), ("cider", Cider)):
-        scores[name] = metric().compute_score(truth, found)[0]
-    return {name: 100 * value for name, value in scores.items()}
+    results.write_text(json.dumps(records[:images]))
+    return "generated", references, results
+
+
+def python(*arguments: str | Path) -> dict[str, float]:
+    """The scores that a new process prints."""
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return dict(json.loads(done.stdout))
 
 
 def main() -> None:
-    kind, references, captions = inputs()
-    with WarmMeteor() as meteor:
-        scorer = Scorer(references, (), [set()] * len(captions))
-        # An earlier trial, with another caption for every image, so that no remembered score helps.
-        scorer([f"{caption} too" for caption in captions], meteor)
-        seconds, scores = timed(lambda: scorer(captions, meteor))
-    stock_seconds, expected = timed(lambda: stock(references, captions))
-    assert all(abs(scores.metrics[name] - value) < 0.01 for name, value in expected.items())
-    count = len(captions)
-    report_rates(f"scoring {count:,} {kind} captions", "captions/s", count / seconds, count / stock_seconds, 3)
+    with tempfile.TemporaryDirectory() as scratch:
+        kind, references, results = inputs(Path(scratch))
+        stock_seconds, expected = timed(lambda: python("-c", _STOCK, references, results))
+        cold = timed(
+            lambda: python("-m", "novelcap", "score", "--references", references, "--results", results, "--json")
+        )
+        files = CaptionFiles(references, [results], Options())
+    captions = [files.predictions[0].captions[key] for key in files.scorer.benchmark.ids]
+    # An earlier trial, with another caption for every image, so that no remembered score helps.
+    files.scorer.values([f"{caption} too" for caption in captions])
+    warm = timed(lambda: files.scorer.values(captions))
+    for state, (seconds, scores), target in (("cold", cold, 3), ("warm", warm, 10)):
+        if wrong := {
+            name: (scores[name], value) for name, value in expected.items() if abs(scores[name] - value) > 0.01
+        }:
+            sys.exit(f"The {state} scores differ from pycocoevalcap's: {wrong}")
+        report_times(f"scoring {len(captions):,} {kind} captions, {state}", seconds, stock_seconds, target)
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ def test_check_prints_counts_and_what_is_cached(table, cli):
         (["check", "JOB", "backbone.name=timm/resnet81"], "Did you mean 'timm/resnet"),
         (["report"], "No job has run"),
         (["caption", "--model", "nothing", "JOB"], "There is no model 'nothing'"),
-        (["fetch", "coco"], "Did you mean 'coco2014'"),
+        (["fetch", "coco14"], "Did you mean 'coco2014'"),
     ],
 )
 def test_a_mistake_exits_with_2_and_one_message(project, cli, arguments, message):
