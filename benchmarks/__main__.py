@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.options import BASELINE, TINY
 
 SPEED = ("extraction", "training", "decoding", "scoring", "trials", "sweep", "tune", "baseline")
-SCALE = ("growth", "features", "memory", "full_shapes")
+SCALE = ("growth", "features", "memory", "reading", "full_shapes")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run on an otherwise idle machine.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(SPEED + SCALE)} [all]")

@@ -174,7 +174,7 @@ class Comparison:
 
     def _gallery(self) -> dict[str, Any]:
         """The first system's hits, misses and false alarms choose the photos. A row shows its first seed."""
-        from novelcap.driver.gallery import _choose, _outcomes, _shown_caption, _thumbnail
+        from novelcap.driver.gallery import choose_photos, object_outcomes, shown_caption, thumbnail
 
         shown: dict[str, Mapping[str, str]] = {}
         for row, predictions in zip(self.results["rows"], self._predictions, strict=True):
@@ -182,19 +182,19 @@ class Comparison:
         whole = self.files.scorer.benchmark
         benchmark = whole.take([at for at, key in enumerate(whole.ids) if all(key in each for each in shown.values())])
         captions = [[each[key] for key in benchmark.ids] for each in shown.values()]
-        outcomes = [_outcomes(benchmark, each) for each in captions]
+        outcomes = [object_outcomes(benchmark, each) for each in captions]
         photos = [
             {
                 "id": benchmark.ids[at],
-                "image": _thumbnail(benchmark.images[at]) if "images" in benchmark.offers else None,
+                "image": thumbnail(benchmark.images[at]) if "images" in benchmark.offers else None,
                 "references": benchmark.references[at],
                 "detected": [],
                 "captions": [
-                    _shown_caption({"caption": texts[at]}, found[at])
+                    shown_caption({"caption": texts[at]}, found[at])
                     for texts, found in zip(captions, outcomes, strict=True)
                 ],
             }
-            for at in _choose(benchmark, outcomes[0])
+            for at in choose_photos(benchmark, outcomes[0])
         ]
         objects = [each.name for each in benchmark.objects]
         return {"split": self.table.split, "models": list(shown), "best": 0, "objects": objects, "photos": photos}

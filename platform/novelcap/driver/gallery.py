@@ -42,16 +42,18 @@ def build_gallery(runs: Sequence[Run]) -> dict[str, Any]:
     lines = {name: {line["row"]: line for line in stage.table().to_pylist()} for name, stage in stages.items()}
     rows = np.array([row for row in lines[lead.row] if all(row in each for each in lines.values())], dtype=np.int64)
     benchmark = lead.scores[split].evaluator.benchmark(split, rows)
-    outcomes = {name: _outcomes(benchmark, [each[row]["caption"] for row in rows]) for name, each in lines.items()}
+    outcomes = {
+        name: object_outcomes(benchmark, [each[row]["caption"] for row in rows]) for name, each in lines.items()
+    }
 
-    chosen = _choose(benchmark, outcomes[lead.row])
+    chosen = choose_photos(benchmark, outcomes[lead.row])
     photos = [
         {
             "id": benchmark.ids[at],
-            "image": _thumbnail(benchmark.images[at]),
+            "image": thumbnail(benchmark.images[at]),
             "references": benchmark.references[at] or _class_of(benchmark, at),
             "detected": [],
-            "captions": [_shown_caption(lines[name][rows[at]], outcomes[name][at]) for name in shown],
+            "captions": [shown_caption(lines[name][rows[at]], outcomes[name][at]) for name in shown],
         }
         for at in chosen
     ]
@@ -72,7 +74,7 @@ def build_gallery(runs: Sequence[Run]) -> dict[str, Any]:
     }
 
 
-def _outcomes(benchmark: Benchmark, captions: Sequence[str]) -> list[Outcomes]:
+def object_outcomes(benchmark: Benchmark, captions: Sequence[str]) -> list[Outcomes]:
     if "objects" not in benchmark.offers:
         return [[] for _ in captions]
     matcher, found = mention_matcher(benchmark.objects), []
@@ -83,7 +85,7 @@ def _outcomes(benchmark: Benchmark, captions: Sequence[str]) -> list[Outcomes]:
     return found
 
 
-def _choose(benchmark: Benchmark, outcomes: Sequence[Outcomes]) -> list[int]:
+def choose_photos(benchmark: Benchmark, outcomes: Sequence[Outcomes]) -> list[int]:
     """Indices of the benchmark's images. Those that bear on a novel object come first."""
     telling, plain, taken = list[int](), list[int](), Counter[tuple[str, str]]()
     for at in stable_order(benchmark.ids):
@@ -99,7 +101,7 @@ def _class_of(benchmark: Benchmark, at: int) -> list[str]:
     return [f"class: {benchmark.objects[index].name}" for index in benchmark.positives[at]]
 
 
-def _shown_caption(line: dict[str, Any], outcomes: Outcomes) -> dict[str, Any]:
+def shown_caption(line: dict[str, Any], outcomes: Outcomes) -> dict[str, Any]:
     """Only a captioner trained here tells its words apart, and how much of each was copied."""
     words = [as_text([word]) for word in line["words"]] if "words" in line else line["caption"].split()
     return {"words": words, "copied": line.get("copied"), "outcomes": outcomes}
@@ -121,7 +123,7 @@ def _add_detections(photos: list[dict[str, Any]], captions: CaptionsStage, rows:
         ]
 
 
-def _thumbnail(path: Path) -> str | None:
+def thumbnail(path: Path) -> str | None:
     try:
         image = load_rgb(path, _THUMBNAIL)
     except BadImage:  # a job of results files needs no photos

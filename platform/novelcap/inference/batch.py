@@ -9,7 +9,7 @@ from typing import Any
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Sharded, Stage
-from novelcap.cluster.preflight import Needs
+from novelcap.checks.node import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
 from novelcap.config.schema import Decode, Resources

@@ -67,10 +67,8 @@ def related_phrases(rng):
 
 def image_texts(rng, groups):
     """A caption and its references. They draw on a few groups again and again, so that alignments compete and tie."""
-    if rng.random() < 0.25:
-        own = [[awkward_text(rng)] for _ in range(4)]
-    else:
-        own = rng.sample(groups, rng.randrange(1, 5))
+    is_awkward = rng.random() < 0.25
+    own = [[awkward_text(rng)] for _ in range(4)] if is_awkward else rng.sample(groups, rng.randrange(1, 5))
     own += [[word] for word in rng.sample(WORDS.split(), rng.randrange(10))]
     longest = 70 if rng.random() < 0.01 else 12
     texts = [

@@ -95,12 +95,3 @@ def _with_named_ids(listing: Listing, content: dict[str, Any], path: Path, field
     for photo in listing.photos:
         photo.id = image_id(photo.fields.get(fields.image, photo.id), str(path))
     return listing
-
-
-def captions_by_image(records: list[Any], path: Path | str) -> dict[str, list[str]]:
-    captions: dict[str, list[str]] = {}
-    for number, record in enumerate(records, 1):
-        place = f"{path}, caption {number}"
-        key = image_id(field_of(record, ["image_id"], place), place)
-        captions.setdefault(key, []).append(clean(field_of(record, ["caption"], place), place))
-    return captions
