@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/ready
 	$(BIN)/novelcap demo
 
+# A file's tests share their servers and their Ray, so they stay in one process.
 test: .venv/ready
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 # Needs Linux, PostgreSQL's server and SeaweedFS. Whatever it starts lives and dies in namespaces of its own.
 test-cluster: .venv/ready

@@ -33,11 +33,10 @@ def each_step_takes(monkeypatch):
 
 
 @pytest.mark.skipif(torch.cuda.device_count() > 1, reason="this machine really has two")
-def test_a_gpu_that_cannot_be_used_ends_the_job_before_any_work(table):
-    before = table.manifests()
+def test_a_gpu_that_cannot_be_used_ends_the_job_before_any_work(project):
     with pytest.raises(UserError, match=r"cannot run this job\. Node 127\.0\.0\.1, GPU \d: .*CUDA"):
-        novelcap.run(table.job({"train.epochs": 3}, name="on-gpus"), workspace=table.workspace, data=table.data)
-    assert table.manifests() == before
+        novelcap.run(project.job(), workspace=project.workspace, data=project.data)
+    assert not project.manifests()
 
 
 def test_a_stage_too_large_for_the_card_is_refused_before_any_work(project, each_step_takes):

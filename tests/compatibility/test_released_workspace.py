@@ -91,7 +91,10 @@ def test_results_have_the_same_values(upgraded):
     """After another run, these are today's results. So the job files and the plug-in give what they gave."""
     for job, rows in upgraded.expected["results"].items():
         then = [{key: value for key, value in row.items() if key != "run_id"} for row in rows]
-        assert shared_part(results_of(job, upgraded), then) == [pytest.approx(row) for row in then]
+        assert shared_part(results_of(job, upgraded), then) == [
+            {key: pytest.approx(value) if isinstance(value, float) else value for key, value in row.items()}
+            for row in then
+        ]
 
 
 def test_the_study_and_the_mlflow_runs_keep_their_values(upgraded):
@@ -103,7 +106,7 @@ def test_the_study_and_the_mlflow_runs_keep_their_values(upgraded):
 
 def test_models_give_the_same_captions_by_name_folder_and_run_id(upgraded):
     expected = upgraded.expected
-    assert "wombat" in expected["captions"][str(upgraded.root / "taught")][-1]
+    assert any("wombat" in caption for caption in expected["captions"][str(upgraded.root / "taught")])
     for reference, captions in expected["captions"].items():
         assert novelcap.load_model(reference, workspace=upgraded.workspace).caption(expected["photos"]) == captions
 

@@ -9,6 +9,8 @@ from novelcap.decoding.rules import Rules
 
 def object_scores(scores: Tensor, detected_words: list[int], vocabulary: Vocabulary) -> Tensor:
     """(batch, detected words) to (batch, novel objects): each object's best-scoring form."""
+    if not vocabulary.objects:
+        return scores[:, :0]
     column = {word: number for number, word in enumerate(detected_words)}
     padded = torch.nn.functional.pad(scores, (0, 1))  # an object that no detector knows scores 0
     forms = [[column.get(word, -1) for word in words] for words in vocabulary.objects.values()]

@@ -12,4 +12,4 @@ text:
   train: {epochs: 1, batch_size: 32, rate: 0.02}
 model: {embedding: 16, hidden: 32, dropout: 0.0}
 train: {epochs: 2, batch_size: 32, text_batch_size: 16, rate: 0.02}
-evaluate: {resamples: 20}
+evaluate: {resamples: 100}
