@@ -50,6 +50,10 @@ expected = {
     "source": novelcap.__file__,
     "photos": list(map(str, photos)),
     "results": {job: json.loads(frame.to_json(orient="records")) for job, frame in results.items()},
+    "caption_files": {
+        job: [json.loads((workspace / "reports" / job / name).read_text()) for name in frame["captions"]]
+        for job, frame in results.items()
+    },
     "runs": runs,
     "interface": interface(root / "release" / "jobs"),
     "studies": studies(workspace),

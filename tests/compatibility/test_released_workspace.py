@@ -90,11 +90,17 @@ def test_commands_functions_and_job_files_keep_their_meaning(released):
 def test_results_have_the_same_values(upgraded):
     """After another run, these are today's results. So the job files and the plug-in give what they gave."""
     for job, rows in upgraded.expected["results"].items():
-        then = [{key: value for key, value in row.items() if key != "run_id"} for row in rows]
+        then = [{key: value for key, value in row.items() if key not in ("run_id", "captions")} for row in rows]
         assert shared_part(results_of(job, upgraded), then) == [
             {key: pytest.approx(value) if isinstance(value, float) else value for key, value in row.items()}
             for row in then
         ]
+
+
+def test_each_result_names_a_file_with_the_same_captions(upgraded):
+    for job, then in upgraded.expected["caption_files"].items():
+        files = [upgraded.workspace / "reports" / job / row["captions"] for row in results_of(job, upgraded)]
+        assert [json.loads(file.read_text()) for file in files] == then
 
 
 def test_the_study_and_the_mlflow_runs_keep_their_values(upgraded):
