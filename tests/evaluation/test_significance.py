@@ -5,7 +5,7 @@ from novelcap.evaluation.intervals import draws, interval
 from novelcap.evaluation.significance import Estimate, p_text, paired_tests
 
 IMAGES = 200
-WEIGHTS = np.array(list(draws(IMAGES, 1000))) / IMAGES
+WEIGHTS = np.vstack(list(draws(IMAGES, 1000))) / IMAGES
 
 
 def estimate(*seeds):
@@ -28,9 +28,7 @@ def test_the_bootstrap_matches_the_normal_interval_and_pairing_sharpens_it():
 
 def test_the_resamples_are_those_of_stored_results():
     rng = np.random.default_rng(0)
-    assert [each.tolist() for each in draws(5, 2)] == [
-        np.bincount(rng.integers(5, size=5), None, 5).tolist() for _ in "12"
-    ]
+    assert next(draws(5, 2)).tolist() == [np.bincount(rng.integers(5, size=5), None, 5).tolist() for _ in "12"]
 
 
 def test_seeds_alone_give_students_interval():
@@ -87,3 +85,10 @@ def test_a_large_difference_passes_the_correction_for_many_rows():
 )
 def test_a_p_value_as_text(p, resamples, text):
     assert p_text(p, 2 / (resamples + 1)) == text
+
+
+def test_more_resamples_begin_with_the_same_ones():
+    few, many = (np.vstack(list(draws(7, resamples))) for resamples in (130, 250))
+    assert many.shape == (250, 7)
+    assert (many[:130] == few).all()
+    assert (many.sum(axis=1) == 7).all()

@@ -60,7 +60,8 @@ def write_user_modules(names: Iterable[str], folder: Path) -> None:
 def refuse_edited(names: Iterable[str]) -> None:
     """In a notebook, an edited file would otherwise be answered with the results of the module that is in memory."""
     for module in _reachable(names):
-        if _digest((module,)) != _digest((_Module(module.name, module.path, module.path.read_bytes()),)):
+        on_disk = _Module(module.name, module.path, module.path.read_bytes())
+        if on_disk != module and _digest((on_disk,)) != _digest((module,)):
             raise UserError(f"{module.path} has changed since Python imported it. Reload it, or restart Python.")
 
 

@@ -31,8 +31,9 @@ class _EpochCider(Cider):
         tokenizer = Tokenizer()
         return [" ".join(tokenizer(text)) for text in texts]
 
-    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> float:
-        return float(np.average(self.text_metric.score(statistics), weights=weights))
+    def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+        scores = self.text_metric.score(statistics)
+        return {self.name: np.array([np.average(scores, weights=row) for row in weights])}
 
     def inputs(self) -> str:
         return "training tokenizer"

@@ -1,8 +1,7 @@
 """One metric on one benchmark: on all images, on each novel object's images, and on each named subset."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from novelcap.errors import UserError
 from novelcap.evaluation.metric import Metric
 
-# From how often each image counts to the values by name.
-Values = Callable[[np.ndarray], dict[str, float]]
+# From how often each image counts in each resample, (resamples, images), to the values (resamples,) by name.
+Values = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 
 class Measurement:
@@ -32,10 +31,11 @@ class Measurement:
         by_object = [self._on_part(*part, captions, statistics) for part in self._by_object]
         by_subset = {name: self._on_part(*part, captions, statistics) for name, part in self._by_subset.items()}
 
-        def values(weights: np.ndarray) -> dict[str, float]:
-            found = _aggregate(self.metric, statistics, weights)
+        def values(weights: np.ndarray) -> dict[str, np.ndarray]:
+            found = self.metric.aggregate_each(statistics, weights)
             if by_object:
-                found[f"{self.metric.name}_novel"] = fmean(part(weights)[self.metric.name] for part in by_object)
+                of_objects = [part(weights)[self.metric.name] for part in by_object]
+                found[f"{self.metric.name}_novel"] = np.mean(of_objects, axis=0)
             for subset, part in by_subset.items():
                 own = part(weights)
                 found |= {f"{subset}/{name}": own[name] for name in self.metric.titles()}
@@ -46,10 +46,10 @@ class Measurement:
     def _on_part(self, indices: np.ndarray, metric: Metric, captions: Sequence[str], of_all: Any) -> Values:
         statistics = of_all[indices] if metric.independent else _statistics(metric, [captions[at] for at in indices])
 
-        def values(weights: np.ndarray) -> dict[str, float]:
+        def values(weights: np.ndarray) -> dict[str, np.ndarray]:
             # A resample can lose every image of a small part, which then keeps its value.
-            own = weights[indices]
-            return _aggregate(metric, statistics, own if own.any() else np.ones(len(own)))
+            own = weights[:, indices]
+            return metric.aggregate_each(statistics, np.where(own.any(axis=1, keepdims=True), own, 1.0))
 
         return values
 
@@ -87,8 +87,3 @@ def _statistics(metric: Metric, captions: Sequence[str]) -> Any:
             "It must give them for every caption, in order."
         )
     return np.asarray(statistics, dtype=np.float64)
-
-
-def _aggregate(metric: Metric, statistics: Any, weights: np.ndarray) -> dict[str, float]:
-    found = metric.aggregate(statistics, weights)
-    return dict(found) if isinstance(found, Mapping) else {metric.name: found}

@@ -48,6 +48,12 @@ class Metric:
         """The value, or one for each of `parts`, when each image counts as often as its weight. By default the mean."""
         return float(np.average(statistics, weights=weights))
 
+    def aggregate_each(self, statistics: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """`aggregate` for each row of `weights` (resamples, images), by name. Override it only for speed."""
+        rows = [self.aggregate(statistics, row) for row in weights]
+        named = [row if isinstance(row, Mapping) else {self.name: row} for row in rows]
+        return {name: np.array([row[name] for row in named], dtype=np.float64) for name in named[0]}
+
     def adjust(self, resampled: np.ndarray, value: float) -> np.ndarray:
         """Corrects the bootstrap's values, for a metric that resampling biases."""
         return resampled

@@ -111,7 +111,7 @@ class Scorer:
         turn = _Turn({}, {}, [])
         for each in self._measurements:
             statistics, values = each.measure(captions)
-            found = {name: float(value) for name, value in values(np.ones(len(captions))).items()}
+            found = {name: float(value[0]) for name, value in values(np.ones((1, len(captions)))).items()}
             if set(found) != set(each.names()) or not all(map(math.isfinite, found.values())):
                 raise UserError(
                     f"The metric {each.metric.name} must give a finite number for {examples(each.names())}, "
@@ -121,8 +121,9 @@ class Scorer:
             if isinstance(each.metric, F1):
                 turn.objects.extend(each.metric.table(statistics))
             if resamples:
-                table = np.array([list(values(weights).values()) for weights in draws(len(captions), resamples)])
-                for column, (name, value) in zip(table.T, found.items(), strict=True):
+                blocks = [values(weights) for weights in draws(len(captions), resamples)]
+                for name, value in found.items():
+                    column = np.concatenate([block[name] for block in blocks])
                     # A resample on which a metric has no value, as with 0 / 0, says nothing about it.
                     turn.resampled[name] = each.metric.adjust(np.where(np.isfinite(column), column, value), value)
         return turn

@@ -40,8 +40,11 @@ class _Overlap(Metric):
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
         return self.text_metric.statistics(self.tokenize(captions))
 
-    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> float | dict[str, float]:
-        return float(self.text_metric.score(weights @ statistics))
+    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        return {name: float(each[0]) for name, each in self.aggregate_each(statistics, weights[None]).items()}
+
+    def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.name: self.text_metric.score(weights @ statistics)}
 
     def inputs(self) -> str:
         if self.settings.scorer == "java" and not java.available():
@@ -94,6 +97,6 @@ class Bleu(_Overlap):
     def build(self, references: list[list[str]]) -> TextMetric:
         return bleu.Bleu(references)
 
-    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+    def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
         summed = weights @ statistics
-        return {name: float(bleu.Bleu.score(summed, order)) for order, name in enumerate(self.parts, 1)}
+        return {name: bleu.Bleu.score(summed, order) for order, name in enumerate(self.parts, 1)}
