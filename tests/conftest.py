@@ -61,7 +61,9 @@ def table(tmp_path_factory, scenes):
     job = project.job(name="table", rows=TABLE_ROWS)
     project.compute(job)
     novelcap.run(job, workspace=project.workspace, data=project.data)
-    return project
+    stages = set(project.manifests())
+    yield project
+    assert set(project.manifests()) == stages, "a test added to the shared cache; give it a cached_project"
 
 
 @pytest.fixture

@@ -131,6 +131,13 @@ class Project:
         return {"data.held_out": None, "data.classes": {"root": "classes"}}
 
 
+def cached_project(finished, root):
+    """A project with the data and the cache of a finished one, and no job yet."""
+    shutil.copytree(finished.data, root / "data")
+    shutil.copytree(finished.cache.root, root / "workspace" / "cache")
+    return Project(root)
+
+
 def stage_keys(project, changes=None, seed=0):
     plan = project.plan(changes, seed)
     stages = upstream(plan.scores.values())

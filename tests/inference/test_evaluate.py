@@ -3,6 +3,7 @@ import json
 import pytest
 
 import novelcap
+from helpers import cached_project
 from novelcap.config.loader import load_job
 from novelcap.driver.evaluate import evaluate_model
 from novelcap.inference.caveats import caveats_of
@@ -69,12 +70,13 @@ def test_other_images_that_the_model_has_seen_are_a_caveat(table, project, card_
 
 def test_a_sampled_caption_depends_on_the_seed_and_its_image_alone(table, tmp_path):
     sampling = {"decode.method": "sample", "decode.samples": 2, "decode.temperature": 1.5}
-    plan = table.trained(sampling)
+    project = cached_project(table, tmp_path / "project")
+    plan = project.trained(sampling)
     rows, captions = plan.captions["test"].captions()
     paths = [plan.captioner.dataset.path(row) for row in rows]
-    export_model(model_card(plan, "sampler"), table.cache.root, folder := tmp_path / "model")
+    export_model(model_card(plan, "sampler"), project.cache.root, folder := tmp_path / "model")
 
-    _, output = evaluate(table, folder, table.job(sampling, name="sampling"))
+    _, output = evaluate(project, folder, project.job(sampling, name="sampling"))
 
     assert [each["caption"] for each in json.loads((output / "captions.json").read_text())] == captions
     model = novelcap.load_model(folder)

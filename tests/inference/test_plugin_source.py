@@ -5,6 +5,7 @@ import mlflow
 import pytest
 
 import novelcap
+from helpers import cached_project
 from novelcap.cli.main import app
 from novelcap.errors import UserError
 from novelcap.inference.export import export_model, model_card
@@ -47,11 +48,12 @@ def plugin(table, tmp_path_factory):
     (code / "carried_plugin" / "__init__.py").touch()
     (code / "carried_plugin" / "model.py").write_text(MODEL)
     (code / "carried_layers.py").write_text("SIGN = 1\n")
+    project = cached_project(table, tmp_path_factory.mktemp("project"))
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(code)
-        plan = table.trained({"model.kind": "carried_plugin.model:Model"})
+        plan = project.trained({"model.kind": "carried_plugin.model:Model"})
     (code / "carried_layers.py").write_text("SIGN = -1  # edited before the job saves its model\n")
-    export_model(model_card(plan, "plug-in"), table.cache.root, model)
+    export_model(model_card(plan, "plug-in"), project.cache.root, model)
     rows, captions = plan.captions["test"].captions()
     return model, code, [str(plan.captioner.dataset.path(row)) for row in rows], captions
 

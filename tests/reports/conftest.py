@@ -4,7 +4,8 @@ import shutil
 import pytest
 from selenium import webdriver
 
-from reports.examples import TABLE1_ROWS, cached_project, finish
+from helpers import cached_project
+from reports.examples import TABLE1_ROWS, finish
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """Jobs and results for the tests of reports."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 import yaml
 
 import novelcap
-from helpers import Project
 from novelcap.config import shipped
 from novelcap.config.loader import load_job
 from novelcap.data.objects import PROTOCOLS
@@ -21,13 +19,6 @@ from novelcap.storage.files import write_json
 
 TABLE1_ROWS = list(yaml.safe_load((shipped.folder("jobs") / "flickr8k-table1.yaml").read_text())["rows"])
 TABLE1_OBJECTS = [each.name for each in PROTOCOLS["heldout-flickr8k"]]
-
-
-def cached_project(finished, root):
-    """A project with the data and the cache of a finished one, and no job yet."""
-    shutil.copytree(finished.data, root / "data")
-    shutil.copytree(finished.cache.root, root / "workspace" / "cache")
-    return Project(root)
 
 
 def finish(project, job):

@@ -10,8 +10,8 @@ import pytest
 from selenium.webdriver.common.by import By
 
 import novelcap
-from helpers import NOVELCAP
-from reports.examples import TABLE1_ROWS, cached_project, finish
+from helpers import NOVELCAP, cached_project
+from reports.examples import TABLE1_ROWS, finish
 from reports.screen import in_view, show, texts, wait_for
 
 METRICS = ("f1_average", "meteor", "cider")

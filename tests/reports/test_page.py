@@ -6,8 +6,9 @@ import re
 import pytest
 from selenium.webdriver.common.by import By
 
+from helpers import cached_project
 from novelcap.reports.folder import read_results
-from reports.examples import TABLE1_ROWS, cached_project, finish, like_table1, write_report
+from reports.examples import TABLE1_ROWS, finish, like_table1, write_report
 from reports.screen import assert_self_contained, choose, in_view, show, texts, wait_for
 
 LRCN, NOC, LSTM_C = TABLE1_ROWS[0], TABLE1_ROWS[3], TABLE1_ROWS[5]
