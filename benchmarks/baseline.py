@@ -68,7 +68,9 @@ def main() -> None:
     checkout = Path(os.environ[BASELINE])
     with tempfile.TemporaryDirectory() as name:
         ours = Commit(jobs.NOVELCAP, Path(name) / "ours")
-        theirs = Commit([str(checkout / ".venv" / "bin" / "novelcap")], Path(name) / "theirs")
+        # An inherited PYTHONPATH could make it run our source.
+        command = ["env", "-u", "PYTHONPATH", str(checkout / ".venv" / "bin" / "novelcap")]
+        theirs = Commit(command, Path(name) / "theirs")
         demo(ours, theirs, checkout / "jobs" / "demo.yaml")
         if (DATA / "flickr8k").is_dir():
             figure4(ours, theirs, checkout / "jobs" / "flickr8k-figure4.yaml")
