@@ -36,8 +36,7 @@ def agreement(data: Path, name: str) -> float:
     """Tau-c in percent, with each rating as a row. `name` is a metric whose statistics are an array."""
     benchmark, captions, ratings = rated_captions(data)
     metric = metric_class(name)(benchmark, Evaluate(), data)
-    values = [metric.aggregate(row[None], np.ones(1)) for row in metric.statistics(captions)]
-    scores = [value[name] if isinstance(value, dict) else value for value in values]
+    scores = [metric.aggregate_each(row[None], np.ones((1, 1)))[name][0] for row in metric.statistics(captions)]
     return 100 * float(kendalltau(np.repeat(scores, 3), ratings.ravel(), variant="c").statistic)
 
 

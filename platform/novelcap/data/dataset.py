@@ -148,7 +148,7 @@ def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Datase
     if not len(dataset.paired_rows):
         raise UserError("Every training image names a novel object, so no pair is left to train on.")
     # A published list of forms stays as it is, so only a user's own is worth a note.
-    if objects and not (dataset.classes or dataset.is_nocaps or objects in PROTOCOLS.values()):
+    if dataset.protocol == "heldout-custom":
         captioned.notes = [*captioned.notes, *_unlisted_forms(dataset)]
     return dataset
 
