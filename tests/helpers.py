@@ -41,6 +41,11 @@ TINY_JOB = {
     "train": {"epochs": 2, "batch_size": 32, "text_batch_size": 16, "image_batch_size": 8, "rate": 0.02},
     "evaluate": {"resamples": 100},
 }
+TRANSFORMER = {
+    "model.kind": "transformer",
+    "model.transformer": {"width": 32, "layers": 1, "regions": 2, "dropout": 0.0, "image_dropout": 0.0},
+    "train": {"optimizer": "adamw", "rate": 0.01, "warm_up": 5, "imagined": {"batch_size": 8}},
+}
 TABLE_ROWS = {"LRCN": {"model.kind": "lrcn"}, "DCC": {"model.kind": "dcc"}, "NOC": {"model.kind": "noc"}, "LSTM-C": {}}
 
 
@@ -160,8 +165,9 @@ def small_setup(folder, **settings):
     objects = [NovelObject.of("zebra", []), NovelObject.of("okapi", [])]
     glove = write_vectors(Path(folder) / "vectors.txt", words, 5)
     vocabulary = build_vocabulary(PAIRED + UNPAIRED, PAIRED, {}, objects, min_count=1, glove=glove)
-    model = schema.Model(**{"embedding": 6, "hidden": 8, "dropout": 0.0} | settings)
-    return Setup(model, vocabulary, 7, vocabulary.encode(["dog", "cat", "on", "zebra", "okapi"]))
+    transformer = {"width": 8, "heads": 2, "dropout": 0.0, "image_dropout": 0.0, "novel_in_pairs": True}
+    model = schema.Model(**{"embedding": 6, "hidden": 8, "dropout": 0.0, "transformer": transformer} | settings)
+    return Setup(model, vocabulary, 7, vocabulary.encode(["dog", "cat", "on", "zebra", "okapi"]), 3)
 
 
 def small_model(folder, **settings):

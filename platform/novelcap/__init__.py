@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from novelcap.config.schema.model import LanguageSettings, ModelSettings
     from novelcap.evaluation.benchmark import Benchmark
     from novelcap.evaluation.metric import Metric
-    from novelcap.models.contract import Captioner
+    from novelcap.models.contract import Captioner, GeneratingCaptioner
 
 __all__ = [
     "Benchmark",
     "Captioner",
+    "GeneratingCaptioner",
     "LanguageSettings",
     "Metric",
     "ModelSettings",
@@ -35,6 +36,7 @@ __all__ = [
 _MODULES = {
     "Benchmark": "evaluation.benchmark",
     "Captioner": "models.contract",
+    "GeneratingCaptioner": "models.contract",
     "LanguageSettings": "config.schema.model",
     "Metric": "evaluation.metric",
     "ModelSettings": "config.schema.model",

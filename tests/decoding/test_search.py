@@ -20,9 +20,11 @@ IMAGES, LENGTH = 12, 4
 class Scripted(Captioner):
     """The next word depends on the image and the last two words."""
 
-    def __init__(self):
-        empty = np.zeros(len(WORDS))
-        super().__init__(SimpleNamespace(vocabulary=Vocabulary(WORDS, OBJECTS, OBJECTS, *[empty] * 5), feature_width=1))
+    def __init__(self, zebras=100):
+        counts = np.array([zebras if word == "zebras" else 100 for word in WORDS])
+        super().__init__(
+            SimpleNamespace(vocabulary=Vocabulary(WORDS, OBJECTS, OBJECTS, *[counts] * 5), feature_width=1)
+        )
         self.table = (2 * torch.randn(IMAGES, len(WORDS), len(WORDS), len(WORDS))).log_softmax(-1)
 
     def start(self, images):
@@ -36,18 +38,24 @@ class Scripted(Captioner):
         return sum(self.table[image, *words[at : at + 3]].item() for at in range(len(words) - 2))
 
 
+def repeats(words, size):
+    phrases = [tuple(words[at : at + size]) for at in range(len(words) - size + 1)]
+    return len(set(phrases)) < len(phrases)
+
+
 def exhaustive(model, image, settings, required=(), forbidden=()):
     def allowed(caption):
         named = {name: sum(word in forms for word in caption) for name, forms in OBJECTS.items()}
         return not (
             (settings.ban_previous and any(caption[at] == caption[at + 1] for at in range(len(caption) - 1)))
             or (settings.name_once and max(named.values()) > 1)
+            or (settings.ban_repeats and repeats(caption, settings.ban_repeats))
             or any(not named[name] for name in required)
             or any(named[name] for name in forbidden)
         )
 
     captions = [
-        each for size in range(LENGTH + 1) for each in product(range(3, len(WORDS)), repeat=size) if allowed(each)
+        each for size in range(1, LENGTH + 1) for each in product(range(3, len(WORDS)), repeat=size) if allowed(each)
     ]
     best = max(
         captions, key=lambda each: model.total(image, each) / min(len(each) + 1, LENGTH) ** settings.length_penalty
@@ -61,6 +69,7 @@ def decoded(model, settings, detected=None, images=range(IMAGES)):
 
 
 RULES = [{}, {"ban_previous": False}, {"name_once": True}, {"length_penalty": 1.0}]
+RULES.append({"ban_repeats": 2, "ban_previous": False, "length_penalty": 2.0})
 
 
 @pytest.mark.parametrize("rules", RULES)
@@ -89,7 +98,7 @@ def test_greedy_takes_the_likeliest_allowed_word():
     for image in range(IMAGES):
         words = [START, START]
         while len(words) < LENGTH + 2 and words[-1] != END:
-            options = [word for word in (END, 3, 4, 5, 6) if word != words[-1]]
+            options = [word for word in (END, 3, 4, 5, 6) if word != words[-1] and (word, words[-1]) != (END, START)]
             words.append(max(options, key=lambda word: model.table[image, words[-2], words[-1], word]))
         expected.append([WORDS[word] for word in words[2:] if word != END])
     assert decoded(model, Decode(max_words=LENGTH)) == expected
@@ -103,3 +112,22 @@ def test_a_narrow_beam_treats_each_image_as_if_alone():
 def test_many_samples_find_the_likeliest_caption():
     model, settings = Scripted(), Decode(method="sample", samples=400, temperature=1.5, max_words=LENGTH)
     assert decoded(model, settings) == [exhaustive(model, image, settings) for image in range(IMAGES)]
+
+
+@pytest.mark.parametrize("method", ["greedy", "sample", "beam", "constrained"])
+def test_no_method_returns_an_empty_caption_or_a_banned_repeat(method):
+    model, detected = Scripted(), torch.full((IMAGES, 2), 0.3)
+    model.table[..., END] = 0
+    assert all(len(words) == 1 for words in decoded(model, Decode(method=method, temperature=0.01), detected))
+    model.table[..., END] = -1000
+    free, banned = (Decode(method=method, max_words=9, temperature=0.01, ban_repeats=size) for size in (None, 3))
+    assert any(repeats(words, 3) for words in decoded(model, free, detected))
+    assert not any(repeats(words, 3) for words in decoded(model, banned, detected))
+
+
+@pytest.mark.parametrize(("count", "used"), [(0, False), (1, False), (20, True)])
+def test_constrained_search_uses_only_forms_that_the_text_has(count, used):
+    model = Scripted(zebras=count)
+    captions = decoded(model, Decode(method="constrained", max_words=LENGTH), torch.tensor([[0.9, 0.0]] * IMAGES))
+    assert all({"zebra", "zebras"} & set(words) for words in captions)
+    assert any("zebras" in words for words in captions) == used

@@ -6,12 +6,14 @@ from novelcap import Captioner
 from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import START
 from novelcap.decoding.decode import decode
+from novelcap.models.contract import Images
 from novelcap.models.registry import KINDS
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
 from novelcap.storage.weights import save_weights
 
-VARIANTS = [{"kind": kind, "words": words} for kind in KINDS for words in ("one_hot", "glove", "one_hot+glove")]
-VARIANTS.append({"kind": "lstm_c", "gate": "learnt"})
+LSTMS = [kind for kind in KINDS if kind != "transformer"]
+VARIANTS = [{"kind": kind, "words": words} for kind in LSTMS for words in ("one_hot", "glove", "one_hot+glove")]
+VARIANTS += [{"kind": "lstm_c", "gate": "learnt"}, {"kind": "transformer"}]
 
 
 @pytest.fixture(params=VARIANTS, ids=lambda settings: "-".join(settings.values()))
@@ -29,7 +31,9 @@ def test_a_step_is_a_distribution_that_depends_on_the_image(model):
 
 def test_the_training_loss_is_the_sum_over_steps(model):
     batch = small_batch(model, [["a", "dog"], ["the", "cat", "on", "a", "bed"], ["grass"]])
-    torch.testing.assert_close(model.pair_loss(*batch), Captioner.pair_loss(model, *batch), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        model.pair_loss(*batch), -Captioner.log_likelihoods(model, *batch).sum(), rtol=1e-4, atol=1e-4
+    )
 
 
 def test_reordering_the_state_reorders_the_scores(model):
@@ -62,3 +66,12 @@ def test_saving_keeps_its_captions(model, tmp_path, method):
     assert decode(load_captioner(tmp_path, model.setup.vocabulary, CPU), images, settings, detected) == captions
     assert not any("<" in caption.text for caption in captions)
     assert method != "constrained" or all("zebra" in caption.words for caption in captions)
+
+
+def test_images_unpack_as_features_and_objects_whatever_else_they_hold():
+    images = Images(torch.rand(3, 2), torch.rand(3, 4), regions=torch.rand(3, 5, 2))
+    features, objects = chosen = images.select(torch.tensor([2, 0]))
+    torch.testing.assert_close(
+        [features, objects, chosen.regions], [part[[2, 0]] for part in (*images, images.regions)]
+    )
+    assert chosen.pixels is None

@@ -32,3 +32,71 @@ def test_the_guides_model_trains_scores_and_loads(project, monkeypatch):
 def test_a_wrong_kind(kind, message):
     with pytest.raises(UserError, match=message):
         captioner_class(kind)
+
+
+@pytest.fixture
+def language_model(project, monkeypatch):
+    """The guide's second example, on a tiny random GPT-2."""
+    transformers = pytest.importorskip("transformers")
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+    dataset = project.plan().captioner.dataset
+    words = Tokenizer(models.WordLevel(unk_token="<end>"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    captions = [caption for photo in dataset.photos for caption in photo.captions]
+    words.train_from_iterator(captions, trainers.WordLevelTrainer(special_tokens=["<end>"]))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>").save_pretrained(project.root / "lm")
+    sizes = {"n_embd": 32, "n_layer": 1, "n_head": 2, "bos_token_id": 0, "eos_token_id": 0}
+    config = transformers.GPT2Config(vocab_size=words.get_vocab_size(), **sizes)
+    transformers.GPT2LMHeadModel(config).save_pretrained(project.root / "lm")
+    (project.root / "my_prefix.py").write_text(re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1])
+    monkeypatch.syspath_prepend(project.root)
+    return {"model.kind": "my_prefix:PrefixCaptioner", "model.options": {"name": str(project.root / "lm")}}
+
+
+def captions_of_job_and_saved_model(project, changes):
+    project.compute(job := project.job(changes))
+    novelcap.run(job, workspace=project.workspace, data=project.data)
+    stage = project.plan(changes).captions["val"]
+    rows, captions = stage.captions()
+    saved = novelcap.load_model("tiny", workspace=project.workspace)
+    return list(captions), saved.caption([stage.dataset.path(row) for row in rows])
+
+
+def test_a_language_model_keeps_its_own_tokenizer_and_search(project, language_model):
+    changes = language_model | {"train": {"epochs": 4, "rate": 0.01, "imagined": {}}}
+    captions, again = captions_of_job_and_saved_model(project, changes)
+    assert captions == again
+    assert all(caption.lower().startswith(("a ", "there ")) for caption in captions)
+    with pytest.raises(UserError, match="generates its own captions"):
+        project.plan(language_model | {"decode.method": "constrained"})
+
+
+PIXELS = """
+import torch
+from my_gru import GruCaptioner
+
+class Colours(GruCaptioner):
+    sees = ("pixels",)
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.generate = torch.nn.Linear(3 * 16, self.settings.width)  # a name that novelcap must leave free
+
+    def start(self, images):
+        assert images.pixels.dtype == torch.uint8 and images.pixels.shape[1:] == (64, 64, 3)
+        cells = torch.nn.functional.adaptive_avg_pool2d(images.pixels.permute(0, 3, 1, 2) / 64 - 2, 4)
+        return (self.generate(cells.flatten(1)).tanh(),)
+"""
+
+
+def test_a_model_sees_the_same_pixels_in_its_job_and_once_saved(project, monkeypatch):
+    (project.root / "my_gru.py").write_text(re.search(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1])
+    (project.root / "my_pixels.py").write_text(PIXELS)
+    monkeypatch.syspath_prepend(project.root)
+    changes = {"model.kind": "my_pixels:Colours", "model.options": {"width": 24}, "train.epochs": 4}
+    captions, again = captions_of_job_and_saved_model(project, changes)
+    assert captions == again
+    assert len(set(captions)) > 1
+    with pytest.raises(UserError, match="cannot be imagined"):
+        project.plan(changes | {"train.imagined": {}})

@@ -20,6 +20,7 @@ STAGE_NAMES = (
     "backbone",
     "corpus",
     "vocabulary",
+    "names",
     "features",
     "detector",
     "objects",

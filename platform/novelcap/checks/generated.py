@@ -9,11 +9,12 @@ import torch
 from novelcap.config import schema
 from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import SPECIAL, Vocabulary
-from novelcap.models.contract import Captioner, Images, Setup
+from novelcap.models.contract import Captioner, Extra, Images, Setup
 from novelcap.models.registry import captioner_class
 from novelcap.training.arrays import Labels, Rows
 from novelcap.training.batches import TextMix
-from novelcap.training.captioning import CaptionerData, CaptionerTask, LanguageTask
+from novelcap.training.captioner_data import CaptionerData
+from novelcap.training.captioning import CaptionerTask, LanguageTask
 from novelcap.training.detection import DetectorData, DetectorTask
 from novelcap.training.workers import Worker
 from novelcap.vision.detectors import Detector
@@ -29,6 +30,7 @@ class Shapes:
     detected: int = 10  # the words that the detectors score
     feature_width: int = 16
     regions: tuple[int, int] = (4, 8)  # an image's regions, and their channels
+    image_size: int = 32
     caption_words: float = 5.0  # on average
     text_words: float = 5.0  # the same for the language model's sentences
 
@@ -60,7 +62,8 @@ def rows(count: int, shape: tuple[int, ...], device: torch.device) -> Rows:
 
 def captioner(settings: schema.Model, shapes: Shapes) -> Captioner:
     detected = list(range(len(SPECIAL), len(SPECIAL) + shapes.detected))
-    model = captioner_class(settings.kind)(Setup(settings, vocabulary(shapes), shapes.feature_width, detected))
+    setup = Setup(settings, vocabulary(shapes), shapes.feature_width, detected, shapes.regions[1])
+    model = captioner_class(settings.kind)(setup)
     model.begin_paired_training()
     return model
 
@@ -68,12 +71,20 @@ def captioner(settings: schema.Model, shapes: Shapes) -> Captioner:
 class ImageInputs:
     """What a captioner sees of `count` images, by row."""
 
-    def __init__(self, count: int, shapes: Shapes, device: torch.device) -> None:
+    def __init__(self, count: int, shapes: Shapes, device: torch.device, extras: tuple[Extra, ...] = ()) -> None:
         self.features = rows(count, (shapes.feature_width,), device)
         self.objects = rows(count, (shapes.detected,), device)
+        self.regions = rows(count, shapes.regions, device) if "regions" in extras else None
+        picture = torch.randint(256, (shapes.image_size, shapes.image_size, 3), dtype=torch.uint8, device=device)
+        self.picture = picture if "pixels" in extras else None
 
     def __call__(self, chosen: np.ndarray) -> Images:
-        return Images(self.features[chosen], self.objects[chosen])
+        return Images(
+            self.features[chosen],
+            self.objects[chosen],
+            None if self.regions is None else self.regions[chosen],
+            None if self.picture is None else self.picture.repeat(len(chosen), 1, 1, 1),
+        )
 
 
 def language_task(settings: schema.Model, batch_size: int, shapes: Shapes, device: torch.device) -> LanguageTask:
@@ -89,14 +100,18 @@ def captioner_task(
     """Its epoch is one batch."""
     pairs = np.arange(training.batch_size)
     count = len(pairs) + training.image_batch_size
+    captions = sentences(len(pairs), shapes.caption_words, shapes)
+    text = TextMix([sentences(training.text_batch_size, shapes.text_words, shapes)], [1.0])
     data = CaptionerData(
-        ImageInputs(count, shapes, device),
-        sentences(len(pairs), shapes.caption_words, shapes),
+        ImageInputs(count, shapes, device, model.extra_inputs(model.setup.settings)),
+        captions,
         caption_rows=pairs,
         pairs=pairs,
-        text=TextMix([sentences(training.text_batch_size, shapes.text_words, shapes)], [1.0]),
+        text=text,
         image_only=np.arange(len(pairs), count),
         image_words=_labels(count, shapes.words),
+        unpaired=text,
+        written=[model.setup.vocabulary.decode(words[:-1]) for words in np.split(captions.words, captions.starts[1:])],
     )
     return CaptionerTask(model.to(device), data, training, Worker(device=device), lambda model: {})
 

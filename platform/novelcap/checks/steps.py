@@ -84,7 +84,7 @@ class DecodingStep:
         typical = min(self.settings.max_words, round(self.shapes.caption_words) + 1)
         settings = self.settings if longest else self.settings.model_copy(update={"max_words": typical})
         model, count = generated.captioner(self.model, self.shapes).to(device), _DECODED[device.type]
-        images = generated.ImageInputs(count, self.shapes, device)(np.arange(count))
+        images = generated.ImageInputs(count, self.shapes, device, model.extra_inputs(self.model))(np.arange(count))
         detected = torch.rand(count, self.shapes.objects, device=device)
         return Ready(model, lambda: decode(model, images, settings, detected, shares=self.shares), count)
 

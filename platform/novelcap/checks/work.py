@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Stage, upstream
 from novelcap.checks.generated import Shapes
 from novelcap.checks.measure import Step
 from novelcap.checks.steps import (
@@ -22,12 +22,15 @@ from novelcap.config import schema
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.captioner import CaptionerStage, LanguageStage
 from novelcap.stages.corpus import CorpusStage
-from novelcap.stages.detector import DetectorStage, ObjectsStage
+from novelcap.stages.detector import DetectorStage
 from novelcap.stages.features import FeaturesStage
+from novelcap.stages.given_features import GivenFeaturesStage
 from novelcap.stages.image_files import ImageFiles
+from novelcap.stages.objects import ObjectsStage
+from novelcap.stages.self_critical import SelfCriticalStage
 from novelcap.stages.split_captions import CaptionsStage
 from novelcap.stages.vocabulary import VocabularyStage
-from novelcap.vision.backbones import build
+from novelcap.vision.backbones import build, preprocessing_of
 
 TrainingT = TypeVar("TrainingT", bound=schema.Training)
 
@@ -50,6 +53,8 @@ class Work:
 
 def work_of(stage: Stage, workers: int = 1) -> Work | None:
     """None for a stage whose cost is not known, such as a pretrained model's."""
+    if any(isinstance(each, GivenFeaturesStage) for each in upstream([stage])):
+        return None
     match stage:
         case BackboneStage():
             return Work(disk=sum(tensor.nbytes for tensor in build(stage.settings).state_dict().values()))
@@ -66,10 +71,16 @@ def work_of(stage: Stage, workers: int = 1) -> Work | None:
         case DetectorStage():
             return _detector(stage, workers)
         case ObjectsStage():
-            detection = DetectionStep(_detector_step(stage.detector, 1), _photos(stage.features.stages[0].files))
+            # Matching names costs little beside the trained head.
+            head = stage.detector if isinstance(stage.detector, DetectorStage) else stage.detector.trained
+            if not head:
+                return Work(disk=stage.images * _FLOAT16 * len(stage.words))
+            detection = DetectionStep(_detector_step(head, 1), _photos(stage.features.stages[0].files))
             return _on_images(detection, stage.images, _FLOAT16 * len(stage.words))
         case LanguageStage():
             return _language(stage, workers)
+        case SelfCriticalStage():
+            return None
         case CaptionerStage():
             return _captioner(stage, workers)
         case CaptionsStage():
@@ -102,7 +113,8 @@ def _detector(stage: DetectorStage, workers: int) -> Work:
 
 def _detector_step(stage: DetectorStage, workers: int) -> DetectorStep:
     settings = stage.settings.model_copy(update={"train": _training(stage.settings.train, workers)})
-    backbone = stage.backbone or stage.features.stages[0].backbone
+    backbone = stage.backbone or stage.features.backbone
+    assert backbone
     return DetectorStep(stage.kind, settings, len(stage.words), backbone.settings)
 
 
@@ -119,11 +131,12 @@ def _captioner(stage: CaptionerStage, workers: int) -> Work:
     epochs, steps = _length(job.train, sum(len(dataset.photos[row].captions) for row in dataset.paired_rows))
     training = CaptionerStep(_model(job), _training(job.train, workers), shapes, job.text.max_words)
     validation = DecodingStep(_model(job), stage.decoding, shapes, shares=False)
+    regions = math.prod(shapes.regions) if "regions" in stage.extra_inputs else 0
     stops_early = job.train.patience is not None and job.train.patience < epochs - 1
     return Work(
         f"up to {steps:,} steps" if stops_early else f"{steps:,} steps",
         [(training, steps), (validation, epochs * len(dataset.evaluation_rows("val")))],
-        arrays=_FLOAT16 * len(dataset.photos) * (shapes.feature_width + shapes.detected),
+        arrays=_FLOAT16 * len(dataset.photos) * (shapes.feature_width + shapes.detected + regions),
     )
 
 
@@ -155,8 +168,8 @@ def _text_shapes(job: schema.Job, vocabulary: VocabularyStage) -> tuple[Shapes, 
 def _captioner_shapes(stage: CaptionerStage) -> Shapes:
     shapes, _ = _text_shapes(stage.job, stage.vocabulary)
     width, regions = feature_shapes(stage.job.backbone)
-    detected = sum(len(each.words) for each in stage.objects)
-    return replace(shapes, feature_width=width, regions=regions, detected=detected)
+    detected, size = sum(len(each.words) for each in stage.objects), preprocessing_of(stage.job.backbone).size
+    return replace(shapes, feature_width=width, regions=regions, detected=detected, image_size=size)
 
 
 def _model(job: schema.Job) -> schema.Model:

@@ -34,6 +34,10 @@ def _image_paths(given: list[Path]) -> list[Path]:
 def caption(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", show_default=False)],
     model: options.Model,
+    objects: Annotated[
+        list[str] | None,
+        typer.Option(help="More objects to look for in this call, by name alone, with commas between.", metavar="A,B"),
+    ] = None,
     as_json: options.Json = False,
     trust_code: TrustCode = False,
     workspace: options.Workspace = None,
@@ -44,10 +48,13 @@ def caption(
     from novelcap.storage.workspace import Workspace
 
     paths, opened = _image_paths(images), Workspace.at(workspace)
-    with locate(model, opened) as (card, root):
+    names = [name for listed in objects or () for name in listed.split(",")]
+    with locate(model, opened) as located:
         from novelcap.inference.batch import caption_files
+        from novelcap.inference.teach import with_objects
 
-        found = caption_files(card, root, paths, opened, address=address, trust_code=trust_code)
+        with with_objects(*located, names, trust_code) as (card, root):
+            found = caption_files(card, root, paths, opened, address=address, trust_code=trust_code)
     if as_json:
         print(json.dumps([asdict(each) for each in found], indent=1, ensure_ascii=False))
     for each in found:
@@ -90,37 +97,43 @@ def evaluate(
 
 @commands.command()
 def teach(
-    folder: Annotated[Path, typer.Argument(help="Example photos of the object.", metavar="FOLDER", show_default=False)],
     model: options.Model,
     word: Annotated[
         str, typer.Option(help="The object's name, in the singular. It may be several words.", metavar="W")
     ],
     out: Annotated[Path, typer.Option(help="Where to write the new model.", metavar="DIR")],
+    folder: Annotated[
+        Path | None,
+        typer.Argument(
+            help="Example photos of the object. A model that detects by name needs none.",
+            metavar="[FOLDER]",
+            show_default=False,
+        ),
+    ] = None,
     like: Annotated[
         list[str] | None,
         typer.Option(
             help="A known noun that is used as the word is. May be repeated.",
-            show_default="what the model sees in the photos",
+            show_default="what the model sees in the photos, or the nouns nearest the name",
             metavar="NOUN",
         ),
     ] = None,
     trust_code: TrustCode = False,
     workspace: options.Workspace = None,
 ) -> None:
-    """Add an object to a trained model from example photos, without training."""
+    """Add an object to a trained model from example photos or its name, without training."""
     from novelcap.driver.find_model import locate
     from novelcap.storage.workspace import Workspace
 
-    photos = _image_paths([folder])
+    photos = _image_paths([folder] if folder else [])
     with locate(model, Workspace.at(workspace)) as (card, root):
         from novelcap.inference.teach import teach as add_lesson
 
         outcome = add_lesson(card, root, word, photos, out, like or (), trust_code)
     for each in outcome.skipped:
         print(f"warning: Skipped {each}.", file=sys.stderr)
-    print(
-        f"'{word}' is used like {', '.join(outcome.like)}. "
-        f"Of the {outcome.photos} photos, {outcome.found:.0%} are recognised from the others.",
-        file=sys.stderr,
-    )
+    how = "It is found by its name."
+    if outcome.found is not None:
+        how = f"Of the {outcome.photos} photos, {outcome.found:.0%} are recognised from the others."
+    print(f"'{word}' is used like {', '.join(outcome.like)}. {how}", file=sys.stderr)
     print(out)

@@ -22,6 +22,8 @@ def shrink(job: Job) -> Job:
     }
     for section in ("detector.train", "classifier.train", "lexical.train", "text.train", "train"):
         changes |= {f"{section}.epochs": 1, f"{section}.max_steps": 2}
+    if job.self_critical:
+        changes |= {"self_critical.epochs": 1, "self_critical.max_steps": 2}
     if job.sweep:
         changes["sweep.trials"] = TRIALS
     return Job.model_validate(dotted.apply(job.model_dump(), changes))

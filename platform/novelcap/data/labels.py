@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from novelcap.data.dataset import Dataset
-from novelcap.data.english import FUNCTION_WORDS
+from novelcap.data.english import FUNCTION_WORDS, likely_nouns
 from novelcap.data.tokens import as_token
 from novelcap.data.vocabulary import commonest
 from novelcap.storage.pickling import Sendable
@@ -24,6 +24,12 @@ class ImageWords(Sendable):
     def counts(self) -> Counter[str]:
         return Counter(word for row in self.dataset.captioned_rows("train") for word in self._words(row))
 
+    @cached_property
+    def nouns(self) -> set[str]:
+        photos, tokenizer = self.dataset.photos, self.dataset.tokenizer
+        rows = self.dataset.captioned_rows("train")
+        return likely_nouns((tokenizer(caption) for row in rows for caption in photos[row].captions), min_count=1)
+
     @property
     def class_words(self) -> list[str]:
         return [as_token(each.name) for each in self.dataset.objects] if self.dataset.classes else []
@@ -38,6 +44,12 @@ class ImageWords(Sendable):
         if self.dataset.classes:
             return _without(frequent, self.novel)[:count]
         return list(dict.fromkeys(frequent[:count] + self.novel))
+
+    def names_of(self, words: Sequence[str]) -> dict[str, str]:
+        """For the nouns and novel words among `words`, the name to look for. An object's forms share its name."""
+        names = {noun: noun for noun in self.nouns}
+        names |= {token: as_token(each.name) for each in self.dataset.objects for token in each.tokens}
+        return {word: names[word] for word in words if word in names}
 
     def for_lexical(self, count: int, min_count: int, listed: Sequence[str] | None) -> list[str]:
         """DCC's concepts, from a list or else the commonest content words, with the novel words."""

@@ -29,6 +29,10 @@ class Sentences:
     def _indexed(cls, words: np.ndarray, lengths: np.ndarray) -> "Sentences":
         return cls(words, lengths, np.cumsum(lengths, dtype=np.int64) - lengths)
 
+    def subset(self, chosen: np.ndarray) -> "Sentences":
+        """For reading only: it shares the words."""
+        return Sentences(self.words, self.lengths[chosen], self.starts[chosen])
+
     def append_to(self, stem: Path) -> None:
         for suffix, array in ((".words", self.words), (".lengths", self.lengths)):
             with stem.with_suffix(suffix).open("ab") as file:

@@ -47,7 +47,7 @@ def beam_search(
 
     for position in range(settings.max_words):
         scores, state = model.step(words, state)
-        scores = rules.allowed(scores.float(), words, closed).view(len(alive), subsets, beam, -1)
+        scores = rules.allowed(scores.float(), prefixes[:, :position], closed).view(len(alive), subsets, beam, -1)
         finish(totals + scores[..., END], position + 1)
         scores[..., END] = -torch.inf
         totals, parents, words = _advance(scores, totals, required[alive])

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-from novelcap.data.vocabulary import Vocabulary
+from novelcap.data.vocabulary import END, Vocabulary
+from novelcap.decoding.beam import beam_search
 from novelcap.decoding.rules import Rules
+from novelcap.models.contract import Captioner, Images
 
 
 def object_scores(scores: Tensor, detected_words: list[int], vocabulary: Vocabulary) -> Tensor:
@@ -25,3 +27,14 @@ def constraints(scores: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
     required = (rules.object_of == objects[:, :, None]) & rules.is_mention
     closed = torch.nn.functional.pad(scores < min(settings.forbid_below, settings.threshold), (0, 1))
     return required, closed
+
+
+def constrained_search(model: Captioner, images: Images, rules: Rules, scores: Tensor) -> Tensor:
+    """Each constraint doubles the beams and most images have none, so images are searched by their number of them."""
+    required, closed = constraints(scores, rules)
+    counts = required.any(2).sum(1)
+    captions = torch.full((len(scores), rules.settings.max_words), END, device=scores.device)
+    for count in counts.unique().tolist():
+        rows = (counts == count).nonzero()[:, 0]
+        captions[rows] = beam_search(model, images.select(rows), rules, required[rows, :count], closed[rows])
+    return captions

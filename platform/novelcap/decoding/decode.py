@@ -11,13 +11,15 @@ from novelcap.config.schema import Decode
 from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import END
 from novelcap.decoding.beam import beam_search
-from novelcap.decoding.constraints import constraints
+from novelcap.decoding.constraints import constrained_search
 from novelcap.decoding.greedy import best_of_samples, greedy
 from novelcap.decoding.rules import Rules
-from novelcap.models.contract import Captioner, Images
+from novelcap.errors import UserError
+from novelcap.models.contract import Captioner, GeneratingCaptioner, Images
 from novelcap.models.text_batch import text_batch
 
 _SCORES_AT_ONCE = 4_000_000
+_GENERATED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ def settings_used(settings: Decode) -> dict[str, object]:
         "beam": {"beam_size", "length_penalty"},
         "constrained": {"beam_size", "length_penalty", "constraints"},
     }[settings.method]
-    return settings.model_dump(include=own | {"method", "ban_previous", "name_once", "max_words", "lambda_"})
+    return settings.model_dump(
+        include=own | {"method", "ban_previous", "ban_repeats", "name_once", "max_words", "lambda_"}
+    )
 
 
 @torch.inference_mode()
@@ -53,6 +57,8 @@ def decode(
     `seeds` has one seed an image, from `sampling_seeds`. Without them an image's index is its seed.
     """
     model.eval()
+    if isinstance(model, GeneratingCaptioner):
+        return _generated(model, images, settings)
     if seeds is None:
         seeds = range(len(images.features))
     vocabulary, rules = model.setup.vocabulary, Rules(settings, model.setup, images.features.device)
@@ -60,7 +66,7 @@ def decode(
     size = max(1, _SCORES_AT_ONCE // (len(vocabulary) * width.get(settings.method, 1)))
     captions = []
     for start in range(0, len(images.features), size):
-        batch = Images(*(part[start : start + size] for part in images))
+        batch = images.select(slice(start, start + size))
         if settings.method == "greedy":
             padded = greedy(model, batch, rules)[0]
         elif settings.method == "sample":
@@ -69,11 +75,22 @@ def decode(
             padded = beam_search(model, batch, rules)
         else:
             assert detected is not None
-            padded = beam_search(model, batch, rules, *constraints(detected[start : start + size], rules))
+            padded = constrained_search(model, batch, rules, detected[start : start + size])
         rows = [[word for word in row if word != END] for row in padded.tolist()]
         copied = _copy_shares(model, batch, rows) if shares else [None] * len(rows)
         for row, share in zip(rows, copied, strict=True):
             captions.append(Caption(vocabulary.decode(row), [vocabulary.words[word] for word in row], share))
+    return captions
+
+
+def _generated(model: GeneratingCaptioner, images: Images, settings: Decode) -> list[Caption]:
+    captions = []
+    for start in range(0, len(images.features), _GENERATED_AT_ONCE):
+        batch = images.select(slice(start, start + _GENERATED_AT_ONCE))
+        texts = model.generate(batch, settings)
+        if len(texts) != len(batch.features) or not all(isinstance(text, str) for text in texts):
+            raise UserError(f"{type(model).__name__}.generate must return a list with one string for each image.")
+        captions += [Caption(text, text.split(), None) for text in texts]
     return captions
 
 
@@ -83,7 +100,7 @@ def _copy_shares(model: Captioner, images: Images, rows: list[list[int]]) -> lis
     # Every step's scores are held at once here, hence the smaller batches.
     for chosen in np.array_split(np.arange(len(rows)), min(len(rows), 16)):
         text = text_batch(*sentences.padded(chosen), images.features.device)
-        found = model.copy_shares(Images(*(part[torch.from_numpy(chosen)] for part in images)), text)
+        found = model.copy_shares(images.select(torch.from_numpy(chosen)), text)
         if found is None:
             return [None] * len(rows)
         shares += [

@@ -23,7 +23,7 @@ def greedy(model: Captioner, images: Images, rules: Rules, draws: Tensor | None 
     alive, words = torch.arange(count, device=device), torch.full((count,), START, device=device)
     for position in range(rules.settings.max_words):
         scores, state = model.step(words, state)
-        scores = rules.allowed(scores.float(), words, closed)
+        scores = rules.allowed(scores.float(), captions[alive, :position], closed)
         if draws is None:
             words = scores.argmax(1)
         else:

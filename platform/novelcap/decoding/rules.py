@@ -1,11 +1,15 @@
 """The words that no decoder may choose."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from novelcap.config.schema import Decode
-from novelcap.data.vocabulary import START, UNKNOWN
+from novelcap.data.vocabulary import END, START, UNKNOWN
 from novelcap.models.contract import Images, Setup
+
+# A form counts as used if the text has it this often, as a share of the object's commonest form.
+_USED_SHARE = 0.02
 
 
 class Rules:
@@ -14,10 +18,18 @@ class Rules:
         self.count = len(vocabulary.objects)
         # (vocabulary,) the novel object that a word is a form of. Other words get one past the last object.
         self.object_of = torch.full((len(vocabulary),), self.count, device=device)
+        # (vocabulary,) the forms that constrained search may force, and those that it never uses.
         self.is_mention = torch.zeros(len(vocabulary), dtype=torch.bool, device=device)
+        self.is_unused = torch.zeros_like(self.is_mention)
+        counts = np.maximum(vocabulary.text_counts, vocabulary.paired_counts)
         for number, (name, forms) in enumerate(vocabulary.objects.items()):
             self.object_of[forms] = number
-            self.is_mention[vocabulary.mentions[name]] = True
+            mentions = vocabulary.mentions[name]
+            floor = max(1, _USED_SHARE * counts[mentions].max())
+            used = [form for form in mentions if counts[form] >= floor] or mentions[:1]
+            self.is_mention[used] = True
+            if settings.method == "constrained":
+                self.is_unused[[form for form in mentions if form not in used]] = True
         self.novel = torch.tensor(vocabulary.novel, dtype=torch.long, device=device)
 
     def nothing_closed(self, images: Images) -> Tensor:
@@ -27,11 +39,20 @@ class Rules:
     def after(self, closed: Tensor, words: Tensor) -> Tensor:
         return closed.scatter(1, self.object_of[words, None], True) if self.settings.name_once else closed
 
-    def allowed(self, log_probabilities: Tensor, previous: Tensor, closed: Tensor) -> Tensor:
-        """`log_probabilities` (batch, vocabulary), changed in place so that banned words have minus infinity."""
+    def allowed(self, log_probabilities: Tensor, so_far: Tensor, closed: Tensor) -> Tensor:
+        """`log_probabilities` (batch, vocabulary), changed in place so that banned words have minus infinity.
+
+        `so_far` (batch, words) holds each caption up to here.
+        """
         log_probabilities[:, START] = log_probabilities[:, UNKNOWN] = -torch.inf
+        if not so_far.shape[1]:
+            log_probabilities[:, END] = -torch.inf
         if self.settings.ban_previous:
-            log_probabilities.scatter_(1, previous[:, None], -torch.inf)
-        banned = closed[:, self.object_of[self.novel]]
+            log_probabilities.scatter_(1, so_far[:, -1:], -torch.inf)
+        if (size := self.settings.ban_repeats) and so_far.shape[1] >= size:
+            phrases = so_far.unfold(1, size, 1)
+            begun_again = (phrases[:, :, :-1] == so_far[:, None, 1 - size :]).all(2)
+            log_probabilities.scatter_(1, phrases[:, :, -1].where(begun_again, START), -torch.inf)
+        banned = closed[:, self.object_of[self.novel]] | self.is_unused[self.novel]
         log_probabilities[:, self.novel] = log_probabilities[:, self.novel].masked_fill(banned, -torch.inf)
         return log_probabilities

@@ -10,8 +10,9 @@ from PIL import Image
 
 from novelcap.devices import default_device
 from novelcap.errors import UserError
-from novelcap.evaluation import hub
+from novelcap.storage import hub
 from novelcap.storage.paths import sizes_and_times
+from novelcap.vision import name_vectors
 from novelcap.vision.images import BadImage, load_rgb
 
 _BATCH = 16
@@ -22,9 +23,7 @@ class Siglip:
 
     def __init__(self, source: str) -> None:
         self.device = default_device()
-        self.model = hub.load("AutoModel", source, dtype=torch.float32).to(self.device).eval()
-        if not hasattr(self.model, "logit_bias"):
-            raise UserError(f"image_text needs a SigLIP model, and '{source}' is a {type(self.model).__name__}.")
+        self.model = name_vectors.load_siglip(source, "image_text")
         self.processor = hub.load("AutoProcessor", source)
         self._known: dict[tuple[Path, tuple[int, int]], torch.Tensor] = {}
 
@@ -47,20 +46,7 @@ class Siglip:
 
     def _embed_texts(self, captions: Sequence[str]) -> torch.Tensor:
         texts = list(dict.fromkeys(captions))
-        length = self.model.config.text_config.max_position_embeddings
-        found: dict[str, torch.Tensor] = {}
-        for start in range(0, len(texts), _BATCH):
-            batch = texts[start : start + _BATCH]
-            # SigLIP was trained on lower case, padded to the full length with no mask.
-            tokens = self.processor.tokenizer(
-                [text.lower() for text in batch],
-                padding="max_length",
-                max_length=length,
-                truncation=True,
-                return_tensors="pt",
-            )
-            embedded = self.model.get_text_features(input_ids=tokens["input_ids"].to(self.device)).pooler_output
-            found.update(zip(batch, _unit(embedded), strict=True))
+        found = dict(zip(texts, name_vectors.text_vectors(self.model, self.processor.tokenizer, texts), strict=True))
         return torch.stack([found[caption] for caption in captions])
 
 

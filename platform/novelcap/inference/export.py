@@ -18,11 +18,15 @@ from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.files import replacing_folder, write_json
 
 
-def model_card(plan: Plan, name: str) -> dict[str, Any]:
+def model_card(plan: Plan, name: str) -> dict[str, Any] | None:
+    """None for a model of the user's own features, which has no way from a photo to them."""
+
     def folder(stage: Stage) -> str:
         return f"{stage.name}/{stage.key}"
 
     captioner, job = plan.captioner, plan.job
+    if not captioner.features.backbone:
+        return None
     return {
         "format": FORMAT,
         "name": name,
@@ -32,7 +36,7 @@ def model_card(plan: Plan, name: str) -> dict[str, Any]:
         "fit": job.backbone.fit,
         "grid": job.backbone.grid,
         "decode": job.decode.model_dump(),
-        "backbone": folder(captioner.features.stages[0].backbone),
+        "backbone": folder(captioner.features.backbone),
         "vocabulary": folder(captioner.vocabulary),
         "captioner": folder(captioner),
         "detectors": [folder(stage.detector) for stage in captioner.objects],

@@ -93,21 +93,29 @@ class SavedModel:
     @torch.inference_mode()
     def see(self, pictures: Sequence[ImageSource]) -> tuple[Images, Tensor | None, dict[int, str]]:
         """What the captioner takes, the novel objects' scores (images, objects), and the bad files' causes."""
-        arrays, bad = extract(self.backbone, self.backbone.preprocessing, pictures, self.device)
-        pooled, regions = map(self._tensor, arrays)
-        scores = {}
+        extras = self.captioner.extra_inputs(self.captioner.setup.settings)
+
+        def network(pixels: Tensor) -> list[Tensor]:
+            return [*self.backbone(pixels), pixels if "pixels" in extras else pixels[:, :0]]
+
+        arrays, bad = extract(network, self.backbone.preprocessing, pictures, self.device)
+        pooled, regions, pixels = map(self._tensor, arrays)
+        features, scores = {"pooled": pooled, "regions": regions}, {}
         for name, detector in self._detectors.items():
             if detector.backbone is None:
                 # Rounded as the pipeline stores it, so that the captions are the evaluation's.
-                scores[name] = detector(regions if detector.head.reads_regions else pooled).half().float()
+                scores[name] = detector(*(features[each] for each in detector.arrays)).half().float()
             else:
                 scores[name] = self._tensor(detect_in_files(detector, pictures, self.device))
-        images = Images(pooled, torch.cat([pooled[:, :0], *(scores[name] for name in self.card["detectors"])], dim=1))
+        images = Images(
+            pooled,
+            torch.cat([pooled[:, :0], *(scores[name] for name in self.card["detectors"])], dim=1),
+            regions if "regions" in extras else None,
+            pixels.byte() if "pixels" in extras else None,
+        )
         if not self._constrainers:
             return images, None, bad
-        words = [
-            self.vocabulary.index[word] for name in self._constrainers for word in self._detectors[name].head.words
-        ]
+        words = [self.vocabulary.index[word] for name in self._constrainers for word in self._detectors[name].words]
         return (
             images,
             object_scores(torch.cat([scores[name] for name in self._constrainers], dim=1), words, self.vocabulary),
@@ -124,7 +132,7 @@ class SavedModel:
             # Any other photo keeps the caption that the untaught model gives it.
             taught = self._taught.scores(images)
             shown = (taught.amax(1) >= SEEN_FROM).nonzero()[:, 0]
-            chosen = Images(*(part[shown] for part in images))
+            chosen = images.select(shown)
             for index, caption in zip(shown.tolist(), self._taught.captions(chosen, detected[shown]), strict=True):
                 captions[index] = caption
             objects += [lesson.word for lesson in self._taught.lessons]

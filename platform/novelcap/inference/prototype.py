@@ -1,4 +1,4 @@
-"""A detector made from a few example photos: how closely a photo's features point the way that theirs do."""
+"""A detector made from a few example photos or a name: how closely a photo's features point the same way."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ _GIVEN_UP = 0.2
 _FALSE_ALARMS = 0.002
 # A cosine this far above the threshold scores 0.73.
 _SOFTNESS = 0.03
+# A name is seen in a photo that matches it by this many standard deviations more than ordinary photos do.
+_DEVIATIONS = 4.0
 _WEIGHTS = "weights.safetensors"
 
 
@@ -33,6 +35,12 @@ class Prototype:
         ordinary = normalize(background - centre) @ direction
         threshold = torch.maximum(left_out.quantile(_GIVEN_UP), ordinary.quantile(1 - _FALSE_ALARMS))
         return cls(centre, direction, threshold), float((left_out >= threshold).float().mean())
+
+    @classmethod
+    def of_name(cls, vector: Tensor, background: Tensor) -> "Prototype":
+        """From SigLIP's vector for a name, and its features (photos, width) of ordinary photos."""
+        ordinary = normalize(background) @ vector
+        return cls(torch.zeros_like(vector), vector, ordinary.mean() + _DEVIATIONS * ordinary.std())
 
     def __call__(self, features: Tensor) -> Tensor:
         """(photos, width) to (photos,) scores."""

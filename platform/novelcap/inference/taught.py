@@ -1,4 +1,4 @@
-"""LSTM-C with taught words in its copy vocabulary. No weight is trained or changed."""
+"""A captioner with taught words among those that it can copy. No weight is trained or changed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from novelcap.data.tokens import as_token
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.decoding.decode import Caption, decode
 from novelcap.inference.prototype import Prototype
-from novelcap.models.contract import Captioner, Images, State
+from novelcap.models.contract import Captioner, Images, Setup, State
+from novelcap.models.lstm_c import LstmC
 
 SEEN_FROM = 0.5
 
@@ -29,17 +30,17 @@ class Taught:
         self.lessons, old = lessons, base.setup
         vocabulary = _with_words(old.vocabulary, [lesson.word for lesson in lessons])
         words = [vocabulary.index[as_token(lesson.word)] for lesson in lessons]
-        # A word that the model's own detector has gets its score from the lesson instead.
-        self.kept = [column for column, word in enumerate(old.detected_words) if word not in words]
-        detected = [old.detected_words[column] for column in self.kept] + words
-        model = type(base)(replace(old, vocabulary=vocabulary, detected_words=detected))
-        weights = base.state_dict()
-        for name in ("language.words.embedding", "language.words.glove"):
-            table = weights[name] = torch.cat([weights[name], weights[name][: len(vocabulary) - len(old.vocabulary)]])
-            for word, lesson in zip(words, lessons, strict=True):
-                table[word] = table[vocabulary.encode(lesson.like)].mean(0)
-        model.load_state_dict(weights)
-        self.model = _Replacing(model, words, [vocabulary.encode(each.like) for each in lessons]).to(table.device)
+        like = [vocabulary.encode(lesson.like) for lesson in lessons]
+        model: Captioner
+        if isinstance(base, LstmC):
+            # A word that the model's own detector has gets its score from the lesson instead.
+            self.kept = [column for column, word in enumerate(old.detected_words) if word not in words]
+            detected = [old.detected_words[column] for column in self.kept] + words
+            model = _with_mean_vectors(base, replace(old, vocabulary=vocabulary, detected_words=detected), words, like)
+        else:
+            self.kept = list(range(len(old.detected_words)))
+            model = _StandIn(base, replace(old, vocabulary=vocabulary), words, like)
+        self.model = _Replacing(model, words, like).to(base.standardize.mean.device)
         # Copying alone names the word too seldom, so the search is made to.
         rules = decoding.constraints if decoding.method == "constrained" else Constraints()
         self.obeys_detector = decoding.method == "constrained"
@@ -53,9 +54,46 @@ class Taught:
         """For images that show a taught object. `detected` (batch, objects) is for the model's own novel objects."""
         scores = self.scores(images)
         best = torch.zeros_like(scores).scatter(1, scores.argmax(1, keepdim=True), 1.0)
-        images = Images(images.features, torch.cat([images.objects[:, self.kept], best], dim=1))
+        images = images.with_objects(torch.cat([images.objects[:, self.kept], best], dim=1))
         wanted = torch.cat([detected.clamp(max=0.999) * self.obeys_detector, best], dim=1)
         return decode(self.model, images, self.decoding, wanted)
+
+
+def _with_mean_vectors(base: LstmC, setup: Setup, words: list[int], like: list[list[int]]) -> LstmC:
+    model, weights = type(base)(setup), base.state_dict()
+    added = len(setup.vocabulary) - len(base.setup.vocabulary)
+    for name in ("language.words.embedding", "language.words.glove"):
+        table = weights[name] = torch.cat([weights[name], weights[name].new_zeros(added, weights[name].shape[1])])
+        for word, nouns in zip(words, like, strict=True):
+            table[word] = table[nouns].mean(0)
+    model.load_state_dict(weights)
+    return model
+
+
+class _StandIn(Captioner):
+    """For a model whose vocabulary cannot grow: in a taught word's place it sees and reads the first noun like it."""
+
+    read_as: Tensor  # (vocabulary,)
+    seen_as: Tensor  # (lessons, detected words), 1 at each lesson's stand-in
+
+    def __init__(self, base: Captioner, setup: Setup, words: list[int], like: list[list[int]]) -> None:
+        super().__init__(setup)
+        self.base, stand_ins = base, torch.tensor([nouns[0] for nouns in like])
+        self.register_buffer(
+            "read_as", torch.arange(len(setup.vocabulary)).index_put((torch.tensor(words),), stand_ins)
+        )
+        self.register_buffer("seen_as", (stand_ins[:, None] == torch.tensor(setup.detected_words)).float())
+
+    def start(self, images: Images) -> State:
+        own, lessons = images.objects.split([self.seen_as.shape[1], len(self.seen_as)], dim=1)
+        return self.base.start(images.with_objects(torch.maximum(own, lessons @ self.seen_as)))
+
+    def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+        scores, state = self.base.step(self.read_as[words], state)
+        return torch.nn.functional.pad(scores, (0, len(self.read_as) - scores.shape[1]), value=-torch.inf), state
+
+    def reorder(self, state: State, index: Tensor) -> State:
+        return self.base.reorder(state, index)
 
 
 class _Replacing(Captioner):
@@ -80,6 +118,9 @@ class _Replacing(Captioner):
         taken = scores.masked_fill(~self.replaced[lesson], -torch.inf).logsumexp(1, keepdim=True)
         scores = scores.masked_fill(self.replaced[lesson], -torch.inf).scatter(1, self.words[lesson, None], taken)
         return scores, (lesson, *rest)
+
+    def reorder(self, state: State, index: Tensor) -> State:
+        return state[0][index], *self.copier.reorder(state[1:], index)
 
 
 def _with_words(old: Vocabulary, names: list[str]) -> Vocabulary:

@@ -1,8 +1,10 @@
 """`novelcap teach`: a new model folder that holds an old model and one more lesson."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,17 @@ from torch import Tensor
 
 from novelcap.cache.keys import digest
 from novelcap.data.tokens import as_token
-from novelcap.errors import UserError, nearest
+from novelcap.data.vocabulary import Vocabulary
+from novelcap.errors import UserError, examples, nearest
+from novelcap.inference.by_name import lessons_by_name
+from novelcap.inference.card import CARD, read_card
 from novelcap.inference.export import copy_parts, write_card
 from novelcap.inference.model import SavedModel
 from novelcap.inference.prototype import Prototype
-from novelcap.models.lstm_c import LstmC
+from novelcap.inference.taught import Lesson
+from novelcap.models.carried_source import kind_of, plugin_imports
+from novelcap.models.contract import Captioner
+from novelcap.models.registry import captioner_class
 from novelcap.storage.files import replacing_folder
 from novelcap.vision.saved_detector import BACKGROUND
 
@@ -29,7 +37,7 @@ class Outcome:
     photos: int
     skipped: list[str]
     like: list[str]
-    found: float  # the share of the examples that are recognised when each is left out
+    found: float | None  # the share of the examples that are recognised when each is left out
 
 
 def teach(
@@ -41,17 +49,73 @@ def teach(
     like: Sequence[str] = (),
     trust_code: bool = False,
 ) -> Outcome:
+    """Without `photos`, the object is found by its name."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} exists. `teach` writes a new model: choose another --out.")
-    model, word = SavedModel(card, root, trust_code=trust_code), " ".join(word.lower().split())
-    _refuse_unteachable(model, word, like)
+    word, vocabulary = _tidy(word), _teachable(card, root, trust_code)
+    if not as_token(word):
+        raise UserError("--word must hold a letter or a digit.")
+    if as_token(word) in _novel_words(card, vocabulary):
+        raise UserError(f"{card['name']} already has '{word}' as a novel object.")
+    for each in like:
+        if as_token(each) not in vocabulary.index:
+            raise UserError(f"--like: {card['name']} has no word '{each}'. {nearest(each, vocabulary.words)}")
+    if photos:
+        lesson, outcome = _from_photos(SavedModel(card, root, trust_code=trust_code), word, photos, root)
+    else:
+        (lesson,) = lessons_by_name(card, root, [word])
+        outcome = Outcome(0, [], lesson.like, None)
+    nouns = [as_token(each) for each in like] or lesson.like
+    _write(card, root, [replace(lesson, like=nouns)], out)
+    return replace(outcome, like=nouns)
+
+
+@contextmanager
+def with_objects(
+    card: dict[str, Any], root: Path, names: Sequence[str], trust_code: bool = False
+) -> Iterator[tuple[dict[str, Any], Path]]:
+    """A passing copy of the model that is also taught these names. Those that it has already are left as they are."""
+    words = {as_token(name): _tidy(name) for name in names if name.strip()}
+    if "" in words:
+        raise UserError(f"The object '{words['']}' must hold a letter or a digit.")
+    known = _novel_words(card, _teachable(card, root, trust_code)) if words else set()
+    if not (new := [word for token, word in words.items() if token not in known]):
+        yield card, root
+        return
+    with TemporaryDirectory() as folder:
+        _write(card, root, lessons_by_name(card, root, new), out := Path(folder) / "model")
+        yield read_card(out / CARD), out
+
+
+def _tidy(word: str) -> str:
+    return " ".join(word.lower().split())
+
+
+def _teachable(card: dict[str, Any], root: Path, trust_code: bool) -> Vocabulary:
+    """The vocabulary of a model that can be taught."""
+    with plugin_imports(root / card["captioner"], trust_code)():
+        kind = captioner_class(kind_of(root / card["captioner"]))
+    if kind.copy_shares is Captioner.copy_shares or not card["detectors"]:
+        raise UserError(
+            f"A taught word is copied into the caption, and {card['name']} does not copy. "
+            "Use an LSTM-C or a transformer."
+        )
     if not all((root / part / BACKGROUND).exists() for part in card["detectors"]):
-        raise UserError(f"{model.name} lacks the {BACKGROUND} of its detector. Run its job again.")
+        raise UserError(f"{card['name']} lacks the {BACKGROUND} of its detector. Run its job again.")
+    return Vocabulary.load(root / card["vocabulary"])
+
+
+def _novel_words(card: dict[str, Any], vocabulary: Vocabulary) -> set[str]:
+    taught = {as_token(lesson["word"]) for lesson in card.get("lessons", [])}
+    return taught | {vocabulary.words[each] for each in vocabulary.novel}
+
+
+def _from_photos(model: SavedModel, word: str, photos: Sequence[Path], root: Path) -> tuple[Lesson, Outcome]:
     images, _, bad = model.see(photos)
     usable = [index for index in range(len(photos)) if index not in bad]
     if len(usable) < MIN_PHOTOS:
         raise UserError(f"Only {len(usable)} photos could be read. Teaching needs {MIN_PHOTOS}, and does well with 20.")
-    ordinary = [load_file(root / part / BACKGROUND) for part in card["detectors"]]
+    ordinary = [load_file(root / part / BACKGROUND) for part in model.card["detectors"]]
     features, usual = ordinary[0]["features"], np.concatenate([each["shares"] for each in ordinary])
     prototype, found = Prototype.fit(images.features[usable].cpu(), torch.from_numpy(features).float())
     if found < 0.25:
@@ -59,27 +123,21 @@ def teach(
             f"The photos of '{word}' are no more like each other than like ordinary photos, so it could not be "
             "recognised. Use photos in which it is the main subject."
         )
-    nouns = [as_token(each) for each in like] or _nouns_seen(model, images.objects[usable].cpu(), usual)
-    lesson = {"word": word, "like": nouns, "part": f"lesson/{digest([word, prototype.direction.numpy()])}"}
+    nouns = _nouns_seen(model, images.objects[usable].cpu(), usual)
+    skipped = [f"{photos[index]} ({cause})" for index, cause in sorted(bad.items())]
+    return Lesson(word, nouns, prototype), Outcome(len(usable), skipped, nouns, found)
+
+
+def _write(card: dict[str, Any], root: Path, lessons: Sequence[Lesson], out: Path) -> None:
+    listed = list(card.get("lessons", []))
     with replacing_folder(out.absolute()) as draft:
         copy_parts(card, root, draft)
-        prototype.save(draft / str(lesson["part"]))
-        write_card(card | {"name": f"{card['name']} + {word}", "lessons": [*card.get("lessons", []), lesson]}, draft)
-    return Outcome(len(usable), [f"{photos[index]} ({cause})" for index, cause in sorted(bad.items())], nouns, found)
-
-
-def _refuse_unteachable(model: SavedModel, word: str, like: Sequence[str]) -> None:
-    vocabulary = model.vocabulary
-    if not isinstance(model.captioner, LstmC):
-        raise UserError(f"A taught word is copied into the caption, and {model.name} does not copy. Use an LSTM-C.")
-    if not as_token(word):
-        raise UserError("--word must hold a letter or a digit.")
-    known = [vocabulary.words[each] for each in vocabulary.novel]
-    if as_token(word) in known + [as_token(lesson["word"]) for lesson in model.card.get("lessons", [])]:
-        raise UserError(f"{model.name} already has '{word}' as a novel object.")
-    for each in like:
-        if as_token(each) not in vocabulary.index:
-            raise UserError(f"--like: {model.name} has no word '{each}'. {nearest(each, vocabulary.words)}")
+        for lesson in lessons:
+            part = f"lesson/{digest([lesson.word, lesson.prototype.direction.numpy()])}"
+            lesson.prototype.save(draft / part)
+            listed.append({"word": lesson.word, "like": lesson.like, "part": part})
+        name = f"{card['name']} + {examples([lesson.word for lesson in lessons])}"
+        write_card(card | {"name": name, "lessons": listed}, draft)
 
 
 def _nouns_seen(model: SavedModel, scores: Tensor, usual: np.ndarray) -> list[str]:

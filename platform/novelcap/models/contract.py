@@ -13,11 +13,33 @@ from novelcap.data.vocabulary import Vocabulary
 from novelcap.models.settings import job_keys, read_settings
 
 State = tuple[Tensor, ...]  # each of shape (batch, ...)
+Extra = Literal["regions", "pixels"]
 
 
-class Images(NamedTuple):
+class _Always(NamedTuple):
     features: Tensor  # (batch, feature width)
     objects: Tensor  # (batch, detected words): the detector's probabilities, the paper's delta
+
+
+class Images(_Always):
+    """A batch of images. It unpacks as `features, objects`. The rest is there for a captioner that asks for it."""
+
+    regions: Tensor | None = None  # (batch, regions, region width)
+    pixels: Tensor | None = None  # (batch, size, size, 3) RGB bytes, cut to size as the backbone's are
+
+    def __new__(
+        cls, features: Tensor, objects: Tensor, regions: Tensor | None = None, pixels: Tensor | None = None
+    ) -> "Images":
+        images = super().__new__(cls, features, objects)
+        images.regions, images.pixels = regions, pixels
+        return images
+
+    def select(self, rows: Tensor | slice) -> "Images":
+        extras = (None if part is None else part[rows] for part in (self.regions, self.pixels))
+        return Images(self.features[rows], self.objects[rows], *extras)
+
+    def with_objects(self, objects: Tensor) -> "Images":
+        return Images(self.features, objects, self.regions, self.pixels)
 
 
 class Text(NamedTuple):
@@ -41,6 +63,7 @@ class Setup:
     vocabulary: Vocabulary
     feature_width: int
     detected_words: list[int]  # the word of each column of `Images.objects`
+    region_width: int = 0  # of `Images.regions`, for a captioner that asks for them
 
 
 class Captioner(nn.Module):
@@ -49,6 +72,8 @@ class Captioner(nn.Module):
     title: ClassVar[str] = ""
     # Which detector fills `Images.objects`: the job's object detectors, DCC's lexical classifier, or none.
     detector: ClassVar[Literal["objects", "concepts"] | None] = None
+    # What it needs of an image beyond its pooled features.
+    sees: ClassVar[tuple[Extra, ...]] = ()
     # The unpaired data that joins each training step, through `text_loss` and `image_loss`.
     unpaired: ClassVar[tuple[Literal["text", "images"], ...]] = ()
     # The settings that it reads from `self.settings`, so that changing another does not train it again.
@@ -77,6 +102,11 @@ class Captioner(nn.Module):
     def needs_glove(cls, settings: schema.Model) -> bool:
         return cls.uses is not None and "words" in cls.uses and "glove" in settings.words
 
+    @classmethod
+    def extra_inputs(cls, settings: schema.Model) -> tuple[Extra, ...]:
+        """`sees`, unless that depends on the settings."""
+        return cls.sees
+
     def start(self, images: Images) -> State:
         """The state before the start token."""
         raise NotImplementedError
@@ -91,11 +121,19 @@ class Captioner(nn.Module):
 
     def pair_loss(self, images: Images, text: Text) -> Tensor:
         """Negative log-likelihood of captions. Override it to run all steps in one call."""
+        return -self.log_likelihoods(images, text).sum()
+
+    def imagined_loss(self, images: Images, text: Text) -> Tensor:
+        """The loss on unpaired sentences, whose `images` were predicted from their words."""
+        return self.pair_loss(images, text)
+
+    def log_likelihoods(self, images: Images, text: Text) -> Tensor:
+        """(tokens,) the log-probability that `step` gives each target."""
         state, steps = self.start(images), []
         for words in text.inputs.unbind(1):
             log_probabilities, state = self.step(words, state)
             steps.append(log_probabilities)
-        return nn.functional.nll_loss(text.real(torch.stack(steps, 1)), text.targets, reduction="sum")
+        return -nn.functional.nll_loss(text.real(torch.stack(steps, 1)), text.targets, reduction="none")
 
     def text_loss(self, text: Text) -> Tensor:
         loss: Tensor = self.language.loss(text)
@@ -127,3 +165,18 @@ class Captioner(nn.Module):
     def tables(self) -> dict[str, list[dict[str, Any]]]:
         """Named tables about the trained model, for MLflow."""
         return {}
+
+
+class GeneratingCaptioner(Captioner):
+    """A captioner with a tokenizer and a search of its own, as a pretrained language model has.
+
+    Subclasses write `tokenize`, `pair_loss` and `generate`, and neither `start` nor `step`.
+    """
+
+    def tokenize(self, sentences: list[str]) -> Any:
+        """The `text` that its losses take, on the model's device."""
+        raise NotImplementedError
+
+    def generate(self, images: Images, settings: schema.Decode) -> list[str]:
+        """A caption for each image."""
+        raise NotImplementedError

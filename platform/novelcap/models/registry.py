@@ -10,6 +10,7 @@ KINDS = {
     "lrcn": "novelcap.models.lrcn:Lrcn",
     "dcc": "novelcap.models.dcc:Dcc",
     "noc": "novelcap.models.noc:Noc",
+    "transformer": "novelcap.models.transformer:Transformer",
 }
 
 

@@ -19,6 +19,7 @@ def describe_captioner(setup: Setup, folder: Path) -> None:
         "settings": setup.settings.model_dump(),
         "feature_width": setup.feature_width,
         "detected_words": setup.detected_words,
+        "region_width": setup.region_width,
     }
     write_json(folder / "captioner.json", {"format": FORMAT} | about)
 
@@ -29,6 +30,7 @@ def load_captioner(
     """`lambda_` replaces the value that the model was trained with."""
     about = read_versioned(folder / "captioner.json", FORMAT)
     settings = schema.Model(**about["settings"] | ({} if lambda_ is None else {"lambda": lambda_}))
-    model = captioner_class(settings.kind)(Setup(settings, vocabulary, about["feature_width"], about["detected_words"]))
+    setup = Setup(settings, vocabulary, about["feature_width"], about["detected_words"], about.get("region_width", 0))
+    model = captioner_class(settings.kind)(setup)
     load_weights(model, folder / "weights.safetensors")
     return model.to(device).eval()

@@ -1,5 +1,6 @@
 """Stages: the pre-trained language model, and the captioner with its epoch picked on validation."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,19 @@ from novelcap.data.vocabulary import END
 from novelcap.decoding.decode import decode
 from novelcap.evaluation.evaluator import Evaluator
 from novelcap.models.carried_source import SOURCE
-from novelcap.models.contract import Captioner, Setup
+from novelcap.models.contract import Captioner, GeneratingCaptioner, Setup
 from novelcap.models.registry import KINDS, captioner_class
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
 from novelcap.models.settings import settings_read_by
-from novelcap.stages.detector import ObjectsStage
 from novelcap.stages.features import Features
 from novelcap.stages.inputs import Detections, ImageInputs, chunks
+from novelcap.stages.objects import ObjectsStage
 from novelcap.stages.trained import Session, Trained
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.weights import load_weights
 from novelcap.training.arrays import Labels
-from novelcap.training.captioning import CaptionerData, CaptionerTask, LanguageTask
+from novelcap.training.captioner_data import CaptionerData
+from novelcap.training.captioning import CaptionerTask, LanguageTask
 from novelcap.training.loop import WEIGHTS, fit
 
 
@@ -82,6 +84,7 @@ class CaptionerStage(Trained):
         self.evaluator, self.batch_size, kind = evaluator, job.train.batch_size, captioner_class(job.model.kind)
         # Epochs are compared by greedy decoding, so that trying another decoder trains nothing again.
         self.decoding = schema.Decode(**job.decode.model_dump(include={"ban_previous", "name_once", "max_words"}))
+        self.extra_inputs = kind.extra_inputs(job.model)
         unused = {"text": {"text_batch_size", "text_weight"}, "images": {"image_batch_size", "image_weight"}}
         inputs = {
             "kind": job.model.kind,
@@ -102,11 +105,11 @@ class CaptionerStage(Trained):
         super().__init__(cache, needs, inputs, kind.title or job.model.kind, code)
 
     def fit(self, session: Session) -> None:
-        vocabulary, kind = self.vocabulary.vocabulary(), captioner_class(self.job.model.kind)
-        images = ImageInputs(self.features, Detections(self.objects, vocabulary, session.worker.device))
+        images, kind = self.image_inputs(session.worker.device), captioner_class(self.job.model.kind)
         paired = self.features.usable(self.dataset.paired_rows)
+        widths = images.features.shape[1], images.detections.words, images.regions.shape[2] if images.regions else 0
         torch.manual_seed(self.seed)
-        model = kind(Setup(self.job.model, vocabulary, images.features.shape[1], images.detections.words))
+        model = kind(Setup(self.job.model, images.detections.vocabulary, *widths))
         if self.job.model.standardize:
             model.standardize.fit(images.features.sample(paired))
         if self.language:
@@ -114,25 +117,31 @@ class CaptionerStage(Trained):
         model.begin_paired_training()
         if session.worker.leads:
             describe_captioner(model.setup, self.folder)
+        data, settings = self.training_data(images, paired), self.job.train
+        task = CaptionerTask(model, data, settings, session.worker, self.validation(images), self.seed)
+        fit(task, settings, self.folder, self.seed, session.worker, session.observer, settings.patience)
 
+    def image_inputs(self, device: torch.device) -> ImageInputs:
+        detections = Detections(self.objects, self.vocabulary.vocabulary(), device)
+        return ImageInputs(self.features, detections, self.extra_inputs)
+
+    def validation(self, images: ImageInputs) -> Callable[[Captioner], dict[str, float]]:
         rows = self.features.usable(self.dataset.evaluation_rows("val"))
         scorer = self.evaluator.epoch_scorer(rows)
+        return lambda model: scorer(
+            [caption.text for part in chunks(rows) for caption in decode(model, images(part), self.decoding)]
+        )
 
-        def validate(candidate: Captioner) -> dict[str, float]:
-            captions = [
-                caption.text for part in chunks(rows) for caption in decode(candidate, images(part), self.decoding)
-            ]
-            return scorer(captions)
-
-        task = CaptionerTask(model, self.training_data(images, paired), self.job.train, session.worker, validate)
-        fit(task, self.job.train, self.folder, self.seed, session.worker, session.observer, self.job.train.patience)
-
-    def training_data(self, images: ImageInputs, paired: np.ndarray) -> CaptionerData:
+    def training_data(self, images: ImageInputs, paired: np.ndarray, labelled: bool = False) -> CaptionerData:
+        """`labelled` fills in the images' words even if the model's own training does not need them."""
         dataset, vocabulary = self.dataset, images.detections.vocabulary
         captions, caption_rows = self.vocabulary.captions()
         training = self.features.usable(np.concatenate([dataset.captioned_rows("train"), dataset.class_rows("train")]))
-        words = {}
-        if "images" in captioner_class(self.job.model.kind).unpaired:
+        kind, weights = captioner_class(self.job.model.kind), _corpus_weights(self.job, self.vocabulary)
+        words, written = {}, []
+        if issubclass(kind, GeneratingCaptioner):
+            written = [text for row in dataset.captioned_rows("train") for text in dataset.photos[row].captions]
+        if labelled or "images" in kind.unpaired or self.job.train.imagined:
             # A class image has no sentence. With the end token as a label, its caption would end at once.
             words = {
                 row: [END, *found] if dataset.photos[row].captions else found
@@ -143,9 +152,11 @@ class CaptionerStage(Trained):
             captions,
             caption_rows,
             pairs=np.flatnonzero(np.isin(caption_rows, paired)),
-            text=self.vocabulary.text(_corpus_weights(self.job, self.vocabulary)),
+            text=self.vocabulary.text(weights),
             image_only=np.setdiff1d(training, paired),
             image_words=Labels(words, len(vocabulary)),
+            unpaired=self.vocabulary.unpaired_text(weights) if self.job.train.imagined else None,
+            written=written,
         )
 
     def finish(self) -> dict[str, Any]:

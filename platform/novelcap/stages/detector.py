@@ -1,8 +1,9 @@
-"""Stages: a trained detector, and its scores for every image."""
+"""Stage: a trained detector."""
 
 import shutil
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,18 @@ from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.data.labels import ImageWords
 from novelcap.data.splits import stable_order
-from novelcap.devices import default_device, to_device
+from novelcap.devices import to_device
 from novelcap.errors import UserError
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.features import Features
-from novelcap.stages.image_arrays import ImageArrays
 from novelcap.stages.trained import Session, Trained
 from novelcap.training.arrays import Labels
 from novelcap.training.detection import DetectorData, DetectorTask
 from novelcap.training.loop import fit
 from novelcap.vision.detectors import HEADS, Detector
 from novelcap.vision.pixels import read_pixels
-from novelcap.vision.saved_detector import BACKGROUND, detect_in_files, load_detector
+from novelcap.vision.saved_detector import BACKGROUND
 
-# Region logits in all. Below this, starting actors would take longer than the arithmetic.
-_WORTH_A_CLUSTER = 2e9
 _BACKGROUND = 1000
 
 
@@ -60,7 +58,7 @@ class DetectorStage(Trained):
         self.features = Features(features.stages[:1]) if kind == "mil" else features
         inputs = {
             "kind": kind,
-            "settings": non_defaults(settings, exclude={"words", "count", "concepts"}),
+            "settings": non_defaults(settings, exclude={"words", "count", "concepts", "names"}),
             "words": words,
             "rows": self.rows,
             "train": self.dataset.digest("train"),
@@ -91,10 +89,7 @@ class DetectorStage(Trained):
         fit(task, self.settings.train, self.folder, self.seed, session.worker, session.observer)
 
     def finish(self) -> dict[str, Any]:
-        rows, cpu = self.features.usable(self.rows), torch.device("cpu")
-        features = self.features.rows("pooled", cpu).sample(rows, _BACKGROUND)
-        shares = Labels(self.image_words.label_sets(rows, self.words), len(self.words)).shares(rows)
-        save_file({"features": features.half(), "shares": shares}, self.folder / BACKGROUND)
+        save_background(self.features, self.image_words, self.rows, self.words, self.folder)
         return super().finish()
 
     @property
@@ -150,37 +145,10 @@ class DetectorStage(Trained):
         )
 
 
-class ObjectsStage(ImageArrays):
-    """A trained detector's probability of each of its words, for every image."""
-
-    name = "objects"
-
-    def __init__(self, cache: Cache, detector: DetectorStage, features: Features) -> None:
-        self.detector, self.features, self.words, self.images = (
-            detector,
-            features,
-            detector.words,
-            len(detector.dataset.photos),
-        )
-        regions = features.stages[0].grid ** 2 if detector.array == "regions" else 1
-        self.worth_a_cluster = detector.streams_images or self.images * regions * len(self.words) > _WORTH_A_CLUSTER
-        super().__init__(cache, [detector, *features.stages], {}, detector.kind)
-
-    def shard_worker(self) -> Callable[[int], dict[str, Any]]:
-        device = default_device()
-        model, features = load_detector(self.detector.folder, device), self.features.rows(self.detector.array, device)
-
-        def work(index: int) -> dict[str, Any]:
-            rows = self.shard_rows(index)
-            if model.backbone is None:
-                scores = torch.cat([model(part) for part in features[rows].split(32)]).half().cpu().numpy()
-            else:
-                scores = detect_in_files(model, [self.detector.dataset.path(row) for row in rows], device)
-            self.write_shard(index, "scores", scores)
-            return {}
-
-        return work
-
-    def finish(self) -> dict[str, Any]:
-        self.join_shards("scores")
-        return {}
+def save_background(
+    features: Features, image_words: ImageWords, rows: np.ndarray, words: list[str], folder: Path
+) -> None:
+    rows = features.usable(rows)
+    sample = features.rows("pooled", torch.device("cpu")).sample(rows, _BACKGROUND)
+    shares = Labels(image_words.label_sets(rows, words), len(words)).shares(rows)
+    save_file({"features": sample.half(), "shares": shares}, folder / BACKGROUND)

@@ -4,7 +4,7 @@ They are stored in the order of the images' names, whatever split or order a job
 entry. A set of images that overlaps an earlier one copies what that one holds, and extracts only the rest.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,13 @@ from novelcap.cache.entries import Cache, Entry
 from novelcap.cache.keys import digest
 from novelcap.devices import default_device
 from novelcap.stages.backbone import BackboneStage
+from novelcap.stages.given_features import GivenFeaturesStage
 from novelcap.stages.image_arrays import ImageArrays
 from novelcap.stages.image_files import ImageFiles
 from novelcap.storage.files import read_json, write_json
 from novelcap.training.arrays import Rows
 from novelcap.vision.extraction import extract
+from novelcap.vision.pixels import read_pixels
 
 _FINGERPRINTS, _DONORS = "images.npy", "donors.json"
 
@@ -145,7 +147,12 @@ class _InDatasetOrder(Rows):
 class Features:
     """The features of a data set's rows: one stage for the captioned images, and one for the class folders."""
 
-    stages: list[FeaturesStage]
+    stages: Sequence[FeaturesStage | GivenFeaturesStage]
+
+    @property
+    def backbone(self) -> BackboneStage | None:
+        """None for the user's own features."""
+        return self.stages[0].backbone if isinstance(self.stages[0], FeaturesStage) else None
 
     def rows(self, name: str, device: torch.device) -> Rows:
         positions, offset = [], 0
@@ -153,6 +160,15 @@ class Features:
             positions.append(offset + stage.files.position_of)
             offset += stage.images
         return _InDatasetOrder([stage.array(name) for stage in self.stages], np.concatenate(positions), device)
+
+    def pixel_reader(self) -> Callable[[np.ndarray], np.ndarray]:
+        """From rows to their photos as the backbone is given them, (rows, size, size, 3)."""
+        from novelcap.vision.backbones import preprocessing_of
+
+        assert self.backbone
+        preprocessing = preprocessing_of(self.backbone.settings)
+        places = [(stage.files.images, row) for stage in self.stages for row in range(len(stage.files.position_of))]
+        return lambda rows: read_pixels(preprocessing, [str(places[row][0].path(places[row][1])) for row in rows])
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """`rows` without the images that could not be read."""

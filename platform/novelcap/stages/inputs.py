@@ -8,9 +8,10 @@ from torch import Tensor
 
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.decoding.constraints import object_scores
-from novelcap.models.contract import Images
-from novelcap.stages.detector import ObjectsStage
+from novelcap.devices import to_device
+from novelcap.models.contract import Extra, Images
 from novelcap.stages.features import Features
+from novelcap.stages.objects import ObjectsStage
 from novelcap.training.arrays import Rows
 
 
@@ -33,11 +34,18 @@ class Detections:
 
 
 class ImageInputs:
-    def __init__(self, features: Features, detections: Detections) -> None:
+    def __init__(self, features: Features, detections: Detections, extras: Sequence[Extra] = ()) -> None:
         self.features, self.detections = features.rows("pooled", detections.device).keep_on_device(), detections
+        self.regions = features.rows("regions", detections.device).keep_on_device() if "regions" in extras else None
+        self.pixels = features.pixel_reader() if "pixels" in extras else None
 
     def __call__(self, rows: np.ndarray) -> Images:
-        return Images(self.features[rows], self.detections[rows])
+        return Images(
+            self.features[rows],
+            self.detections[rows],
+            None if self.regions is None else self.regions[rows],
+            None if self.pixels is None else to_device(self.pixels(rows), self.detections.device),
+        )
 
 
 def chunks(rows: np.ndarray, size: int = 2048) -> list[np.ndarray]:

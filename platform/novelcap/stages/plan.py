@@ -20,14 +20,19 @@ from novelcap.models.registry import captioner_class
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.captioner import CaptionerStage, LanguageStage
 from novelcap.stages.corpus import CorpusStage
-from novelcap.stages.detector import DetectorStage, ObjectsStage
+from novelcap.stages.detector import DetectorStage
 from novelcap.stages.features import Features, FeaturesStage
+from novelcap.stages.given_features import GivenFeaturesStage
 from novelcap.stages.image_files import ImageFiles
+from novelcap.stages.mismatch import refuse_mismatch
+from novelcap.stages.named_detector import NamedDetectorStage, NamesStage
+from novelcap.stages.objects import ObjectsStage
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.pretrained import PretrainedCaptionsStage
 from novelcap.stages.runner import Runner
 from novelcap.stages.scenes import ScenesStage
 from novelcap.stages.scores import ScoresStage
+from novelcap.stages.self_critical import SelfCriticalStage
 from novelcap.stages.split_captions import CaptionsStage
 from novelcap.stages.supplied import FileCaptionsStage, HumanCaptionsStage
 from novelcap.stages.trained import Trained
@@ -48,7 +53,7 @@ class Plan:
 
     def trainings(self) -> dict[str, Trained]:
         """By names that are the same on any machine, as keys are not, since those hold the times of files."""
-        sections = {"backbone", "detector", "classifier", "lexical", "text", "model", "train"}
+        sections = {"backbone", "detector", "classifier", "lexical", "text", "model", "train", "self_critical"}
         settings = digest([non_defaults(self.job, include=sections), self.seed])[:10]
         stages = upstream([self.captions["val"]])
         return {f"{stage.label} {settings}": stage for stage in stages if isinstance(stage, Trained)}
@@ -110,14 +115,7 @@ class Planner:
 
     def plan(self, job: Job, seed: int) -> Plan:
         kind = captioner_class(job.model.kind)
-        if kind.needs_glove(job.model) and not job.data.glove:
-            raise UserError(
-                f"{kind.title or job.model.kind} with model.words={job.model.words} needs word vectors. "
-                "Set data.glove (`novelcap fetch glove` gets them), or use model.words=one_hot "
-                "(for DCC, with model.dcc.transfer=none)."
-            )
-        if job.decode.lambda_ is not None and (job.model.gate != "fixed" or "lambda" not in (kind.uses or ["lambda"])):
-            raise UserError("decode.lambda replaces LSTM-C's fixed lambda, and this model has none.")
+        refuse_mismatch(job, kind)
         features, vocabulary = self.features(job), self._vocabulary(job)
         objects = self._objects(job, features, seed) if kind.detector == "objects" else []
         if kind.detector == "concepts":
@@ -126,6 +124,8 @@ class Planner:
         captioner = CaptionerStage(
             self.cache, job, self.evaluator, self.image_words, vocabulary, features, objects, language, seed
         )
+        if job.self_critical:
+            captioner = SelfCriticalStage(captioner, job.self_critical)
         constrainers = self._objects(job, features, seed) if job.decode.method == "constrained" else []
         captions = {
             split: CaptionsStage(self.cache, captioner, job.decode, constrainers, split) for split in ("val", "test")
@@ -137,6 +137,9 @@ class Planner:
         return plan
 
     def features(self, job: Job) -> Features:
+        if job.backbone.features:
+            path = self.path(job.backbone.features)
+            return Features([GivenFeaturesStage(self.cache, files, path, job.backbone.grid) for files in self.files])
         for files in self.files:
             files.refuse_too_many([f"{name} (missing or empty)" for name in files.empty], job.data.max_bad_images)
         backbone = BackboneStage(self.cache, job.backbone, self.data_root)
@@ -165,15 +168,25 @@ class Planner:
         return matches[0] if matches else path
 
     def _objects(self, job: Job, features: Features, seed: int) -> list[ObjectsStage]:
+        by_name = job.detector.names
+        words = self.image_words.for_mil(job.detector.words, job.text.min_count)
+        if by_name and by_name.share == 1:
+            return [self._named(job, [*words, *self.image_words.class_words], None, features)]
         if not job.backbone.grid and not job.detector.finetune:
             raise UserError(
                 "backbone.grid is 0, so no regions are kept for the detector. Raise it, or set detector.finetune."
             )
-        words = self.image_words.for_mil(job.detector.words, job.text.min_count)
-        stages = [self._detector(job, "mil", job.detector, words, features, seed)]
+        mil = self._detector(job, "mil", job.detector, words, features, seed)
+        stages = [self._named(job, words, mil, features) if by_name else ObjectsStage(self.cache, mil, features)]
         if self.dataset.classes:
-            stages.append(self._detector(job, "softmax", job.classifier, self.image_words.class_words, features, seed))
+            softmax = self._detector(job, "softmax", job.classifier, self.image_words.class_words, features, seed)
+            stages.append(ObjectsStage(self.cache, softmax, features))
         return stages
+
+    def _named(self, job: Job, words: list[str], trained: DetectorStage | None, features: Features) -> ObjectsStage:
+        names = NamesStage(self.cache, job, self.image_words.names_of(words), self.data_root)
+        detector = NamedDetectorStage(self.cache, job.detector, names, trained, self.image_words, features)
+        return ObjectsStage(self.cache, detector, features)
 
     def _concepts(self, job: Job, features: Features, seed: int) -> ObjectsStage:
         listed = None
@@ -184,20 +197,16 @@ class Planner:
                 )
             listed = [line for _, line in read_lines(path)]
         words = self.image_words.for_lexical(job.lexical.count, job.text.min_count, listed)
-        return self._detector(job, "lexical", job.lexical, words, features, seed)
+        return ObjectsStage(self.cache, self._detector(job, "lexical", job.lexical, words, features, seed), features)
 
     def _detector(
         self, job: Job, kind: str, settings: schema.Head, words: list[str], features: Features, seed: int
-    ) -> ObjectsStage:
+    ) -> DetectorStage:
         backbone = None
         if finetune := getattr(settings, "finetune", None):
             resized = job.backbone.model_copy(update={"image_size": finetune.image_size or job.backbone.image_size})
             backbone = BackboneStage(self.cache, resized, self.data_root)
-        return ObjectsStage(
-            self.cache,
-            DetectorStage(self.cache, kind, settings, words, self.image_words, features, backbone, seed),
-            features,
-        )
+        return DetectorStage(self.cache, kind, settings, words, self.image_words, features, backbone, seed)
 
     def _scores(self, captions: Mapping[str, PredictionsStage]) -> dict[str, ScoresStage]:
         return {split: ScoresStage(stage, self.evaluator) for split, stage in captions.items()}
@@ -217,6 +226,8 @@ def read_data(job: Job, cache: Cache, data_root: Path) -> Dataset:
         settings = settings.model_copy(
             update={"paired": settings.paired.model_copy(update={"root": str(scenes.entry.home / "scenes")})}
         )
+    if job.backbone.features:
+        settings = settings.model_copy(update={"paired": settings.paired.model_copy(update={"needs_photos": False})})
     dataset = load_dataset(settings, data_root, job.smoke)
     if settings.paired.kind == "scenes":
         dataset.departures.append("generated scenes, not photographs")

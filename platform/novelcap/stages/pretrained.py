@@ -16,8 +16,8 @@ from novelcap.data.dataset import Dataset
 from novelcap.data.readers.common import clean
 from novelcap.devices import default_device
 from novelcap.errors import UserError, examples
-from novelcap.evaluation import hub
 from novelcap.stages.predictions import PredictionsStage
+from novelcap.storage import hub
 from novelcap.storage.paths import sizes_and_times
 from novelcap.vision.images import BadImage, load_rgb
 

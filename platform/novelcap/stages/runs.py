@@ -15,7 +15,7 @@ from novelcap.stages.plan import Plan, UntrainedPlan
 from novelcap.stages.scores import ScoresStage
 
 _WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
-_DETECTOR_SECTIONS = {"mil": "detector", "softmax": "classifier", "lexical": "lexical"}
+_DETECTOR_SECTIONS = {"mil": "detector", "named": "detector", "softmax": "classifier", "lexical": "lexical"}
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Run:
         """The settings that bear on this run, by dotted path."""
         plan, job = self.plan, self.plan.job
         if isinstance(plan, Plan):
-            tree = job.model_dump(include={"data", "backbone", "text", "train"})
+            tree = job.model_dump(include={"data", "backbone", "text", "train", "self_critical"})
             tree["model"] = {"kind": self.kind} | settings_read_by(captioner_class(self.kind), job.model)
             tree["decode"] = decode.settings_used(job.decode)
             tree["select"] = {"metrics": plan.captioner.evaluator.selection}

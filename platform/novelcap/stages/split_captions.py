@@ -18,8 +18,8 @@ from novelcap.decoding.seeds import sampling_seeds
 from novelcap.devices import default_device
 from novelcap.models.saved_captioner import load_captioner
 from novelcap.stages.captioner import CaptionerStage
-from novelcap.stages.detector import ObjectsStage
-from novelcap.stages.inputs import Detections, ImageInputs
+from novelcap.stages.inputs import Detections
+from novelcap.stages.objects import ObjectsStage
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.files import atomic
@@ -37,6 +37,7 @@ LAYOUT = pa.schema(
 
 class CaptionsStage(PredictionsStage, Sharded):
     origin = "trained"
+    version = 2
 
     def __init__(
         self,
@@ -62,7 +63,7 @@ class CaptionsStage(PredictionsStage, Sharded):
         trained, device = self.captioner, default_device()
         vocabulary = trained.vocabulary.vocabulary()
         model = load_captioner(trained.folder, vocabulary, device, self.settings.lambda_)
-        images = ImageInputs(trained.features, Detections(trained.objects, vocabulary, device))
+        images = trained.image_inputs(device)
         constrainers = Detections(self.constrainers, vocabulary, device)
 
         def work(index: int) -> dict[str, Any]:

@@ -86,6 +86,16 @@ class VocabularyStage(Stage):
         stems = ["captions"] * self.captions_are_text + [corpus.key for corpus in self.corpora]
         return TextMix([Sentences.load(self.folder / stem) for stem in stems], [1.0] * self.captions_are_text + weights)
 
+    def unpaired_text(self, weights: list[float]) -> TextMix | None:
+        """`text` without the captions that keep their image. None if that leaves nothing."""
+        text = self.text(weights)
+        corpora = list(text.corpora)
+        if self.captions_are_text:
+            removed = ~np.isin(self.captions()[1], self.dataset.paired_rows)
+            corpora[0] = corpora[0].subset(np.flatnonzero(removed))
+        kept = [number for number, corpus in enumerate(corpora) if len(corpus)]
+        return TextMix([corpora[each] for each in kept], [text.weights[each] for each in kept]) if kept else None
+
 
 def no_vector_warning(names: list[str], glove: Path) -> str:
     return (

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
 from novelcap.config.schema import CaptionerTraining
-from novelcap.data.sentences import Sentences
-from novelcap.models.contract import Captioner, Images
+from novelcap.data.vocabulary import SPECIAL
+from novelcap.models.contract import Captioner, GeneratingCaptioner
 from novelcap.models.text_batch import text_batch
-from novelcap.training.arrays import Labels
 from novelcap.training.batches import TextMix, endless_batches, shuffled_batches
+from novelcap.training.captioner_data import CaptionerData
+from novelcap.training.imagination import Imagination
 from novelcap.training.loop import Task
 from novelcap.training.workers import Worker
 
@@ -43,17 +43,6 @@ class LanguageTask(Task):
         return {"loss": loss / _divisor(self.text.lengths(batch), self.token_weight)}
 
 
-@dataclass(frozen=True)
-class CaptionerData:
-    images: Callable[[np.ndarray], Images]  # by row
-    captions: Sentences
-    caption_rows: np.ndarray  # the image row of each caption
-    pairs: np.ndarray  # the captions that may be seen with their image
-    text: TextMix
-    image_only: np.ndarray  # rows whose words may be seen, but not their sentences
-    image_words: Labels
-
-
 class CaptionerTask(Task):
     """Each step adds the loss on a batch of pairs to the losses on whatever unpaired data the model takes."""
 
@@ -66,6 +55,7 @@ class CaptionerTask(Task):
         settings: CaptionerTraining,
         worker: Worker,
         score: Callable[[Captioner], dict[str, float]],
+        seed: int = 0,
     ) -> None:
         self.model, self.data, self.settings, self.worker, self.score = model, data, settings, worker, score
         self.steps_per_epoch = math.ceil(len(data.pairs) / settings.batch_size)
@@ -76,12 +66,16 @@ class CaptionerTask(Task):
             self.loss_names += ("text_loss",)
         if self.with_images:
             self.loss_names += ("paired_image_loss", "image_loss")
+        if settings.imagined:
+            self.imagination = Imagination(data, model.setup.vocabulary, settings.imagined, seed)
+            self.loss_names += ("imagined_loss",)
 
     def batches(self, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
         data, settings = self.data, self.settings
         pairs = shuffled_batches(data.pairs, settings.batch_size, rng, data.captions.lengths[data.pairs])
         text = data.text.batches(settings.text_batch_size, rng, limit=len(pairs)) if self.with_text else []
         images = endless_batches(data.image_only, settings.image_batch_size, rng)
+        imagined = self.imagined_batches(rng, len(pairs))
         for step, captions in enumerate(pairs):
             batch = {"pair_loss": captions}
             if self.with_text:
@@ -89,7 +83,16 @@ class CaptionerTask(Task):
             if self.with_images:
                 batch["paired_image_loss"] = data.caption_rows[captions]
                 batch["image_loss"] = next(images) if len(data.image_only) else data.image_only
+            if imagined:
+                batch["imagined_loss"] = imagined[step]
             yield batch
+
+    def imagined_batches(self, rng: np.random.Generator, count: int) -> list[np.ndarray]:
+        """Each of shape (sentences, 2): an unpaired sentence, and the pair that lends it its error."""
+        if not (self.settings.imagined and self.data.unpaired):
+            return []
+        batches = self.data.unpaired.batches(self.settings.imagined.batch_size, rng, limit=count)
+        return [np.stack([batch, rng.choice(self.data.pairs, len(batch))], axis=1) for batch in batches]
 
     def losses(self, batch: dict[str, np.ndarray]) -> dict[str, Tensor]:
         return {
@@ -103,19 +106,34 @@ class CaptionerTask(Task):
             return _divisor(self.data.captions.lengths[items], self.settings.token_weight)
         if name == "text_loss":
             return _divisor(self.data.text.lengths(items), self.settings.token_weight)
+        if name == "imagined_loss" and self.data.unpaired:
+            return _divisor(self.data.unpaired.lengths(items[:, 0]), self.settings.token_weight)
         return len(items)
 
     def _loss(self, name: str, items: np.ndarray) -> Tensor:
         data, device = self.data, self.worker.device
         if name == "pair_loss":
-            return self.model.pair_loss(
-                data.images(data.caption_rows[items]), text_batch(*data.captions.padded(items), device)
-            )
+            images = data.images(data.caption_rows[items])
+            if isinstance(self.model, GeneratingCaptioner):
+                return self.model.pair_loss(images, self.model.tokenize([data.written[item] for item in items]))
+            return self.model.pair_loss(images, text_batch(*data.captions.padded(items), device))
+        if name == "imagined_loss":
+            assert self.settings.imagined and data.unpaired
+            words, real = data.unpaired.padded(items[:, 0])
+            loss = self.model.imagined_loss(self.imagination(words, items[:, 1]), self._text(words, real))
+            return self.settings.imagined.weight * loss
         if name == "text_loss":
-            return self.settings.text_weight * self.model.text_loss(text_batch(*data.text.padded(items), device))
+            return self.settings.text_weight * self.model.text_loss(self._text(*data.text.padded(items)))
         return self.settings.image_weight * self.model.image_loss(
             data.images(items), data.image_words.dense(items, device)
         )
+
+    def _text(self, words: np.ndarray, real: np.ndarray) -> Any:
+        """Unpaired text is stored encoded, so a model with its own tokenizer gets it without the unknown words."""
+        if not isinstance(self.model, GeneratingCaptioner):
+            return text_batch(words, real, self.worker.device)
+        vocabulary = self.model.setup.vocabulary
+        return self.model.tokenize([vocabulary.decode(row[row >= len(SPECIAL)]) for row in words])
 
     def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
         return self.model.rate_scale(parameter, epoch, epochs)

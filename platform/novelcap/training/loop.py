@@ -205,11 +205,12 @@ def train_step(task: Task, batch: Any, optimizer: torch.optim.Optimizer, setting
 
 
 def learning_rate(settings: Training, step: int, total: int) -> float:
+    rate = settings.rate * min(1, (step + 1) / (settings.warm_up + 1))
     if settings.schedule == "cosine":
-        return settings.rate * (1 + math.cos(math.pi * step / total)) / 2
+        return rate * (1 + math.cos(math.pi * step / total)) / 2
     if settings.schedule == "step":
-        return settings.rate * settings.step_factor ** (step // settings.step_every)
-    return settings.rate
+        return rate * settings.step_factor ** (step // settings.step_every)
+    return rate
 
 
 def make_optimizer(named: dict[str, nn.Parameter], settings: Training) -> torch.optim.Optimizer:
@@ -219,4 +220,4 @@ def make_optimizer(named: dict[str, nn.Parameter], settings: Training) -> torch.
     ]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=settings.rate, momentum=settings.momentum)
-    return torch.optim.Adam(groups, lr=settings.rate, fused=True)
+    return torch.optim.Adam(groups, lr=settings.rate, fused=True, decoupled_weight_decay=settings.optimizer == "adamw")

@@ -17,11 +17,12 @@ from torch.nn import functional
 
 from novelcap.config import schema
 from novelcap.errors import UserError, nearest
-from novelcap.vision import dinov2, networks
+from novelcap.vision import dinov2, networks, siglip
 from novelcap.vision.images import Preprocessing
 
 # The torchvision families whose trunk ends in the map that their classifier pools.
 _TORCHVISION = ("vgg", "resnet", "resnext", "wide_resnet", "efficientnet", "mobilenet", "convnext")
+_HALF = (0.5, 0.5, 0.5)
 
 
 class Backbone(nn.Module):
@@ -54,6 +55,10 @@ def preprocessing_of(settings: schema.Backbone) -> Preprocessing:
         own = Preprocessing(224, settings.fit, 224 / 256, "bicubic", IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
         if (settings.image_size or own.size) % dinov2.PATCH:
             raise UserError(f"{settings.name} needs an image_size that is a multiple of {dinov2.PATCH}.")
+    elif settings.name in siglip.ARCHITECTURES:
+        own = Preprocessing(siglip.ARCHITECTURES[settings.name][1], settings.fit, 1.0, "bicubic", _HALF, _HALF)
+        if settings.image_size not in (None, own.size):
+            raise UserError(f"{settings.name} takes only an image_size of {own.size}.")
     elif library == "timm" and timm.is_model(name) and ("." not in name or name in timm.list_pretrained()):
         card: Any = timm.get_pretrained_cfg(name)
         own = Preprocessing(card.input_size[-1], settings.fit, card.crop_pct, card.interpolation, card.mean, card.std)
@@ -65,7 +70,8 @@ def preprocessing_of(settings: schema.Backbone) -> Preprocessing:
             raise UserError(f"{settings.name} needs an image_size of at least {size}.")
     else:
         known = [f"timm/{name}" for name in timm.list_pretrained()]
-        known += [f"torchvision/{name}" for name in _torchvision_names()] + list(dinov2.ARCHITECTURES)
+        known += [f"torchvision/{name}" for name in _torchvision_names()]
+        known += [*dinov2.ARCHITECTURES, *siglip.ARCHITECTURES]
         raise UserError(f"backbone.name: there is no backbone '{settings.name}'. {nearest(settings.name, known)}")
     return replace(own, size=settings.image_size or own.size)
 
@@ -91,12 +97,18 @@ def _network(settings: schema.Backbone, size: int, weights: str | Path) -> netwo
     library, _, name = settings.name.partition("/")
     pretrained = weights == "pretrained"
     tensors = _read_weights(weights) if isinstance(weights, Path) else None
+    if pretrained and library not in ("timm", "torchvision"):
+        tensors = load_file(hf_hub_download(settings.name, "model.safetensors"))
+    network: networks.Timm
     if settings.name in dinov2.ARCHITECTURES:
         network = networks.Dinov2(dinov2.ARCHITECTURES[settings.name], size)
-        if pretrained:
-            tensors = load_file(hf_hub_download(settings.name, "model.safetensors"))
         if tensors is not None:
             network.model.load_state_dict(dinov2.timm_weights(tensors, size))
+        return network
+    if settings.name in siglip.ARCHITECTURES:
+        network = networks.Siglip(siglip.ARCHITECTURES[settings.name][0])
+        if tensors is not None:
+            network.model.load_state_dict(siglip.timm_weights(tensors))
         return network
     if library == "timm":
         card: Any = timm.get_pretrained_cfg(name)

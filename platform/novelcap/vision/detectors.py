@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from novelcap.config import schema
 from novelcap.data.standardize import Standardize
-from novelcap.storage.files import read_versioned, write_json
+from novelcap.storage.files import write_json
 
 FORMAT = 1
 
@@ -71,8 +71,11 @@ class Mil(Head):
         absent = functional.softplus(logits).sum(1) + 1e-12  # noisy-OR: -log(1 - P)
         return torch.log(-torch.expm1(-absent)) + absent
 
+    def calibrated(self, regions: Tensor) -> Tensor:
+        return self.calibration[0] * self.log_odds(regions) + self.calibration[1]
+
     def forward(self, regions: Tensor) -> Tensor:
-        return torch.sigmoid(self.calibration[0] * self.log_odds(regions) + self.calibration[1])
+        return torch.sigmoid(self.calibrated(regions))
 
     def loss(self, features: Tensor, targets: Tensor, known: Tensor) -> Tensor:
         loss = functional.binary_cross_entropy_with_logits(self.log_odds(features), targets, reduction="sum")
@@ -137,6 +140,7 @@ class Detector(nn.Module):
     def __init__(self, head: Head, backbone: Any = None) -> None:
         super().__init__()
         self.head, self.backbone = head, backbone
+        self.words, self.arrays = head.words, ("regions" if head.reads_regions else "pooled",)
 
     def features(self, inputs: Tensor) -> Tensor:
         if self.backbone is None:
@@ -158,8 +162,7 @@ class Detector(nn.Module):
         return self
 
 
-def described_head(folder: Path) -> Head:
+def described_head(about: dict[str, Any]) -> Head:
     """The untrained head that `Head.describe` wrote down."""
-    about = read_versioned(folder / "detector.json", FORMAT)
     kind = HEADS[about["kind"]]
     return kind(kind.settings_class(**about["settings"]), about["width"], about["words"])

@@ -50,6 +50,13 @@ class Dinov2(Timm):
         return torch.cat([token, patches.mean((2, 3))], dim=1), patches
 
 
+class Siglip(Timm):
+    """Its pooled vector is the embedding that SigLIP compares with a text's."""
+
+    def __init__(self, architecture: str, **sizes: Any) -> None:
+        super().__init__(timm.create_model(architecture, num_classes=0, act_layer="gelu_tanh", **sizes))
+
+
 class Torchvision(Network):
     def __init__(self, model: Any) -> None:
         super().__init__()

@@ -7,8 +7,8 @@ from novelcap.config.schema.job import JOB_NAME, Job
 from novelcap.config.schema.model import Constraints, Dcc, Decode, Model, Noc
 from novelcap.config.schema.resources import Request, Resources
 from novelcap.config.schema.sweep import Asha, Sweep
-from novelcap.config.schema.training import CaptionerTraining, Text, Training
-from novelcap.config.schema.vision import Backbone, Classifier, Detector, Finetune, Head, Lexical
+from novelcap.config.schema.training import CaptionerTraining, Imagined, SelfCritical, Text, Training
+from novelcap.config.schema.vision import Backbone, Classifier, Detector, Finetune, Head, Lexical, Names
 
 __all__ = [
     "JOB_NAME",
@@ -27,14 +27,17 @@ __all__ = [
     "Finetune",
     "Fraction",
     "Head",
+    "Imagined",
     "Job",
     "Lexical",
     "Model",
+    "Names",
     "Noc",
     "Paired",
     "Request",
     "Resources",
     "Select",
+    "SelfCritical",
     "Settings",
     "Share",
     "Split",

@@ -23,6 +23,8 @@ class Paired(Settings):
     """The file of captions under `root`, in place of the layout's usual one."""
     images: str | None = None
     """The folder of images under `root`, in place of the layout's usual one."""
+    needs_photos: bool = True
+    """False lets the folder of images be absent. `backbone.features` implies it."""
     year: Literal[2014, 2017] | None = None
     """COCO's edition; by default the first that is there."""
     splits: dict[Split, str] = {}

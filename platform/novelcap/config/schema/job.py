@@ -10,7 +10,7 @@ from novelcap.config.schema.evaluation import Evaluate, Select
 from novelcap.config.schema.model import Decode, Model
 from novelcap.config.schema.resources import Resources
 from novelcap.config.schema.sweep import Sweep
-from novelcap.config.schema.training import CaptionerTraining, Text
+from novelcap.config.schema.training import CaptionerTraining, SelfCritical, Text
 from novelcap.config.schema.vision import Backbone, Classifier, Detector, Lexical
 
 JOB_NAME = r"\w[\w.+-]*"  # safe as a folder's name, and in an MLflow query
@@ -52,6 +52,8 @@ class Job(Settings):
     """The captioner."""
     train: CaptionerTraining = CaptionerTraining()
     """The captioner's training on image-caption pairs."""
+    self_critical: SelfCritical | None = None
+    """A second training, on CIDEr and F1. `{}` turns it on."""
     decode: Decode = Decode()
     """How captions are generated. Epochs are compared by greedy decoding, so another method trains nothing again."""
     predictions: ResultFiles | None = None

@@ -1,8 +1,8 @@
 """Settings for the captioner and its decoding. A job's `model` section joins the settings of all built-in models."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from novelcap.config.schema.base import Fraction, Settings, Share
 
@@ -74,11 +74,43 @@ class NocSettings(BorrowingSettings):
     """NOC's own settings."""
 
 
-class Model(NocSettings, DccSettings, LstmCSettings):
+class Transformer(Settings):
+    layers: PositiveInt = 2
+    """Decoder layers."""
+    width: PositiveInt = 192
+    """The width of each layer, and of the word embedding."""
+    heads: PositiveInt = 4
+    """Attention heads. They must divide `width`."""
+    dropout: Fraction = 0.1
+    """Dropout on the inputs, and on what each layer adds."""
+    image_dropout: Fraction = 0.3
+    """Dropout on the image's features."""
+    regions: NonNegativeInt = 3
+    """The stored regions are averaged down to this many cells a side, which it attends to. 0 leaves them out."""
+    detections: PositiveInt = 10
+    """How many of the detector's best-scoring content words it attends to and can copy."""
+    label_smoothing: Fraction = 0.0
+    """The share of each target that is spread over all words."""
+    novel_in_pairs: bool = False
+    """Whether a novel word counts as a wrong answer in real pairs. False leaves it out of their softmax."""
+
+    @model_validator(mode="after")
+    def _whole_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"{self.heads} heads do not divide a width of {self.width}")
+        return self
+
+
+class TransformerSettings(ModelSettings):
+    transformer: Transformer = Transformer()
+    """The transformer's own settings."""
+
+
+class Model(TransformerSettings, NocSettings, DccSettings, LstmCSettings):
     """The captioner. Each kind reads only its own settings."""
 
     kind: str = "lstm_c"
-    """`lstm_c`, `lrcn`, `dcc`, `noc`, or your own as `module:Class`."""
+    """`lstm_c`, `lrcn`, `dcc`, `noc`, `transformer`, or your own as `module:Class`."""
     standardize: bool = True
     """Scales image features by the paired images' mean and deviation."""
     options: dict[str, Any] = {}
@@ -87,7 +119,7 @@ class Model(NocSettings, DccSettings, LstmCSettings):
 
 class Constraints(Settings):
     threshold: Share = 0.5
-    """A novel object that the detector scores this high must be named, in any of its forms."""
+    """A novel object that the detector scores this high must be named, in a form that the text uses."""
     max_objects: Annotated[int, Field(ge=1, le=3)] = 1
     """The most objects that a caption is made to name, best-scoring first."""
     forbid_below: Share = 0.0
@@ -103,6 +135,8 @@ class Decode(Settings):
     """No word twice in a row."""
     name_once: bool = False
     """No novel object twice in a caption."""
+    ban_repeats: Annotated[int, Field(ge=2)] | None = None
+    """No phrase of this many words twice in a caption."""
     max_words: PositiveInt = 20
     """The longest caption."""
     beam_size: PositiveInt = 3

@@ -1,8 +1,8 @@
 """Settings for the backbone and the detectors."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from novelcap.config.schema.base import Fraction, Settings
 from novelcap.config.schema.training import Training
@@ -12,7 +12,8 @@ class Backbone(Settings):
     """The pretrained network that turns an image into features."""
 
     name: str = "facebook/dinov2-small"
-    """`facebook/dinov2-small`, `-base` or `-large`, `timm/NAME`, or a convolutional `torchvision/NAME`."""
+    """`facebook/dinov2-small`, `-base` or `-large`, a SigLIP such as `google/siglip-base-patch16-224`, `timm/NAME`,
+    or a convolutional `torchvision/NAME`."""
     weights: str = "pretrained"
     """`pretrained`, `random`, or a safetensors or PyTorch file (read with `weights_only`) in the publisher's layout."""
     layer: Literal["fc7", "fc8"] = "fc7"
@@ -23,6 +24,9 @@ class Backbone(Settings):
     """`crop` is the backbone's own centre crop; `squash` and `pad` keep the whole picture."""
     grid: NonNegativeInt = 4
     """Regions are averaged down to this many cells a side and stored as float16. 0 stores none."""
+    features: str | None = None
+    """Features that you already have, in place of a network and the photos: a folder under --data with a `.npy` or
+    `.npz` file for each image, or one `.npz` or `.safetensors` file, by image id."""
 
 
 class Finetune(Settings):
@@ -51,6 +55,21 @@ class Head(Settings):
     """How it is trained."""
 
 
+class Names(Settings):
+    """Detecting a word from its name alone, by SigLIP's match between the image and a prompt."""
+
+    model: str | None = None
+    """Where SigLIP's text half comes from: a folder, or a name on the Hub. Null is `backbone.name`."""
+    prompts: Annotated[list[Annotated[str, Field(pattern=r"\{\}")]], Field(min_length=1)] = ["a photo of a {}."]
+    """Sentences with `{}` for the name. Their embeddings are averaged."""
+    share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The name's share of the log-odds. The trained detector has the rest, and at 1 none is trained."""
+    slope: PositiveFloat = 3.0
+    """Log-odds for each standard deviation by which an image matches a name better than the training images do."""
+    threshold: float = 2.5
+    """With a share of 1, the standard deviations that score one half."""
+
+
 class Detector(Head):
     """The multiple-instance (MIL) detector of caption words."""
 
@@ -68,6 +87,14 @@ class Detector(Head):
     """Multiplies the loss, which is a sum over words: a weight of 20 on the mean over 1,000 words is 0.02 here."""
     finetune: Finetune | None = None
     """Trains the backbone too, on images rather than cached features."""
+    names: Names | None = None
+    """With a SigLIP backbone, also detects nouns by their names. `{}` turns it on."""
+
+    @model_validator(mode="after")
+    def _one_backbone(self) -> Self:
+        if self.names and self.finetune:
+            raise ValueError("detector.names reads the cached features, so set detector.finetune to null")
+        return self
 
 
 class Classifier(Head):

@@ -35,6 +35,12 @@ def _given_or(setting: str | None, usual: Sequence[str]) -> Sequence[str]:
     return [setting] if setting else usual
 
 
+def _photo_folder(settings: Paired, root: Path, folders: Sequence[str], what: str, mend: str) -> str:
+    if not settings.needs_photos and not any(within(root, folder).exists() for folder in folders):
+        return folders[0]
+    return first_existing(root, folders, what, mend)
+
+
 def _in_folder(listing: Listing, root: Path, folders: Sequence[str]) -> Listing:
     """Puts the images in whichever of `folders` has them, and finds those named without their suffix or subfolder."""
     sample = [photo.file for photo in listing.photos[:100]]
@@ -66,8 +72,8 @@ def _joined(parts: Sequence[Listing]) -> Listing:
 
 def _coco_part(settings: Paired, root: Path, part: str, year: int, split: str) -> Listing:
     name = first_existing(root, [f"annotations/captions_{part}{year}.json"], "COCO's captions", _fetch(f"coco{year}"))
-    folders = (f"{parent}/{part}{year}" for parent in _given_or(settings.images, [".", "images"]))
-    folder = first_existing(root, folders, "COCO's images", _fetch(f"coco{year}"))
+    folders = [f"{parent}/{part}{year}" for parent in _given_or(settings.images, [".", "images"])]
+    folder = _photo_folder(settings, root, folders, "COCO's images", _fetch(f"coco{year}"))
     listing = _in_folder(_read(settings, root, name), root, [folder])
     for photo in listing.photos:
         photo.split = split
@@ -115,7 +121,7 @@ def read_flickr8k(settings: Paired, root: Path) -> Listing:
     tokens = first_existing(root, names, "Flickr8k's captions", _fetch("flickr8k"))
     # The original archive misspells its folder.
     folders = _given_or(settings.images, ["Flicker8k_Dataset", "Flickr8k_Dataset", "Images"])
-    folder = first_existing(root, folders, "Flickr8k's photos", _fetch("flickr8k"))
+    folder = _photo_folder(settings, root, folders, "Flickr8k's photos", _fetch("flickr8k"))
     listing = _in_folder(_read(settings, root, tokens), root, [folder])
     for split, name in {"train": "train", "val": "dev", "test": "test"}.items():
         listing.split_files[split] = within(root, tokens).with_name(f"Flickr_8k.{name}Images.txt")
@@ -125,7 +131,7 @@ def read_flickr8k(settings: Paired, root: Path) -> Listing:
 def read_flickr(settings: Paired, root: Path) -> Listing:
     tokens = first_existing(root, [settings.captions or "results_20130124.token"], "the token file", _SET_CAPTIONS)
     folders = _given_or(settings.images, ["flickr30k-images", "images", "."])
-    folder = first_existing(root, folders, "the photos", "Set data.paired.images.")
+    folder = _photo_folder(settings, root, folders, "the photos", "Set data.paired.images.")
     return _in_folder(_read(settings, root, tokens), root, [folder])
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from novelcap.evaluation import hub
 from novelcap.evaluation.metric import Metric
+from novelcap.storage import hub
 from novelcap.storage.paths import sizes_and_times
 
 

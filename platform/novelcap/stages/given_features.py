@@ -1,0 +1,53 @@
+"""Stage: the user's own features, stored as extracted ones are."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import open_memmap
+
+from novelcap.cache.entries import Cache
+from novelcap.cache.stage import Stage
+from novelcap.data.feature_files import FeatureFiles
+from novelcap.errors import UserError
+from novelcap.stages.image_files import ImageFiles
+
+
+class GivenFeaturesStage(Stage):
+    """An image's pooled feature is the mean of its regions. One with fewer regions than the most repeats its own."""
+
+    name = "features"
+
+    def __init__(self, cache: Cache, files: ImageFiles, path: Path, grid: int) -> None:
+        self.files, self.source, self.grid, self.images = files, FeatureFiles(path), grid, len(files.fingerprints)
+        self.photos, self.view = [files.images.photos[row] for row in files.row_at], files.order_digest
+        images = [(photo.id, photo.file) for photo in self.photos]
+        inputs = {"given": self.source.identity(), "images": images, "regions": bool(grid)}
+        super().__init__(cache, [], inputs, f"from {path.name}")
+
+    def check(self) -> None:
+        self.source.reader(self.photos)(0)
+
+    def finish(self) -> dict[str, Any]:
+        read = self.source.reader(self.photos)
+        shapes = np.array([read(position).shape for position in range(self.images)])
+        width, most = int(shapes[0, 1]), int(shapes[:, 0].max()) if self.grid else 0
+        if len(odd := np.flatnonzero(shapes[:, 1] != width)):
+            raise UserError(
+                f"The features in {self.source.path} differ in width: image {self.photos[0].id} has {width}, "
+                f"and {self.photos[odd[0]].id} has {shapes[odd[0], 1]}. The width must be each array's last axis."
+            )
+        pooled = open_memmap(self.folder / "pooled.npy", "w+", np.float16, (self.images, width))
+        regions = open_memmap(self.folder / "regions.npy", "w+", np.float16, (self.images, most, width))
+        for position in range(self.images):
+            own = read(position)
+            pooled[position], regions[position] = own.mean(0), own[np.arange(most) % len(own)]
+        pooled.flush()
+        regions.flush()
+        return {}
+
+    def array(self, name: str) -> np.ndarray:
+        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+
+    def bad_rows(self) -> np.ndarray:
+        return np.empty(0, np.int64)

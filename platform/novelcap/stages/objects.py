@@ -1,0 +1,55 @@
+"""Stage: a detector's probability of each of its words, for every image."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from novelcap.cache.entries import Cache
+from novelcap.devices import default_device
+from novelcap.stages.detector import DetectorStage
+from novelcap.stages.features import Features
+from novelcap.stages.image_arrays import ImageArrays
+from novelcap.stages.named_detector import NamedDetectorStage
+from novelcap.vision.saved_detector import detect_in_files, load_detector
+
+# Region logits in all. Below this, starting actors would take longer than the arithmetic.
+_WORTH_A_CLUSTER = 2e9
+_AT_ONCE = 32
+
+
+class ObjectsStage(ImageArrays):
+    name = "objects"
+
+    def __init__(self, cache: Cache, detector: DetectorStage | NamedDetectorStage, features: Features) -> None:
+        self.detector, self.features, self.words, self.images = (
+            detector,
+            features,
+            detector.words,
+            len(detector.dataset.photos),
+        )
+        regions = features.stages[0].grid ** 2 if detector.array == "regions" else 1
+        self.worth_a_cluster = detector.streams_images or self.images * regions * len(self.words) > _WORTH_A_CLUSTER
+        super().__init__(cache, [detector, *features.stages], {}, detector.kind)
+
+    def shard_worker(self) -> Callable[[int], dict[str, Any]]:
+        device = default_device()
+        model = load_detector(self.detector.folder, device)
+        arrays = [self.features.rows(name, device) for name in model.arrays]
+
+        def work(index: int) -> dict[str, Any]:
+            rows = self.shard_rows(index)
+            if model.backbone is None:
+                parts = np.split(rows, range(_AT_ONCE, len(rows), _AT_ONCE))
+                scores = torch.cat([model(*(each[part] for each in arrays)) for part in parts]).half().cpu().numpy()
+            else:
+                scores = detect_in_files(model, [self.detector.dataset.path(row) for row in rows], device)
+            self.write_shard(index, "scores", scores)
+            return {}
+
+        return work
+
+    def finish(self) -> dict[str, Any]:
+        self.join_shards("scores")
+        return {}
