@@ -10,6 +10,7 @@ import torch
 from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import END, SPECIAL, START, Vocabulary
 from novelcap.decoding.decode import decode
+from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
 
 WORDS = [*SPECIAL, "a", "zebra", "zebras", "king_crab"]
@@ -131,3 +132,15 @@ def test_constrained_search_uses_only_forms_that_the_text_has(count, used):
     captions = decoded(model, Decode(method="constrained", max_words=LENGTH), torch.tensor([[0.9, 0.0]] * IMAGES))
     assert all({"zebra", "zebras"} & set(words) for words in captions)
     assert any("zebras" in words for words in captions) == used
+
+
+@pytest.mark.parametrize(
+    ("so_far", "banned"), [("a dog and", "dog"), ("dog and a", "dog"), ("dog and the", None), ("dog a", None)]
+)
+def test_an_echo_is_the_same_word_on_both_sides_of_and(so_far, banned):
+    words = [*SPECIAL, "a", "the", "and", "dog"]
+    vocabulary = Vocabulary(words, {}, {}, *[np.ones(len(words))] * 5)
+    rules = Rules(Decode(ban_echo=True, ban_previous=False), SimpleNamespace(vocabulary=vocabulary), "cpu")
+    prefix = torch.tensor([vocabulary.encode(so_far.split())])
+    scores = rules.allowed(torch.zeros(1, len(words)), prefix, torch.zeros(1, 1, dtype=torch.bool))[0]
+    assert [word for word in words[len(SPECIAL) :] if scores[words.index(word)].isinf()] == [banned] * bool(banned)

@@ -116,6 +116,8 @@ def test_divergence_is_an_error_before_the_epoch_ends(tmp_path, monkeypatch, rat
 def test_schedules():
     halving = Training(rate=0.01, schedule="step", step_every=20)
     assert [learning_rate(halving, step, 100) for step in (0, 19, 20, 45)] == [0.01, 0.01, 0.005, 0.0025]
+    warming = Training(rate=0.01, schedule="constant", warm_up=3)
+    assert [learning_rate(warming, step, 100) for step in (0, 1, 3, 9)] == [0.0025, 0.005, 0.01, 0.01]
     assert learning_rate(Training(rate=0.01), 50, 100) == pytest.approx(0.005)
 
 

@@ -96,3 +96,11 @@ def test_a_reading_task_carries_its_own_paths_and_no_others(project):
     assert b"scenes" not in function
     assert len(function) < 1000
     assert stage.done
+
+
+def test_keeping_the_last_epoch_still_logs_the_others(project):
+    stage = project.trained({"train": {"epochs": 3, "keep": "last", "patience": 1}}).captioner
+    assert [("cider" in epoch, "selection" in epoch) for epoch in stage.history()] == [(True, False)] * 2 + [
+        (True, True)
+    ]
+    assert stage.metadata["epoch"] == 3

@@ -38,7 +38,7 @@ def settings_used(settings: Decode) -> dict[str, object]:
         "constrained": {"beam_size", "length_penalty", "constraints"},
     }[settings.method]
     return settings.model_dump(
-        include=own | {"method", "ban_previous", "ban_repeats", "name_once", "max_words", "lambda_"}
+        include=own | {"method", "ban_previous", "ban_repeats", "ban_echo", "name_once", "max_words", "lambda_"}
     )
 
 

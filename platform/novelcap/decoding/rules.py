@@ -31,6 +31,7 @@ class Rules:
             if settings.method == "constrained":
                 self.is_unused[[form for form in mentions if form not in used]] = True
         self.novel = torch.tensor(vocabulary.novel, dtype=torch.long, device=device)
+        self.and_, self.a = (vocabulary.index.get(word, -1) for word in ("and", "a"))
 
     def nothing_closed(self, images: Images) -> Tensor:
         """(batch, objects + 1): the objects that a caption may not name (again). The last column is a dummy."""
@@ -53,6 +54,14 @@ class Rules:
             phrases = so_far.unfold(1, size, 1)
             begun_again = (phrases[:, :, :-1] == so_far[:, None, 1 - size :]).all(2)
             log_probabilities.scatter_(1, phrases[:, :, -1].where(begun_again, START), -torch.inf)
+        if self.settings.ban_echo:
+            log_probabilities.scatter_(1, self._echoes(so_far), -torch.inf)
         banned = closed[:, self.object_of[self.novel]] | self.is_unused[self.novel]
         log_probabilities[:, self.novel] = log_probabilities[:, self.novel].masked_fill(banned, -torch.inf)
         return log_probabilities
+
+    def _echoes(self, so_far: Tensor) -> Tensor:
+        """(batch, 1): X after "X and" or "X and a", and elsewhere the start token, which is banned anyway."""
+        third, second, last = torch.nn.functional.pad(so_far, (3, 0), value=START)[:, -3:].unbind(1)
+        echo = second.where(last == self.and_, third.where((second == self.and_) & (last == self.a), START))
+        return echo[:, None]

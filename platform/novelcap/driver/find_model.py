@@ -92,6 +92,11 @@ def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict
         if not reference.startswith(("models:/", "runs:/")) or _RUN.fullmatch(reference):
             match = _RUN.fullmatch(reference)
             run = client.get_run(match[1]) if match else finished_job(client, experiment, reference)
+            if "backbone.features" in run.data.params:
+                raise UserError(
+                    f"There is no model '{reference}' for photos: it was trained on backbone.features, "
+                    "and novelcap cannot compute those."
+                )
             if run.data.tags.get("best") == "true":
                 run = client.get_run(run.data.tags["mlflow.parentRunId"])
             if run.data.tags.get("kind") != "job":

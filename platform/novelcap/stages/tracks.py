@@ -10,6 +10,7 @@ _PAPERS_MODELS = ("lstm_c", "noc", "dcc", "lrcn")
 _OFF = {
     "decode.method": ("greedy", "sample"),
     "decode.ban_repeats": (None,),
+    "decode.ban_echo": (False,),
     "decode.lambda": (None,),
     "model.gate": ("fixed",),
     "model.delta_power": (1,),

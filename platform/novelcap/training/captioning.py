@@ -140,4 +140,7 @@ class CaptionerTask(Task):
 
     def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, dict[str, float]]:
         finished = self.model.finished()
-        return finished, self.score(finished) if self.model.selectable(epoch, epochs) else {}
+        metrics = self.score(finished) if self.model.selectable(epoch, epochs) else {}
+        if self.settings.keep == "last" and epoch < epochs - 1:
+            metrics.pop("selection", None)
+        return finished, metrics

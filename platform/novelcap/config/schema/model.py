@@ -137,6 +137,8 @@ class Decode(Settings):
     """No novel object twice in a caption."""
     ban_repeats: Annotated[int, Field(ge=2)] | None = None
     """No phrase of this many words twice in a caption."""
+    ban_echo: bool = False
+    """No word on both sides of "and", as in "a white and white dog" or "a woman and a woman"."""
     max_words: PositiveInt = 20
     """The longest caption."""
     beam_size: PositiveInt = 3

@@ -61,6 +61,8 @@ class CaptionerTraining(SentenceTraining):
 
     patience: PositiveInt | None = 3
     """Epochs without a better validation score before stopping, or null never to stop early."""
+    keep: Literal["best", "last"] = "best"
+    """The epoch whose weights are kept. `last` suits a rate that falls to zero, if validation is too small to judge."""
     text_batch_size: PositiveInt = 128
     """Unpaired sentences in each update, for models with a text loss (LSTM-C and NOC)."""
     text_weight: NonNegativeFloat = 1.0
