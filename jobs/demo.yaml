@@ -1,7 +1,7 @@
 # The whole pipeline on generated scenes, in a few minutes on two cores.
 format: 1
 name: demo
-description: LSTM-C against lambda, and LRCN, on generated scenes of coloured shapes
+description: The paper's models and a transformer, on generated scenes of coloured shapes
 data:
   paired: {kind: scenes, scenes: 1200}
   held_out: [star, heart, ring]
@@ -15,4 +15,10 @@ train: {epochs: 6, batch_size: 64, text_batch_size: 32, rate: 0.01}
 evaluate: {test: all}
 rows:
   LRCN: {model.kind: lrcn}
+  NOC: {model.kind: noc}
+  Transformer:
+    model: {kind: transformer, transformer: {width: 64, regions: 4, detections: 6, dropout: 0, image_dropout: 0.1}}
+    train: {epochs: 12, keep: last, optimizer: adamw, rate: 0.004, warm_up: 30, imagined: {batch_size: 32, weight: 0.5}}
+    decode: {method: constrained, length_penalty: 1.0, constraints: {max_objects: 2, forbid_below: 0.3}}
+  Other references: {model.kind: human}
   LSTM-C: {sweep.space: lambda.yaml}

@@ -7,19 +7,23 @@ seeds: [0, 1, 2]
 detector: {merge_forms: true}
 model:
   kind: transformer
-  transformer: {layers: 2, width: 192, regions: 3}
+  transformer: {layers: 2, width: 192, regions: 0, label_smoothing: 0.1}
 train:
-  epochs: 4
+  epochs: 5
+  keep: last
   batch_size: 64
   optimizer: adamw
-  rate: 0.0015
+  rate: 0.002
   weight_decay: 0.1
   warm_up: 100
   imagined: {batch_size: 16, weight: 0.25}
 decode:
   method: constrained
   name_once: true
-  ban_repeats: 3
-  beam_size: 3
+  ban_repeats: 2
+  ban_echo: true
+  beam_size: 5
+  consensus: true
+  temperature: 0.9
   length_penalty: 1.0
   constraints: {threshold: 0.3, forbid_below: 0.15, max_objects: 2}

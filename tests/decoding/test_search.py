@@ -144,3 +144,26 @@ def test_an_echo_is_the_same_word_on_both_sides_of_and(so_far, banned):
     prefix = torch.tensor([vocabulary.encode(so_far.split())])
     scores = rules.allowed(torch.zeros(1, len(words)), prefix, torch.zeros(1, 1, dtype=torch.bool))[0]
     assert [word for word in words[len(SPECIAL) :] if scores[words.index(word)].isinf()] == [banned] * bool(banned)
+
+
+@pytest.mark.parametrize("method", ["beam", "constrained"])
+def test_consensus_takes_what_many_likely_captions_share_over_the_likeliest(method):
+    model, a, zebra, zebras, crab = Scripted(), 3, 4, 5, 6
+    chances = torch.full(model.table.shape, 1e-9)
+    chances[..., END] = 1
+    chances[:, START, START, [END, crab, a]] = torch.tensor([0, 0.3, 0.7])
+    chances[:, START, a, [END, zebra]] = torch.tensor([0, 1.0])
+    chances[:, a, zebra, [END, a, zebras]] = torch.tensor([0.34, 0.33, 0.33])
+    model.table = chances.log()
+    settings, detected = (
+        {"method": method, "max_words": LENGTH, "temperature": 1, "samples": 60},
+        torch.zeros(IMAGES, 2),
+    )
+    assert decoded(model, Decode(**settings), detected) == [["king_crab"]] * IMAGES
+    assert all(words[:2] == ["a", "zebra"] for words in decoded(model, Decode(**settings, consensus=True), detected))
+
+
+def test_consensus_still_meets_the_constraints():
+    settings = Decode(method="constrained", consensus=True, max_words=LENGTH, constraints={"forbid_below": 0.1})
+    captions = decoded(Scripted(), settings, torch.tensor([[0.0, 0.9]] * IMAGES))
+    assert all("king_crab" in words and not {"zebra", "zebras"} & set(words) for words in captions)

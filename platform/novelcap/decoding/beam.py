@@ -8,17 +8,24 @@ import torch
 from torch import Tensor
 
 from novelcap.data.vocabulary import END, START
+from novelcap.decoding.consensus import Judge
 from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
 
 
 def beam_search(
-    model: Captioner, images: Images, rules: Rules, required: Tensor | None = None, closed: Tensor | None = None
+    model: Captioner,
+    images: Images,
+    rules: Rules,
+    required: Tensor | None = None,
+    closed: Tensor | None = None,
+    judge: Judge | None = None,
 ) -> Tensor:
     """Words (batch, steps), padded with the end token.
 
     `required` (batch, constraints, vocabulary) marks the words that meet each constraint; a word meets at most one.
     `closed` (batch, objects + 1) marks objects that may not be named.
+    `judge` chooses among the whole captions that the search meets, in place of their probability.
     """
     settings, count, device = rules.settings, len(images.features), images.features.device
     if required is None:
@@ -37,11 +44,14 @@ def beam_search(
     totals[:, 0, 0] = 0
     best = torch.full((count, subsets), -torch.inf, device=device)
     best_words = torch.full((count, subsets, settings.max_words), END, device=device)
+    likeliest = best.clone()  # the same as `best` without a judge
 
     def finish(candidates: Tensor, length: int) -> None:
-        top, which = (candidates / length**settings.length_penalty).max(2)
+        scores, whole = candidates / length**settings.length_penalty, prefixes.view(len(alive), subsets, beam, -1)
+        likeliest[alive] = torch.maximum(likeliest[alive], scores.amax(2))
+        top, which = (judge(alive, whole, scores) if judge else scores).max(2)
         better = top > best[alive]
-        found = prefixes.view(len(alive), subsets, beam, -1).take_along_dim(which[:, :, None, None], dim=2)[:, :, 0]
+        found = whole.take_along_dim(which[:, :, None, None], dim=2)[:, :, 0]
         best[alive] = torch.where(better, top, best[alive])
         best_words[alive] = torch.where(better[:, :, None], found, best_words[alive])
 
@@ -54,7 +64,7 @@ def beam_search(
         # Scores only fall, so an image is done once no open caption can beat its best whole one.
         target = (required[alive].any(2) * bits).sum(1)
         reachable = totals.flatten(1).amax(1) / settings.max_words**settings.length_penalty
-        going = (reachable > best[alive, target]).nonzero()[:, 0]
+        going = (reachable > likeliest[alive, target]).nonzero()[:, 0]
         parents = (parents + subsets * beam * torch.arange(len(alive), device=device)[:, None, None])[going].flatten()
         alive, totals, words = alive[going], totals[going], words[going].flatten()
         if not len(alive):

@@ -1,10 +1,13 @@
 """Which novel objects a caption must and must not name. Only the detector has a say."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from novelcap.data.vocabulary import END, Vocabulary
 from novelcap.decoding.beam import beam_search
+from novelcap.decoding.consensus import Consensus
 from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
 
@@ -29,12 +32,15 @@ def constraints(scores: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
     return required, closed
 
 
-def constrained_search(model: Captioner, images: Images, rules: Rules, scores: Tensor) -> Tensor:
+def constrained_search(model: Captioner, images: Images, rules: Rules, scores: Tensor, seeds: Sequence[int]) -> Tensor:
     """Each constraint doubles the beams and most images have none, so images are searched by their number of them."""
     required, closed = constraints(scores, rules)
     counts = required.any(2).sum(1)
     captions = torch.full((len(scores), rules.settings.max_words), END, device=scores.device)
     for count in counts.unique().tolist():
         rows = (counts == count).nonzero()[:, 0]
-        captions[rows] = beam_search(model, images.select(rows), rules, required[rows, :count], closed[rows])
+        chosen, judge = images.select(rows), None
+        if rules.settings.consensus:
+            judge = Consensus(model, chosen, rules, [seeds[row] for row in rows.tolist()], closed[rows])
+        captions[rows] = beam_search(model, chosen, rules, required[rows, :count], closed[rows], judge)
     return captions

@@ -11,6 +11,7 @@ from novelcap.config.schema import Decode
 from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import END
 from novelcap.decoding.beam import beam_search
+from novelcap.decoding.consensus import Consensus
 from novelcap.decoding.constraints import constrained_search
 from novelcap.decoding.greedy import best_of_samples, greedy
 from novelcap.decoding.rules import Rules
@@ -33,10 +34,12 @@ def settings_used(settings: Decode) -> dict[str, object]:
     """The settings that the chosen method reads."""
     own = {
         "greedy": set[str](),
-        "sample": {"samples", "temperature", "length_penalty"},
-        "beam": {"beam_size", "length_penalty"},
-        "constrained": {"beam_size", "length_penalty", "constraints"},
+        "sample": {"length_penalty"},
+        "beam": {"beam_size", "length_penalty", "consensus"},
+        "constrained": {"beam_size", "length_penalty", "consensus", "constraints"},
     }[settings.method]
+    if settings.draws:
+        own |= {"samples", "temperature"}
     return settings.model_dump(
         include=own | {"method", "ban_previous", "ban_repeats", "ban_echo", "name_once", "max_words", "lambda_"}
     )
@@ -66,16 +69,17 @@ def decode(
     size = max(1, _SCORES_AT_ONCE // (len(vocabulary) * width.get(settings.method, 1)))
     captions = []
     for start in range(0, len(images.features), size):
-        batch = images.select(slice(start, start + size))
+        batch, own_seeds = images.select(slice(start, start + size)), seeds[start : start + size]
         if settings.method == "greedy":
             padded = greedy(model, batch, rules)[0]
         elif settings.method == "sample":
-            padded = best_of_samples(model, batch, rules, seeds[start : start + size])
+            padded = best_of_samples(model, batch, rules, own_seeds)
         elif settings.method == "beam":
-            padded = beam_search(model, batch, rules)
+            judge = Consensus(model, batch, rules, own_seeds, None) if settings.consensus else None
+            padded = beam_search(model, batch, rules, judge=judge)
         else:
             assert detected is not None
-            padded = constrained_search(model, batch, rules, detected[start : start + size])
+            padded = constrained_search(model, batch, rules, detected[start : start + size], own_seeds)
         rows = [[word for word in row if word != END] for row in padded.tolist()]
         copied = _copy_shares(model, batch, rows) if shares else [None] * len(rows)
         for row, share in zip(rows, copied, strict=True):

@@ -11,12 +11,14 @@ from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
 
 
-def greedy(model: Captioner, images: Images, rules: Rules, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def greedy(
+    model: Captioner, images: Images, rules: Rules, draws: Tensor | None = None, closed: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Words (batch, steps), padded with the end token, and their log-probability.
 
     With `draws` (batch, steps), uniform in (0, 1], it samples each word instead of taking the likeliest.
     """
-    state, closed = model.start(images), rules.nothing_closed(images)
+    state, closed = model.start(images), rules.nothing_closed(images) if closed is None else closed
     count, device = len(closed), closed.device
     captions = torch.full((count, rules.settings.max_words), END, device=device)
     totals = torch.zeros(count, device=device)
@@ -40,12 +42,20 @@ def greedy(model: Captioner, images: Images, rules: Rules, draws: Tensor | None 
     return captions, totals
 
 
-def best_of_samples(model: Captioner, images: Images, rules: Rules, seeds: Sequence[int]) -> Tensor:
-    """NOC's decoder: the likeliest of several samples."""
+def samples(
+    model: Captioner, images: Images, rules: Rules, seeds: Sequence[int], closed: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Words (samples, batch, steps) and their log-probabilities (samples, batch)."""
     shape = (rules.settings.samples, rules.settings.max_words)
     # Each image has its own generator, so that its draws do not depend on the others in the batch.
     draws = 1 - np.stack([np.random.default_rng(seed).random(shape) for seed in seeds], axis=1)
-    samples = [greedy(model, images, rules, each) for each in torch.from_numpy(draws).to(images.features.device)]
-    captions, totals = (torch.stack(parts) for parts in zip(*samples, strict=True))
+    drawn = [greedy(model, images, rules, each, closed) for each in torch.from_numpy(draws).to(images.features.device)]
+    captions, totals = (torch.stack(parts) for parts in zip(*drawn, strict=True))
+    return captions, totals
+
+
+def best_of_samples(model: Captioner, images: Images, rules: Rules, seeds: Sequence[int]) -> Tensor:
+    """NOC's decoder: the likeliest of several samples."""
+    captions, totals = samples(model, images, rules, seeds)
     scores = totals / ((captions != END).sum(2) + 1) ** rules.settings.length_penalty
     return captions[scores.argmax(0), torch.arange(captions.shape[1])]

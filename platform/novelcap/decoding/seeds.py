@@ -12,7 +12,7 @@ def sampling_seeds(settings: Decode, seed: int, images: Iterable[ImageSource]) -
 
     Features would be cheaper to hash, but their last bits change with the batch and the device.
     """
-    if settings.method != "sample":
+    if not settings.draws:
         return None
     seeds = []
     for image in images:

@@ -132,8 +132,9 @@ class SavedModel:
             # Any other photo keeps the caption that the untaught model gives it.
             taught = self._taught.scores(images)
             shown = (taught.amax(1) >= SEEN_FROM).nonzero()[:, 0]
-            chosen = images.select(shown)
-            for index, caption in zip(shown.tolist(), self._taught.captions(chosen, detected[shown]), strict=True):
+            own_seeds = seeds and [seeds[index] for index in shown.tolist()]
+            again = self._taught.captions(images.select(shown), detected[shown], own_seeds)
+            for index, caption in zip(shown.tolist(), again, strict=True):
                 captions[index] = caption
             objects += [lesson.word for lesson in self._taught.lessons]
             scores = torch.cat([detected, taught], dim=1).tolist()

@@ -50,13 +50,13 @@ class Taught:
         """(batch, lessons)."""
         return torch.stack([lesson.prototype(images.features) for lesson in self.lessons], dim=1)
 
-    def captions(self, images: Images, detected: Tensor) -> list[Caption]:
+    def captions(self, images: Images, detected: Tensor, seeds: Sequence[int] | None) -> list[Caption]:
         """For images that show a taught object. `detected` (batch, objects) is for the model's own novel objects."""
         scores = self.scores(images)
         best = torch.zeros_like(scores).scatter(1, scores.argmax(1, keepdim=True), 1.0)
         images = images.with_objects(torch.cat([images.objects[:, self.kept], best], dim=1))
         wanted = torch.cat([detected.clamp(max=0.999) * self.obeys_detector, best], dim=1)
-        return decode(self.model, images, self.decoding, wanted)
+        return decode(self.model, images, self.decoding, wanted, seeds=seeds)
 
 
 def _with_mean_vectors(base: LstmC, setup: Setup, words: list[int], like: list[list[int]]) -> LstmC:

@@ -145,11 +145,18 @@ class Decode(Settings):
     """The captions that beam search keeps open."""
     length_penalty: NonNegativeFloat = 0.0
     """Samples and beams are ranked by log-probability divided by length to this power."""
+    consensus: bool = False
+    """Beam search returns, of the captions that it meets, the one that shares most phrases with the model's samples."""
     samples: PositiveInt = 25
-    """With `sample`, how many captions are drawn."""
+    """With `sample` or `consensus`, how many captions are drawn."""
     temperature: PositiveFloat = 0.5
-    """With `sample`, the temperature of the draws."""
+    """With `sample` or `consensus`, the temperature of the draws."""
     constraints: Constraints = Constraints()
     """With `constrained`, which objects a caption must and must not name."""
     lambda_: Share | None = Field(None, alias="lambda")
     """Decodes LSTM-C at another lambda than it was trained with."""
+
+    @property
+    def draws(self) -> bool:
+        """Whether the search takes random samples."""
+        return self.method == "sample" or (self.consensus and self.method != "greedy")
