@@ -18,6 +18,7 @@ from novelcap.config import schema
 from novelcap.decoding.decode import decode
 from novelcap.models.registry import KINDS
 from novelcap.training.loop import Observer, fit
+from novelcap.training.self_critical import SelfCriticalTask
 from novelcap.vision.detectors import HEADS, Detector
 from novelcap.vision.extraction import extract
 
@@ -45,6 +46,7 @@ def task_on(request):
 
 def small_model(**settings):
     without_dropout = {"dropout": 0, "noc": {"image_dropout": 0}}
+    without_dropout["transformer"] = {"width": 8, "heads": 2, "dropout": 0, "image_dropout": 0}
     return randomized(generated.captioner(schema.Model(embedding=8, hidden=16, **without_dropout | settings), SHAPES))
 
 
@@ -111,7 +113,7 @@ def test_a_step_in_bf16_has_the_losses_and_gradients_of_float32(task_on, device,
 
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "transformer"])
 def test_an_lstm_stays_in_float32(kind, device):
     task, seen = generated.captioner_task(small_model(kind=kind), SETTINGS, SHAPES, device), set()
     for module in task.model.modules():
@@ -120,6 +122,21 @@ def test_an_lstm_stays_in_float32(kind, device):
     with torch.autocast(device.type, torch.bfloat16):
         task.losses(next(task.batches(np.random.default_rng(0))))
     assert seen == {torch.float32}
+
+
+@pytest.mark.parametrize("device", DEVICES, ids=str)
+@pytest.mark.parametrize("kind", ["lstm_c", "transformer"])
+@pytest.mark.parametrize("loss", ["imagined_loss", "policy_loss"])
+def test_imagined_and_self_critical_losses_reach_the_image_weights_in_bfloat16(kind, loss, device):
+    settings = SETTINGS.model_copy(update={"imagined": schema.Imagined(batch_size=4)})
+    task = generated.captioner_task(model := small_model(kind=kind), settings, SHAPES, device)
+    if loss == "policy_loss":
+        task = SelfCriticalTask(task, schema.SelfCritical(), schema.Decode(max_words=6))
+    with torch.autocast(device.type, torch.bfloat16):
+        losses = task.losses(next(task.batches(np.random.default_rng(0))))
+    losses[loss].backward()
+    gradient = (model.image_input if kind == "lstm_c" else model.pooled).weight.grad
+    assert gradient.isfinite().all() and gradient.any()
 
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)

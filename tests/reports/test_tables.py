@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -9,8 +10,10 @@ import pytest
 from novelcap.data.objects import PROTOCOLS
 from novelcap.errors import UserError
 from novelcap.reports import exports
+from novelcap.reports.figures import figure4_overlay
 from novelcap.reports.folder import caption_files
 from novelcap.reports.paper import paper_table
+from novelcap.reports.render import render
 from novelcap.reports.tables import main_tables
 from reports.examples import TABLE1_OBJECTS, TABLE1_ROWS, like_table1, made_up
 
@@ -163,3 +166,22 @@ def test_caption_files_are_named_by_their_row():
     rows = [{"row": row, "trial": trial, "seed": seed, "split": "test"} for row, trial, seed in runs]
     stems = ["noc-one-hot", "noc-one-hot-2", "λ-0.2-trial3-seed0", "λ-0.2-trial3-seed1", "row"]
     assert caption_files(rows) == [f"captions/{stem}-test.json" for stem in stems]
+
+
+def test_two_sweeps_over_lambda_are_overlaid_and_their_budgets_stated(swept, tmp_path):
+    shutil.copytree(swept.report(), folder := tmp_path / "report")
+    results = swept.results()
+    (sweep,) = results["sweeps"]
+    assert "not equally tuned. Trials for LRCN: 1; DCC: 1;" in (folder / "index.html").read_text()
+    assert not (folder / "figure4-overlay.png").exists()
+
+    trials = [row for row in results["rows"] if row["row"] == sweep["row"]]
+    results["rows"] = [*trials, *(row | {"row": "_$again$"} for row in trials)]
+    results["sweeps"].append(sweep | {"row": "_$again$"})
+    (folder / "results.json").write_text(json.dumps(results))
+    render(folder)
+    assert "the same search budget: 11 trials" in (folder / "index.html").read_text()
+    assert (folder / "figure4-overlay.pdf").read_bytes().startswith(b"%PDF")
+    figure = figure4_overlay(results, results["sweeps"], ["f1_average", "meteor"])
+    assert [text.get_text() for text in figure.legends[0].texts][1] == "_$again$ (re-decoded)"
+    assert [(len(axes.lines), len(axes.collections)) for axes in figure.axes] == [(2, 2), (2, 2)]

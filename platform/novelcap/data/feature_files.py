@@ -26,6 +26,11 @@ class FeatureFiles:
     def identity(self) -> object:
         return sorted(files_in(self.path).items()) if self.path.is_dir() else size_and_time(self.path)
 
+    def sizes(self) -> list[int]:
+        """What a copy of the files has too."""
+        files = files_in(self.path) if self.path.is_dir() else {"": size_and_time(self.path)}
+        return [files[name][0] for name in sorted(files)]
+
     def reader(self, photos: list[Photo]) -> Callable[[int], np.ndarray]:
         """A function from a photo's number to its (regions, width). Refuses photos that have no features."""
         with self._reading(self.path.name):

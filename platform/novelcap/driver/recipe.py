@@ -11,6 +11,7 @@ from novelcap.driver.prepare import Prepared
 from novelcap.driver.provenance import code_versions, without_passwords
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.features import FeaturesStage
+from novelcap.stages.given_features import GivenFeaturesStage
 from novelcap.stages.plan import Plan
 from novelcap.stages.runs import Run
 from novelcap.stages.vocabulary import VocabularyStage
@@ -44,6 +45,8 @@ def data_fingerprints(prepared: Prepared) -> dict[str, str]:
         if isinstance(stage, FeaturesStage):
             kind = "class" if stage.files.images is dataset.classes else "captioned"
             found[f"the {kind} images"] = stage.files.sizes_digest
+        elif isinstance(stage, GivenFeaturesStage):
+            found[f"the features {stage.source.path.name}"] = digest(stage.source.sizes())
         elif isinstance(stage, CorpusStage):
             found[f"the corpus {stage.title}"] = _sizes(path for group in stage.groups for path in group)
         elif isinstance(stage, VocabularyStage) and stage.glove:

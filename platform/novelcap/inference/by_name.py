@@ -1,11 +1,13 @@
 """Lessons from a name alone, for a model whose detector has SigLIP's text half."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
+from torch.nn.functional import normalize
 
 from novelcap.errors import UserError
 from novelcap.inference.prototype import Prototype
@@ -13,6 +15,9 @@ from novelcap.inference.taught import Lesson
 from novelcap.vision.name_vectors import name_vectors
 from novelcap.vision.named_detector import NamedDetector
 from novelcap.vision.saved_detector import BACKGROUND, load_detector
+
+_LIKE = 3
+_PLURAL = re.compile(r"([^su]s|men|children|people|feet|teeth)$")
 
 
 def lessons_by_name(card: dict[str, Any], root: Path, words: Sequence[str]) -> list[Lesson]:
@@ -32,4 +37,9 @@ def lessons_by_name(card: dict[str, Any], root: Path, words: Sequence[str]) -> l
 
 
 def _nouns_like(detector: NamedDetector, vector: torch.Tensor) -> list[str]:
-    return [detector.named[each] for each in (detector.vectors @ vector).topk(3).indices]
+    """The detector's singular nouns whose names are nearest. What all prompts share is taken out first."""
+    centre = detector.vectors.mean(0)
+    cosines = (normalize(detector.vectors - centre) @ normalize(vector - centre, dim=0)).tolist()
+    ranked = sorted(zip(cosines, detector.named, strict=True), reverse=True)
+    ranked = [each for each in ranked if not _PLURAL.search(each[1])] or ranked
+    return [noun for cosine, noun in ranked[:_LIKE] if cosine >= min(ranked[0][0], 0.6 * ranked[0][0])]

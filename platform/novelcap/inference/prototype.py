@@ -15,14 +15,14 @@ _FALSE_ALARMS = 0.002
 # A cosine this far above the threshold scores 0.73.
 _SOFTNESS = 0.03
 # A name is seen in a photo that matches it by this many standard deviations more than ordinary photos do.
-_DEVIATIONS = 4.0
+_DEVIATIONS = 4.25
 _WEIGHTS = "weights.safetensors"
 
 
 @dataclass(frozen=True)
 class Prototype:
     centre: Tensor  # (feature width,) the mean of ordinary photos
-    direction: Tensor  # (feature width,) of length 1
+    direction: Tensor  # (feature width,) of length 1 for photos
     threshold: Tensor  # () the cosine that scores one half
 
     @classmethod
@@ -40,7 +40,10 @@ class Prototype:
     def of_name(cls, vector: Tensor, background: Tensor) -> "Prototype":
         """From SigLIP's vector for a name, and its features (photos, width) of ordinary photos."""
         ordinary = normalize(background) @ vector
-        return cls(torch.zeros_like(vector), vector, ordinary.mean() + _DEVIATIONS * ordinary.std())
+        # Stretched so that each deviation is worth 2 in log-odds, which makes different names' scores comparable.
+        stretch = 2 * _SOFTNESS / ordinary.std()
+        threshold = ordinary.mean() + _DEVIATIONS * ordinary.std()
+        return cls(torch.zeros_like(vector), stretch * vector, stretch * threshold)
 
     def __call__(self, features: Tensor) -> Tensor:
         """(photos, width) to (photos,) scores."""

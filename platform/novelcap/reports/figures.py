@@ -1,7 +1,7 @@
 """Figure 4, and the charts of a sweep."""
 
 import io
-from itertools import accumulate, groupby
+from itertools import accumulate, cycle, groupby
 from typing import Any
 
 import matplotlib
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from novelcap.errors import examples
 from novelcap.evaluation import headings
-from novelcap.reports.tables import Line, lambda_setting, selection_text, split_name, trial_lines
+from novelcap.reports.tables import Line, departures, lambda_setting, selection_text, split_name, trial_lines
 
 # Type 42 fonts are what publishers ask for, a user's $ is not mathematics, and the salt makes an SVG repeatable.
 _STYLE: Any = {
@@ -22,6 +22,7 @@ _STYLE: Any = {
     "svg.hashsalt": "novelcap",
 }
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#888888"
+_ROW_COLOURS = (_BLUE, _ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind too
 _PANEL = (3.6, 2.9)  # inches
 
 
@@ -64,10 +65,38 @@ def figure4(results: dict[str, Any], sweep: dict[str, Any], metrics: list[str], 
     return figure
 
 
-def _draw_curves(axes: Axes, curves: dict[str, list[Line]], setting: str, metric: str, title: str) -> None:
+@matplotlib.rc_context(_STYLE)
+def figure4_overlay(results: dict[str, Any], sweeps: list[dict[str, Any]], metrics: list[str]) -> Figure:
+    """Several rows' sweeps over lambda on the same panels. They show validation, which every trial has."""
+    figure = Figure(figsize=(_PANEL[0] * len(metrics), _PANEL[1] + 0.1 * len(sweeps)), layout="constrained")
+    curves, bands = {}, set()
+    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
+        _lambda_axes(axes, headings.title(metric, results))
+        for sweep, colour, marker in zip(sweeps, cycle(_ROW_COLOURS), cycle("os^Dv"), strict=False):
+            setting = str(lambda_setting(sweep))
+            lines = [line for line in trial_lines(results, sweep, "val") if line.values.get(metric) is not None]
+            lines.sort(key=lambda line: line.runs[0]["params"][setting])
+            lambdas = [line.runs[0]["params"][setting] for line in lines]
+            values = [line.values[metric] or 0.0 for line in lines]
+            label = sweep["row"] + (" (re-decoded)" if setting == "decode.lambda" else "")
+            (curves[label],) = axes.plot(lambdas, values, marker=marker, color=colour, markersize=3.5, linewidth=1.2)
+            if lines and (band := _band(lines, metric)):
+                axes.fill_between(lambdas, *band[1:], color=colour, alpha=0.1, lw=0)
+                bands.add(band[0])
+    figure.legend(curves.values(), curves, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+    notes = [f"validation, {' or '.join(sorted(bands))}" if bands else "validation", *departures(results)]
+    figure.suptitle("; ".join(notes), fontsize=8, color=_GREY, wrap=True)
+    return figure
+
+
+def _lambda_axes(axes: Axes, title: str) -> None:
     axes.set(xlabel="λ", ylabel=f"{title} (%)", xlim=(-0.03, 1.03))
     axes.grid(axis="y", color=_GREY, alpha=0.15)
     axes.set_axisbelow(True)
+
+
+def _draw_curves(axes: Axes, curves: dict[str, list[Line]], setting: str, metric: str, title: str) -> None:
+    _lambda_axes(axes, title)
     curves = {split: [line for line in lines if line.values.get(metric) is not None] for split, lines in curves.items()}
     if not curves["val"]:
         axes.text(0.5, 0.5, f"{title} was not measured", ha="center", transform=axes.transAxes)

@@ -17,18 +17,22 @@ def render(folder: Path) -> None:
     table_files = _table_files(tables[0]) if tables else {}
     for name, text in (table_files | {"results.csv": exports.results_csv(results)}).items():
         write_text(folder / name, text)
-    charts = {}
-    curves = 0
-    for sweep in results["sweeps"]:
-        if any(line.values for line in trial_lines(results, sweep, "val")):
-            charts[sweep["row"]] = _page_charts(results, sweep)
-            if lambda_setting(sweep):
-                curves += 1
-                figure = figures.figure4(results, sweep, figures.figure4_metrics(results), with_notes=True)
-                stem = "figure4" if curves == 1 else f"figure4-{curves}"
-                for kind in ("png", "pdf"):
-                    (folder / f"{stem}.{kind}").write_bytes(figures.encoded(figure, kind))
+    sweeps = [each for each in results["sweeps"] if any(line.values for line in trial_lines(results, each, "val"))]
+    charts = {sweep["row"]: _page_charts(results, sweep) for sweep in sweeps}
+    _write_figure4(results, [sweep for sweep in sweeps if lambda_setting(sweep)], folder)
     write_text(folder / PAGE, page.report_html(results, tables, details["gallery"], charts, table_files))
+
+
+def _write_figure4(results: dict[str, Any], sweeps: list[dict[str, Any]], folder: Path) -> None:
+    drawn = {}
+    for number, sweep in enumerate(sweeps, 1):
+        stem = "figure4" if number == 1 else f"figure4-{number}"
+        drawn[stem] = figures.figure4(results, sweep, figures.figure4_metrics(results), with_notes=True)
+    if len(sweeps) > 1:
+        drawn["figure4-overlay"] = figures.figure4_overlay(results, sweeps, figures.figure4_metrics(results))
+    for stem, figure in drawn.items():
+        for kind in ("png", "pdf"):
+            (folder / f"{stem}.{kind}").write_bytes(figures.encoded(figure, kind))
 
 
 def _table_files(table: Table) -> dict[str, str]:

@@ -182,6 +182,21 @@ def selection_text(results: dict[str, Any]) -> str:
     return " ".join(terms).removeprefix("+ ")
 
 
+def tuning_text(results: dict[str, Any]) -> str:
+    """How many settings the job tried for each trained row, if it searched for any of several."""
+    trials: dict[str, set[int | None]] = {}
+    for row in results["rows"]:
+        if row["model"] not in ("human", "predictions", "pretrained"):
+            trials.setdefault(row["row"], set()).add(row["trial"])
+    counts = {name: len(each) for name, each in trials.items()}
+    if not results["sweeps"] or len(counts) < 2:
+        return ""
+    if len(set(counts.values())) == 1:
+        return f"Every trained row had the same search budget: {max(counts.values())} trials."
+    listed = "; ".join(f"{name}: {count}" for name, count in counts.items())
+    return f"The rows were not equally tuned. Trials for {listed}."
+
+
 def main_tables(results: dict[str, Any], resampled: dict[str, Any] | None = None) -> list[Table]:
     """One for each split. Test comes first, unless its references are hidden."""
     splits: dict[str, dict[str, list[dict[str, Any]]]] = {}

@@ -31,6 +31,7 @@ def load(loader: str, source: str, **arguments: Any) -> Any:
     import transformers
 
     transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
     try:
         return getattr(transformers, loader).from_pretrained(source, trust_remote_code=False, **arguments)
     except (OSError, ValueError, ImportError) as error:

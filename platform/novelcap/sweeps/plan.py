@@ -78,6 +78,8 @@ def _checked(settings: Sweep, job: Job, space: Space) -> Sweep:
         raise UserError(f"{space.path} cannot be listed in full, so the sweep needs sweep.trials or sweep.minutes.")
     if settings.asha and (len(settings.objectives) > 1 or (job.resources.train.workers or 1) > 1):
         raise UserError("sweep.asha works with one objective and one worker a trial.")
+    if settings.asha and job.train.keep == "last":
+        raise UserError("sweep.asha compares trials by their best epoch so far, so it needs train.keep=best.")
     if job.smoke and settings.sampler == "auto" and space.grid():
         return settings.model_copy(update={"sampler": "grid"})
     return settings

@@ -63,6 +63,7 @@ class SelfCriticalTask(Task):
         _without_dropout(model)
         with torch.no_grad():
             padded, _ = greedy(model, images, self.rules, 1 - torch.rand(len(mine) * count, longest, device=device))
+        torch.clear_autocast_cache()  # it now holds bf16 copies of the weights that pass no gradient back
         samples = [[word for word in row if word != END] for row in padded.tolist()]
         rewards = np.array([self._rewards(row, samples[at * count : (at + 1) * count]) for at, row in enumerate(mine)])
         advantages = (rewards - rewards.mean(1, keepdims=True)) * count / (count - 1)
