@@ -5,4 +5,4 @@ extends: coco-modern.yaml
 description: The transformer on SigLIP 2's features, with a detector that also goes by names, on held-out MSCOCO
 backbone: {name: google/siglip2-base-patch16-224, grid: 7}
 detector:
-  names: {share: 0.5}
+  names: {share: 0.3}

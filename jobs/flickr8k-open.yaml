@@ -5,4 +5,6 @@ extends: flickr8k-modern.yaml
 description: The transformer on SigLIP 2's features, with a detector that also goes by names, on held-out Flickr8k
 backbone: {name: google/siglip2-base-patch16-224, grid: 7}
 detector:
-  names: {share: 0.5}
+  names: {share: 0.3}
+decode:
+  constraints: {threshold: 0.25}

@@ -9,6 +9,7 @@ import torch
 
 from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import END, SPECIAL, START, Vocabulary
+from novelcap.decoding.consensus import Consensus
 from novelcap.decoding.decode import decode
 from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
@@ -167,3 +168,14 @@ def test_consensus_still_meets_the_constraints():
     settings = Decode(method="constrained", consensus=True, max_words=LENGTH, constraints={"forbid_below": 0.1})
     captions = decoded(Scripted(), settings, torch.tensor([[0.0, 0.9]] * IMAGES))
     assert all("king_crab" in words and not {"zebra", "zebras"} & set(words) for words in captions)
+
+
+def test_consensus_never_takes_a_caption_that_the_model_would_not_end():
+    model, settings = Scripted(), Decode(method="beam", consensus=True, max_words=LENGTH)
+    judge = Consensus(
+        model, Images(torch.zeros(1, 1), torch.zeros(1, 0)), Rules(settings, model.setup, "cpu"), [0], None
+    )
+    judged = judge(
+        torch.tensor([0]), torch.tensor([[[3, END]] * 2]), torch.full((1, 2), -2.0), torch.tensor([[-3.0, -1.0]])
+    )
+    assert judged[0, 0] == -2 and judged[0, 1] >= 0

@@ -9,10 +9,13 @@ import torch
 from torch.nn.functional import normalize
 
 import novelcap
-from helpers import CPU, TRANSFORMER
+from helpers import CPU, TRANSFORMER, small_batch, small_model
 from novelcap.config import schema
+from novelcap.data.english import with_article_for
 from novelcap.data.scenes import SHAPES
+from novelcap.data.vocabulary import START
 from novelcap.errors import UserError
+from novelcap.inference.taught import Lesson, Taught
 from novelcap.stages.runner import Runner
 from novelcap.vision import networks
 from novelcap.vision.backbones import build
@@ -118,3 +121,22 @@ def test_a_closed_model_says_that_it_needs_photos(table):
     run = next(row["run_id"] for row in table.results("table")["rows"] if row["model"] == "lstm_c")
     with pytest.raises(UserError, match="a folder of photos instead"):
         novelcap.load_model(run, workspace=table.workspace, objects=["wombat"])
+
+
+@pytest.mark.parametrize(("noun", "article"), [("oboe", "an"), ("hourglass", "an"), ("unicycle", "a"), ("wok", "a")])
+def test_the_article_fits_the_taught_word(noun, article):
+    for given in ("a", "an"):
+        assert with_article_for(noun, [given, noun, "on", "an", "egg"]) == [article, noun, "on", "an", "egg"]
+
+
+def test_a_word_taught_by_name_replaces_the_nouns_that_the_detector_does_not_see(tmp_path):
+    model = small_model(tmp_path, kind="transformer")
+    vocabulary, images = model.setup.vocabulary, small_batch(model)[0].select(slice(1))
+    vocabulary.nouns[vocabulary.encode(["dog", "cat", "bed"])] = True
+    # dog, cat, on, zebra, okapi, and the lesson
+    images = images.with_objects(torch.tensor([[0.9, 0.1, 0.5, 0.0, 0.0, 1.0]]))
+    for by_name, replaced in ((False, {"bed"}), (True, {"bed", "cat"})):
+        taught = Taught(model, [Lesson("wombat", ["bed"], None, by_name)], schema.Decode()).model
+        chances = taught.step(torch.tensor([START]), taught.start(images))[0][0].exp()
+        assert {word for word in ("dog", "cat", "bed") if chances[vocabulary.index[word]] == 0} == replaced
+        assert chances.sum().item() == pytest.approx(1)

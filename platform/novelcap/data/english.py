@@ -1,5 +1,6 @@
 """The little grammar that the models need, taken from word lists and counts rather than a tagger."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,6 +13,20 @@ _OTHERS = """
     will with you
 """
 FUNCTION_WORDS = _DETERMINERS | frozenset(_OTHERS.split())
+
+
+def looks_plural(word: str) -> bool:
+    return bool(re.search(r"([^su]s|men|children|people|feet|teeth)$", word))
+
+
+def with_article_for(noun: str, words: list[str]) -> list[str]:
+    """Makes an "a" or "an" before the noun fit its first sound, as far as its spelling tells."""
+    article = "an" if re.match(r"(?!uni|us[ae]|uk|eu|ewe|one)[aeiou]|hour|hon[eo][sr]|heir", noun) else "a"
+    following = [*words[1:], ""]
+    return [
+        article if word in ("a", "an") and after == noun else word
+        for word, after in zip(words, following, strict=False)
+    ]
 
 
 def likely_subjects(sentences: Iterable[list[str]], min_count: int) -> set[str]:

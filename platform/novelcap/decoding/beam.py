@@ -46,10 +46,11 @@ def beam_search(
     best_words = torch.full((count, subsets, settings.max_words), END, device=device)
     likeliest = best.clone()  # the same as `best` without a judge
 
-    def finish(candidates: Tensor, length: int) -> None:
-        scores, whole = candidates / length**settings.length_penalty, prefixes.view(len(alive), subsets, beam, -1)
+    def finish(ends: Tensor, length: int) -> None:
+        """`ends` is each open caption's log-probability of ending here."""
+        scores, whole = (totals + ends) / length**settings.length_penalty, prefixes.view(len(alive), subsets, beam, -1)
         likeliest[alive] = torch.maximum(likeliest[alive], scores.amax(2))
-        top, which = (judge(alive, whole, scores) if judge else scores).max(2)
+        top, which = (judge(alive, whole, scores, ends) if judge else scores).max(2)
         better = top > best[alive]
         found = whole.take_along_dim(which[:, :, None, None], dim=2)[:, :, 0]
         best[alive] = torch.where(better, top, best[alive])
@@ -58,7 +59,7 @@ def beam_search(
     for position in range(settings.max_words):
         scores, state = model.step(words, state)
         scores = rules.allowed(scores.float(), prefixes[:, :position], closed).view(len(alive), subsets, beam, -1)
-        finish(totals + scores[..., END], position + 1)
+        finish(scores[..., END], position + 1)
         scores[..., END] = -torch.inf
         totals, parents, words = _advance(scores, totals, required[alive])
         # Scores only fall, so an image is done once no open caption can beat its best whole one.
@@ -72,7 +73,7 @@ def beam_search(
         state, closed, prefixes = model.reorder(state, parents), rules.after(closed[parents], words), prefixes[parents]
         prefixes[:, position] = words
     else:
-        finish(totals, settings.max_words)
+        finish(torch.zeros_like(totals), settings.max_words)
 
     most_met = torch.where(best > -torch.inf, met, -1).amax(1, keepdim=True)
     return best_words[torch.arange(count), best.masked_fill(met != most_met, -torch.inf).argmax(1)]

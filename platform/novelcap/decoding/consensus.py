@@ -18,10 +18,12 @@ from novelcap.decoding.greedy import samples
 from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
 
-# From the images' numbers, their captions (images, ..., words) and those captions' scores (images, ...), to new scores.
-Judge = Callable[[Tensor, Tensor, Tensor], Tensor]
+# From the images' numbers, their captions (images, ..., words), those captions' scores (images, ...) and their
+# log-probabilities of ending where they do, to new scores.
+Judge = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 _ORDERS, _SIGMA = 4, 6.0  # as in CIDEr-D
+_ENDS_FROM = 0.1  # a caption is whole if the model would end it there this often
 _DOCUMENT = 25  # about the different words in an image's five captions
 
 
@@ -40,8 +42,9 @@ class Consensus:
             self.expected.append(total)
             self.lengths.append([len(sentence) for sentence in sentences])
 
-    def __call__(self, images: Tensor, captions: Tensor, scores: Tensor) -> Tensor:
-        possible = scores > -torch.inf
+    def __call__(self, images: Tensor, captions: Tensor, scores: Tensor, ends: Tensor) -> Tensor:
+        # "A dog runs on a" shares many phrases too. It keeps its own score, which is below any agreement.
+        possible = (scores > -torch.inf) & (ends > math.log(_ENDS_FROM))
         owners = images[possible.nonzero()[:, 0]].tolist()
         judged = [self.agreement(*each) for each in zip(owners, map(_words, captions[possible].tolist()), strict=True)]
         return scores.masked_scatter(possible, scores.new_tensor(judged))

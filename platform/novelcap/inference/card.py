@@ -23,6 +23,7 @@ class _Lesson(BaseModel):
     word: str
     like: list[str]
     part: _Part
+    by_name: bool = False
 
 
 class _Fields(BaseModel):

@@ -59,7 +59,9 @@ class SavedModel:
             name: load_detector(root / name, self.device) for name in {*card["detectors"], *self._constrainers}
         }
         lessons = [
-            Lesson(each["word"], each["like"], Prototype.load(root / each["part"], self.device))
+            Lesson(
+                each["word"], each["like"], Prototype.load(root / each["part"], self.device), each.get("by_name", False)
+            )
             for each in card.get("lessons", [])
         ]
         with self._plugin_imports():

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from novelcap.config.schema import Constraints, Decode
-from novelcap.data.tokens import as_token
+from novelcap.data.english import looks_plural, with_article_for
+from novelcap.data.tokens import as_text, as_token
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.decoding.decode import Caption, decode
 from novelcap.inference.prototype import Prototype
@@ -16,6 +17,7 @@ from novelcap.models.contract import Captioner, Images, Setup, State
 from novelcap.models.lstm_c import LstmC
 
 SEEN_FROM = 0.5
+_UNSEEN_BELOW = 0.6
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Lesson:
     word: str
     like: list[str]  # the known nouns whose mean vector and place the word takes
     prototype: Prototype
+    by_name: bool = False
 
 
 class Taught:
@@ -40,7 +43,9 @@ class Taught:
         else:
             self.kept = list(range(len(old.detected_words)))
             model = _StandIn(base, replace(old, vocabulary=vocabulary), words, like)
-        self.model = _Replacing(model, words, like).to(base.standardize.mean.device)
+        self.model = _Replacing(model, words, lessons, [old.detected_words[column] for column in self.kept]).to(
+            base.standardize.mean.device
+        )
         # Copying alone names the word too seldom, so the search is made to.
         rules = decoding.constraints if decoding.method == "constrained" else Constraints()
         self.obeys_detector = decoding.method == "constrained"
@@ -56,7 +61,10 @@ class Taught:
         best = torch.zeros_like(scores).scatter(1, scores.argmax(1, keepdim=True), 1.0)
         images = images.with_objects(torch.cat([images.objects[:, self.kept], best], dim=1))
         wanted = torch.cat([detected.clamp(max=0.999) * self.obeys_detector, best], dim=1)
-        return decode(self.model, images, self.decoding, wanted, seeds=seeds)
+        captions = decode(self.model, images, self.decoding, wanted, seeds=seeds)
+        taught = [as_token(self.lessons[lesson].word) for lesson in scores.argmax(1).tolist()]
+        mended = [with_article_for(word, caption.words) for word, caption in zip(taught, captions, strict=True)]
+        return [Caption(as_text(words), words, None) for words in mended]
 
 
 def _with_mean_vectors(base: LstmC, setup: Setup, words: list[int], like: list[list[int]]) -> LstmC:
@@ -97,30 +105,51 @@ class _StandIn(Captioner):
 
 
 class _Replacing(Captioner):
-    """Gives the taught word the probability of the nouns that it is like, or a robin would be "a bird with a robin"."""
+    """Gives the taught word the probability of the nouns that it is like, or a robin would be "a bird with a robin".
+
+    A name says less than photos do about what the model takes the object for. So a word that was taught by name also
+    replaces every noun that the detector does not see, such as the dog that the model would make of a meerkat.
+    """
 
     words: Tensor  # (lessons,)
-    replaced: Tensor  # (lessons, vocabulary)
+    like: Tensor  # (lessons, vocabulary), with the word itself
+    by_name: Tensor  # (lessons,)
+    detected: Tensor  # (detected words,) without the lessons
+    nouns: Tensor  # (vocabulary,)
+    plural: Tensor  # (vocabulary,)
 
-    def __init__(self, copier: Captioner, words: list[int], like: list[list[int]]) -> None:
+    def __init__(self, copier: Captioner, words: list[int], lessons: Sequence[Lesson], detected: list[int]) -> None:
         super().__init__(copier.setup)
-        self.copier, replaced = copier, torch.zeros(len(words), len(copier.setup.vocabulary), dtype=torch.bool)
-        for row, word, nouns in zip(replaced, words, like, strict=True):
-            row[[word, *nouns]] = True
-        self.register_buffer("words", torch.tensor(words))
-        self.register_buffer("replaced", replaced)
+        self.copier, vocabulary = copier, copier.setup.vocabulary
+        like = torch.zeros(len(words), len(vocabulary), dtype=torch.bool)
+        for row, word, lesson in zip(like, words, lessons, strict=True):
+            row[[word, *vocabulary.encode(lesson.like)]] = True
+        for name, value in {
+            "words": torch.tensor(words),
+            "like": like,
+            "by_name": torch.tensor([lesson.by_name for lesson in lessons]),
+            "detected": torch.tensor(detected),
+            "nouns": torch.tensor(vocabulary.nouns),
+            "plural": torch.tensor([looks_plural(word) for word in vocabulary.words]),
+        }.items():
+            self.register_buffer(name, value)
 
     def start(self, images: Images) -> State:
-        return images.objects[:, -len(self.words) :].argmax(1), *self.copier.start(images)
+        own, lessons = images.objects.split([len(self.detected), len(self.words)], dim=1)
+        lesson = lessons.argmax(1)
+        unseen = self.nouns.repeat(len(own), 1)
+        unseen[:, self.detected] &= own < _UNSEEN_BELOW
+        return lesson, unseen & self.by_name[lesson, None], *self.copier.start(images)
 
     def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
-        lesson, (scores, rest) = state[0], self.copier.step(words, state[1:])
-        taken = scores.masked_fill(~self.replaced[lesson], -torch.inf).logsumexp(1, keepdim=True)
-        scores = scores.masked_fill(self.replaced[lesson], -torch.inf).scatter(1, self.words[lesson, None], taken)
-        return scores, (lesson, *rest)
+        (lesson, unseen), (scores, rest) = state[:2], self.copier.step(words, state[2:])
+        like = self.like[lesson]
+        taken = scores.masked_fill(~(like | (unseen & ~self.plural)), -torch.inf).logsumexp(1, keepdim=True)
+        scores = scores.masked_fill(like | unseen, -torch.inf).scatter(1, self.words[lesson, None], taken)
+        return scores, (lesson, unseen, *rest)
 
     def reorder(self, state: State, index: Tensor) -> State:
-        return state[0][index], *self.copier.reorder(state[1:], index)
+        return state[0][index], state[1][index], *self.copier.reorder(state[2:], index)
 
 
 def _with_words(old: Vocabulary, names: list[str]) -> Vocabulary:

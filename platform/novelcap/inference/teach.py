@@ -135,7 +135,7 @@ def _write(card: dict[str, Any], root: Path, lessons: Sequence[Lesson], out: Pat
         for lesson in lessons:
             part = f"lesson/{digest([lesson.word, lesson.prototype.direction.numpy()])}"
             lesson.prototype.save(draft / part)
-            listed.append({"word": lesson.word, "like": lesson.like, "part": part})
+            listed.append({"word": lesson.word, "like": lesson.like, "part": part, "by_name": lesson.by_name})
         name = f"{card['name']} + {examples([lesson.word for lesson in lessons])}"
         write_card(card | {"name": name, "lessons": listed}, draft)
 

@@ -62,7 +62,7 @@ class Names(Settings):
     """Where SigLIP's text half comes from: a folder, or a name on the Hub. Null is `backbone.name`."""
     prompts: Annotated[list[Annotated[str, Field(pattern=r"\{\}")]], Field(min_length=1)] = ["a photo of a {}."]
     """Sentences with `{}` for the name. Their embeddings are averaged."""
-    share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    share: Annotated[float, Field(gt=0, le=1)] = 0.3
     """The name's share of the log-odds. The trained detector has the rest, and at 1 none is trained."""
     slope: PositiveFloat = 3.0
     """Log-odds for each standard deviation by which an image matches a name better than the training images do."""
