@@ -19,6 +19,13 @@ rows:
   Transformer:
     model: {kind: transformer, transformer: {width: 64, regions: 4, detections: 6, dropout: 0, image_dropout: 0.1}}
     train: {epochs: 12, keep: last, optimizer: adamw, rate: 0.004, warm_up: 30, imagined: {batch_size: 32, weight: 0.5}}
-    decode: {method: constrained, length_penalty: 1.0, constraints: {max_objects: 2, forbid_below: 0.3}}
+    decode:
+      method: constrained
+      constraints: {max_objects: 2, forbid_below: 0.3}
+      beam_size: 8
+      length_penalty: 1.0
+      ban_repeats: 3
+      consensus: true
+      temperature: 1.0
   Other references: {model.kind: human}
   LSTM-C: {sweep.space: lambda.yaml}
