@@ -43,11 +43,17 @@ BASE = dotted.apply(
     },
 )
 CLASSES = {"data.held_out": None, "data.classes": {"root": "classes"}}
+TRANSFORMER = {
+    "model": {"kind": "transformer", "transformer": {"width": 16, "dropout": 0, "image_dropout": 0, "detections": 100}},
+    "train": {"rate": 0.01, "imagined": {}},
+}
 CASES = {
     "LSTM-C": {},
     "LRCN": {"model.kind": "lrcn"},
     "DCC": {"model.kind": "dcc"},
     "NOC": {"model.kind": "noc"},
+    "transformer": TRANSFORMER,
+    "consensus": {"decode": {"method": "beam", "consensus": True, "samples": 3, "ban_repeats": 2, "ban_echo": True}},
     "beam": {"decode.method": "beam"},
     "constrained": {"decode.method": "constrained", "decode.constraints.threshold": 0.2},
     "sample": {"decode.method": "sample", "decode.samples": 2},
