@@ -61,7 +61,8 @@ class Consensus:
 
     def _vector(self, sentence: list[int]) -> dict[tuple[int, ...], tuple[float, int]]:
         """Each phrase's weight and count. The weights of one order have a length of 1."""
-        vector, ended = {}, [*sentence, END]
+        vector: dict[tuple[int, ...], tuple[float, int]] = {}
+        ended = [*sentence, END]
         for order in range(1, _ORDERS + 1):
             counts = Counter(zip(*(ended[at:] for at in range(order)), strict=False))
             weights = {gram: count * sum(self.rarity[word] for word in gram) for gram, count in counts.items()}
