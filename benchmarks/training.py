@@ -20,7 +20,8 @@ from novelcap.data.vocabulary import SPECIAL
 from novelcap.models.contract import Images
 from novelcap.training.arrays import Labels, Rows
 from novelcap.training.batches import TextMix
-from novelcap.training.captioning import CaptionerData, CaptionerTask
+from novelcap.training.captioner_data import CaptionerData
+from novelcap.training.captioning import CaptionerTask
 from novelcap.training.loop import make_optimizer, train_step
 from novelcap.training.workers import Worker
 

@@ -179,6 +179,7 @@ def test_two_sweeps_over_lambda_are_overlaid_and_their_budgets_stated(swept, tmp
     results["rows"] = [*trials, *(row | {"row": "_$again$"} for row in trials)]
     results["sweeps"].append(sweep | {"row": "_$again$"})
     (folder / "results.json").write_text(json.dumps(results))
+    (folder / "details.json").write_text(json.dumps({"format": 1, "resampled": {}, "gallery": None}))
     render(folder)
     assert "the same search budget: 11 trials" in (folder / "index.html").read_text()
     assert (folder / "figure4-overlay.pdf").read_bytes().startswith(b"%PDF")
