@@ -17,8 +17,9 @@ rows:
   LRCN: {model.kind: lrcn}
   NOC: {model.kind: noc}
   Transformer:
-    model: {kind: transformer, transformer: {width: 64, regions: 4, detections: 6, dropout: 0, image_dropout: 0.1}}
-    train: {epochs: 12, keep: last, optimizer: adamw, rate: 0.004, warm_up: 30, imagined: {batch_size: 32, weight: 0.5}}
+    model: {kind: transformer, transformer: {width: 64, regions: 4, dropout: 0, image_dropout: 0.1}}
+    train: {epochs: 12, keep: last, optimizer: adamw, rate: 0.004, warm_up: 30}
+    train.imagined: {batch_size: 32, weight: 0.5, noise: 0.5, ridge: 0.3}
     decode:
       method: constrained
       constraints: {max_objects: 2, forbid_below: 0.3}
