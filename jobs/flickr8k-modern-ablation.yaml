@@ -19,6 +19,8 @@ rows:
     decode.length_penalty: 1.3
   More imagined inputs:
     train.imagined: {batch_size: 28, weight: 0.5, noise: 0.8, ridge: 10}
+  Less noise:
+    train.imagined: {noise: 0.5, ridge: 0.5}
   Shorter, without smoothing: &short
     model.transformer.label_smoothing: 0.0
     train: {epochs: 4, keep: best, rate: 0.0015}

@@ -2,4 +2,4 @@
 format: 1
 model.transformer.regions: {grid: [0, 3]}
 model.transformer.label_smoothing: {grid: [0, 0.1]}
-train.imagined.weight: {grid: [0.25, 0.5]}
+train.imagined.noise: {grid: [0.5, 1.0]}
