@@ -75,8 +75,8 @@ class ImageInputs:
         self.features = rows(count, (shapes.feature_width,), device)
         self.objects = rows(count, (shapes.detected,), device)
         self.regions = rows(count, shapes.regions, device) if "regions" in extras else None
-        picture = torch.randint(256, (shapes.image_size, shapes.image_size, 3), dtype=torch.uint8, device=device)
-        self.picture = picture if "pixels" in extras else None
+        size = (shapes.image_size, shapes.image_size, 3)
+        self.picture = torch.randint(256, size, dtype=torch.uint8, device=device) if "pixels" in extras else None
 
     def __call__(self, chosen: np.ndarray) -> Images:
         return Images(

@@ -6,7 +6,6 @@ known gets the sum of its two probabilities.
 """
 
 import math
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -132,12 +131,12 @@ class Transformer(Captioner):
         return hidden @ keys.transpose(1, 2) / math.sqrt(self.own.width)
 
     def _loss(self, images: Images, text: Text, competing: Tensor) -> Tensor:
-        def loss(competing: Tensor, *per_token: Tensor) -> Tensor:
+        def loss(*per_token: Tensor) -> Tensor:
             generated, copied, mean = self._target_terms(competing, *per_token)
             smoothing: float = self.own.label_smoothing
             return -((1 - smoothing) * torch.logaddexp(generated, copied) + smoothing * mean).sum()
 
-        return sum_in_chunks(partial(loss, competing), len(competing), *self._per_token(images, text))
+        return sum_in_chunks(loss, len(competing), *self._per_token(images, text))
 
     def _per_token(self, images: Images, text: Text) -> tuple[Tensor, ...]:
         """The arguments of `_target_terms`."""

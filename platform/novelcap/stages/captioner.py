@@ -21,12 +21,12 @@ from novelcap.models.registry import KINDS, captioner_class
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
 from novelcap.models.settings import settings_read_by
 from novelcap.stages.features import Features
-from novelcap.stages.inputs import Detections, ImageInputs, chunks
+from novelcap.stages.inputs import Detections, ImageInputs
 from novelcap.stages.objects import ObjectsStage
 from novelcap.stages.trained import Session, Trained
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.weights import load_weights
-from novelcap.training.arrays import Labels
+from novelcap.training.arrays import Labels, chunks
 from novelcap.training.captioner_data import CaptionerData
 from novelcap.training.captioning import CaptionerTask, LanguageTask
 from novelcap.training.loop import WEIGHTS, fit
@@ -107,9 +107,11 @@ class CaptionerStage(Trained):
     def fit(self, session: Session) -> None:
         images, kind = self.image_inputs(session.worker.device), captioner_class(self.job.model.kind)
         paired = self.features.usable(self.dataset.paired_rows)
-        widths = images.features.shape[1], images.detections.words, images.regions.shape[2] if images.regions else 0
+        detections, region_width = images.detections, images.regions.shape[2] if images.regions else 0
         torch.manual_seed(self.seed)
-        model = kind(Setup(self.job.model, images.detections.vocabulary, *widths))
+        model = kind(
+            Setup(self.job.model, detections.vocabulary, images.features.shape[1], detections.words, region_width)
+        )
         if self.job.model.standardize:
             model.standardize.fit(images.features.sample(paired))
         if self.language:
@@ -123,7 +125,7 @@ class CaptionerStage(Trained):
 
     def image_inputs(self, device: torch.device) -> ImageInputs:
         detections = Detections(self.objects, self.vocabulary.vocabulary(), device)
-        return ImageInputs(self.features, detections, self.extra_inputs)
+        return ImageInputs(self.dataset, self.features, detections, self.extra_inputs)
 
     def validation(self, images: ImageInputs) -> Callable[[Captioner], dict[str, float]]:
         rows = self.features.usable(self.dataset.evaluation_rows("val"))

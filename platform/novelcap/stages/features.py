@@ -14,6 +14,7 @@ from torch import Tensor
 
 from novelcap.cache.entries import Cache, Entry
 from novelcap.cache.keys import digest
+from novelcap.data.dataset import Dataset
 from novelcap.devices import default_device
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.given_features import GivenFeaturesStage
@@ -161,14 +162,13 @@ class Features:
             offset += stage.images
         return _InDatasetOrder([stage.array(name) for stage in self.stages], np.concatenate(positions), device)
 
-    def pixel_reader(self) -> Callable[[np.ndarray], np.ndarray]:
+    def pixel_reader(self, dataset: Dataset) -> Callable[[np.ndarray], np.ndarray]:
         """From rows to their photos as the backbone is given them, (rows, size, size, 3)."""
         from novelcap.vision.backbones import preprocessing_of
 
         assert self.backbone
         preprocessing = preprocessing_of(self.backbone.settings)
-        places = [(stage.files.images, row) for stage in self.stages for row in range(len(stage.files.position_of))]
-        return lambda rows: read_pixels(preprocessing, [str(places[row][0].path(places[row][1])) for row in rows])
+        return lambda rows: read_pixels(preprocessing, [str(dataset.path(row)) for row in rows])
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """`rows` without the images that could not be read."""

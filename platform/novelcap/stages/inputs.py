@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from novelcap.data.dataset import Dataset
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.decoding.constraints import object_scores
 from novelcap.devices import to_device
 from novelcap.models.contract import Extra, Images
 from novelcap.stages.features import Features
 from novelcap.stages.objects import ObjectsStage
-from novelcap.training.arrays import Rows
+from novelcap.training.arrays import Rows, chunks
 
 
 class Detections:
@@ -34,10 +35,10 @@ class Detections:
 
 
 class ImageInputs:
-    def __init__(self, features: Features, detections: Detections, extras: Sequence[Extra] = ()) -> None:
+    def __init__(self, dataset: Dataset, features: Features, detections: Detections, extras: Sequence[Extra]) -> None:
         self.features, self.detections = features.rows("pooled", detections.device).keep_on_device(), detections
         self.regions = features.rows("regions", detections.device).keep_on_device() if "regions" in extras else None
-        self.pixels = features.pixel_reader() if "pixels" in extras else None
+        self.pixels = features.pixel_reader(dataset) if "pixels" in extras else None
 
     def __call__(self, rows: np.ndarray) -> Images:
         return Images(
@@ -46,7 +47,3 @@ class ImageInputs:
             None if self.regions is None else self.regions[rows],
             None if self.pixels is None else to_device(self.pixels(rows), self.detections.device),
         )
-
-
-def chunks(rows: np.ndarray, size: int = 2048) -> list[np.ndarray]:
-    return np.split(rows, range(size, len(rows), size))

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
@@ -17,7 +16,7 @@ from novelcap.stages.detector import DetectorStage, save_background
 from novelcap.stages.features import Features
 from novelcap.storage import hub
 from novelcap.storage.weights import save_weights
-from novelcap.training.arrays import Labels
+from novelcap.training.arrays import Labels, chunks
 from novelcap.training.loop import WEIGHTS
 from novelcap.vision import siglip
 from novelcap.vision.detectors import Detector
@@ -96,8 +95,7 @@ class NamedDetectorStage(Stage):
             assert model.trained and isinstance(trained, Detector)
             model.trained.load_state_dict(trained.head.state_dict())
             labels = Labels(self.image_words.label_sets(rows, self.words, self.settings.merge_forms), len(self.words))
-            parts = np.array_split(rows, -(-len(rows) // 32))
-            log_odds = torch.cat([model.log_odds(pooled[part], regions[part]) for part in parts])
+            log_odds = torch.cat([model.log_odds(pooled[part], regions[part]) for part in chunks(rows, 32)])
             model.calibrate(log_odds, labels.shares(rows))
         model.describe(self.folder)
         save_weights(model, self.folder / WEIGHTS)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from novelcap.cache.entries import Cache
@@ -12,6 +11,7 @@ from novelcap.stages.detector import DetectorStage
 from novelcap.stages.features import Features
 from novelcap.stages.image_arrays import ImageArrays
 from novelcap.stages.named_detector import NamedDetectorStage
+from novelcap.training.arrays import chunks
 from novelcap.vision.saved_detector import detect_in_files, load_detector
 
 # Region logits in all. Below this, starting actors would take longer than the arithmetic.
@@ -41,7 +41,7 @@ class ObjectsStage(ImageArrays):
         def work(index: int) -> dict[str, Any]:
             rows = self.shard_rows(index)
             if model.backbone is None:
-                parts = np.split(rows, range(_AT_ONCE, len(rows), _AT_ONCE))
+                parts = chunks(rows, _AT_ONCE)
                 scores = torch.cat([model(*(each[part] for each in arrays)) for part in parts]).half().cpu().numpy()
             else:
                 scores = detect_in_files(model, [self.detector.dataset.path(row) for row in rows], device)

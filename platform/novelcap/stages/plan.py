@@ -80,6 +80,7 @@ class Planner:
         self.image_words = ImageWords(self.dataset)
         self._scenes = ScenesStage(cache, job.data.paired) if job.data.paired.kind == "scenes" else None
         self._corpora: dict[str, CorpusStage] = {}
+        self._given: dict[tuple[Path, int], Features] = {}
 
     @cached_property
     def files(self) -> list[ImageFiles]:
@@ -126,7 +127,9 @@ class Planner:
         )
         if job.self_critical:
             captioner = SelfCriticalStage(captioner, job.self_critical)
-        constrainers = self._objects(job, features, seed) if job.decode.method == "constrained" else []
+        constrainers = []
+        if job.decode.method == "constrained":
+            constrainers = objects if kind.detector == "objects" else self._objects(job, features, seed)
         captions = {
             split: CaptionsStage(self.cache, captioner, job.decode, constrainers, split) for split in ("val", "test")
         }
@@ -138,8 +141,7 @@ class Planner:
 
     def features(self, job: Job) -> Features:
         if job.backbone.features:
-            path = self.path(job.backbone.features)
-            return Features([GivenFeaturesStage(self.cache, files, path, job.backbone.grid) for files in self.files])
+            return self._given_features(self.path(job.backbone.features), job.backbone.grid)
         for files in self.files:
             files.refuse_too_many([f"{name} (missing or empty)" for name in files.empty], job.data.max_bad_images)
         backbone = BackboneStage(self.cache, job.backbone, self.data_root)
@@ -147,6 +149,13 @@ class Planner:
 
     def path(self, name: str) -> Path:
         return within(self.data_root, name)
+
+    def _given_features(self, path: Path, grid: int) -> Features:
+        """Planned once for all rows and seeds, since its key lists a file for each image."""
+        if (path, grid) not in self._given:
+            stages = [GivenFeaturesStage(self.cache, files, path, grid) for files in self.files]
+            self._given[path, grid] = Features(stages)
+        return self._given[path, grid]
 
     def _vocabulary(self, job: Job) -> VocabularyStage:
         def corpus(name: str) -> CorpusStage:

@@ -58,3 +58,7 @@ class Labels:
         """(width,) the smoothed share of `rows` that have each label."""
         labels = np.array([label for row in rows.tolist() for label in self.sets[row]], dtype=np.int64)
         return torch.tensor((np.bincount(labels, minlength=self.width) + 0.5) / (len(rows) + 1), dtype=torch.float32)
+
+
+def chunks(rows: np.ndarray, size: int = 2048) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))
