@@ -151,3 +151,38 @@ def test_a_broken_corpus_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=message):
         list(sentences(tmp_path / name, Corpus(path="")))
+
+
+def write_corpus(folder, form):
+    paragraphs = [f"Café number {number} opens. It {'really ' * (number % 7)}closes late." for number in range(40)]
+    if form == "parquet":
+        pq.write_table(pa.table({"text": paragraphs}), path := folder / "text.parquet", row_group_size=6)
+        return path
+    lines = {
+        "jsonl": [json.dumps({"text": text}) for text in paragraphs],
+        "documents": [
+            line for text in paragraphs for line in ('<doc id="1">', "The title of the page", "", text, "</doc>")
+        ],
+    }.get(form, paragraphs)
+    ending = {"windows": "\r\n", "old mac": "\r"}.get(form, "\n")
+    encoding = {"windows": "cp1252", "utf-16": "utf-16"}.get(form, "utf-8")
+    (path := folder / "text").write_bytes(ending.join(lines).encode(encoding))
+    return path
+
+
+@pytest.mark.parametrize("form", ["text", "windows", "old mac", "utf-16", "jsonl", "documents", "parquet"])
+@pytest.mark.parametrize("pieces", [2, 7, 500])
+def test_a_file_read_in_pieces_gives_each_sentence_once(tmp_path, form, pieces):
+    path, settings = write_corpus(tmp_path, form), Corpus(path="")
+    parts = [list(sentences(path, settings, piece, pieces)) for piece in range(pieces)]
+    whole = list(sentences(path, settings))
+    assert len(whole) == 80 and whole[0] == "Café number 0 opens."
+    assert [sentence for part in parts for sentence in part] == whole
+    assert max(map(len, parts)) <= 50 or form in ("old mac", "utf-16")
+
+
+def test_a_fault_in_a_later_piece_is_reported_with_its_line_in_the_file(tmp_path):
+    path = write_corpus(tmp_path, "jsonl")
+    path.write_text(path.read_text() + '\n{"text": \n')
+    with pytest.raises(UserError, match="line 41: not valid JSON"):
+        list(sentences(path, Corpus(path=""), 3, 4))

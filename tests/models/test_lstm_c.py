@@ -93,3 +93,46 @@ def test_a_word_without_text_borrows_from_seen_nouns(tmp_path, borrow):
     assert after[okapi, width:].equal(before[okapi, width:])
     assert after[vocabulary.index["zebra"]].equal(before[vocabulary.index["zebra"]])
     assert not after.requires_grad
+
+
+def test_function_words_can_be_left_to_the_generative_branch(tmp_path):
+    model = small_model(tmp_path, **{"lambda": 0.0, "copy_words": "content"})
+    images, text = small_batch(model, [["dog", "on", "zebra"]])
+    assert model.copy_shares(images, text).tolist() == [1.0, 0.0, 1.0, 0.0]
+    before = model.pair_loss(images, text)
+    images.objects[0, 2] = 1 - images.objects[0, 2]  # on
+    assert model.pair_loss(images, text) == before
+    images.objects[0, 3] = 1 - images.objects[0, 3]  # zebra
+    assert model.pair_loss(images, text) != before
+
+
+def test_novel_words_can_be_left_out_of_the_pairs_softmax(tmp_path):
+    model = small_model(tmp_path, novel_in_pairs=False)
+    images, text = small_batch(model, [["a", "dog"]])
+    state, expected = model.start(images), 0
+    for previous, target in zip(text.inputs[0], text.targets, strict=True):
+        scores, state = model.step(previous[None], state)
+        expected -= scores[0, target] - torch.log1p(-scores[0, model.setup.vocabulary.novel].exp().sum())
+    torch.testing.assert_close(model.pair_loss(images, text), expected)
+    # An imagined sentence does hold novel words.
+    assert model.imagined_loss(*small_batch(model, [["a", "zebra"]])).isfinite()
+
+
+@pytest.mark.parametrize("novel_words", ["both", "copy_only"])
+def test_the_text_loss_can_train_the_copy_branch(tmp_path, novel_words):
+    def copy_gradient(branches):
+        model = small_model(tmp_path, text_branches=branches, novel_words=novel_words)
+        model.text_loss(small_batch(model, [["a", "zebra", "on", "grass"], ["the", "bed"]])[1]).backward()
+        return model.copy.weight.grad
+
+    assert copy_gradient("generative") is None
+    gradient = copy_gradient("both")
+    assert gradient.isfinite().all() and gradient.any()
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_the_learnt_embedding_can_go_on_training(tmp_path, frozen):
+    model = small_model(tmp_path, freeze_words=frozen)
+    model.begin_paired_training()
+    model.pair_loss(*small_batch(model)).backward()
+    assert (model.language.words.embedding.grad is None) == frozen

@@ -107,3 +107,19 @@ def test_bad_images_are_skipped_and_listed_up_to_the_limit(project):
     assert np.setdiff1d(np.arange(150), features.usable(np.arange(150))).tolist() == [cut, missing]
     assert "missing" in features.stages[0].metadata["warnings"][1]
     assert [plan.captions[split].metadata["skipped"] for split in ("val", "test")] == [0, 1]
+
+
+def test_one_large_file_is_encoded_in_many_shards_as_it_is_in_one(project, monkeypatch):
+    lines = [f"The quasar number{number % 9} is a {'very ' * (number % 25)}bright star." for number in range(200)]
+    texts = []
+    for name, shard_bytes in (("whole.txt", 1 << 20), ("cut.txt", 2000)):
+        (project.data / name).write_text("\n".join(lines))
+        monkeypatch.setattr("novelcap.stages.corpus._SHARD_BYTES", shard_bytes)
+        stage = project.plan({"data.corpora.own": {"path": name}, "text.corpora": ["own"]}).captioner.vocabulary
+        Runner().ensure([stage])
+        words, real = stage.text([1]).padded(np.arange(200))
+        texts.append([stage.vocabulary().decode(row[mask]) for row, mask in zip(words, real, strict=True)])
+    assert stage.corpora[0].shards == 9
+    assert texts[0] == texts[1]
+    assert texts[1][1] == "the quasar number1 is a very bright star <end>"
+    assert texts[1][24] == "the quasar number6 is a" + " very" * 15

@@ -54,7 +54,7 @@ def corpus_size(stage: CorpusStage) -> TextSize:
 
 
 def _sample(stage: CorpusStage) -> TextSize:
-    files, settings = [path for group in stage.groups for path in group], stage.settings
+    files, settings = stage.files, stage.settings
     sized = [(path, size) for path, (size, _) in zip(files, sizes_and_times(files), strict=True)]
     random.Random(0).shuffle(sized)
     novel = {token for each in stage.dataset.objects for token in each.tokens}

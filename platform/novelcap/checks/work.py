@@ -99,8 +99,8 @@ def _vocabulary(stage: VocabularyStage) -> Work:
     texts = [size.captions, *size.corpora.values()]
     numbers = sum(text.words(stage.settings.max_words) + 2 * text.sentences for text in texts)
     disk = _INT32 * (numbers + size.words * size.vector_width) + 8 * size.captions.sentences
-    # Encoding a text takes about as long as tokenizing it.
-    return Work(f"{size.words:,} words", seconds=sum(text.seconds for text in texts), disk=disk)
+    # A corpus comes encoded from its own stage.
+    return Work(f"{size.words:,} words", seconds=2 * size.captions.seconds, disk=disk)
 
 
 def _detector(stage: DetectorStage, workers: int) -> Work:

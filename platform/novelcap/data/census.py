@@ -1,6 +1,7 @@
 """Counts per split and per object, which show a wrong split before any time is spent on it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from novelcap.data.dataset import Dataset
@@ -45,8 +46,9 @@ class Census:
     def lacking(self, split: str) -> list[str]:
         return [name for name, counts in self.per_object.items() if not counts[split]]
 
-    def refuse_unusable_objects(self) -> None:
-        for split, why in (("train", "no detector can learn it"), ("test", "its F1 cannot be measured")):
+    def refuse_unusable_objects(self, splits: Sequence[str] = ("train", "test")) -> None:
+        for split in splits:
+            why = "no detector can learn it" if split == "train" else "its F1 cannot be measured"
             if self.holds_out and (names := self.lacking(split)):
                 raise UserError(
                     f"No {split} image has {examples(map(repr, names), 8)}, so {why}. "

@@ -39,7 +39,8 @@ def corpus_files(path: Path) -> list[Path]:
     return files
 
 
-def sentences(path: Path, settings: Corpus) -> Iterator[str]:
+def sentences(path: Path, settings: Corpus, piece: int = 0, pieces: int = 1) -> Iterator[str]:
+    """A file that is not compressed can be read in `pieces`, which in order give the whole file's sentences."""
     start = _start_of(path, settings.format == "parquet" or ".parquet" in path.suffixes)
     if _RAW_DUMP.match(start):
         raise UserError(
@@ -51,11 +52,23 @@ def sentences(path: Path, settings: Corpus) -> Iterator[str]:
             raise UserError(f"{path} is {what}. Save its text as plain text, or take it out of the corpus.")
     kind = _format_of(path, start) if settings.format == "auto" else settings.format
     if kind == "bnc":
-        yield from _bnc(path)
+        yield from _bnc(path) if piece == 0 else ()
         return
-    paragraphs = _parquet(path, settings.column) if kind == "parquet" else _paragraphs(path, kind, settings.column)
-    for paragraph in paragraphs:
-        yield from split_sentences(without_markers(paragraph))
+
+    def paragraphs(piece: int, pieces: int) -> Iterator[str]:
+        if kind == "parquet":
+            return _parquet(path, settings.column, piece, pieces)
+        begins = b"<doc " if kind == "wikiextractor" and start.startswith("<doc ") else b""
+        return _paragraphs(path, kind, settings.column, piece, pieces, begins)
+
+    try:
+        for paragraph in paragraphs(piece, pieces):
+            yield from split_sentences(without_markers(paragraph))
+    except UserError:
+        # Only a reading from the start knows the number of the line at fault.
+        for _ in paragraphs(0, 1) if piece else ():
+            pass
+        raise
 
 
 def split_sentences(paragraph: str) -> list[str]:
@@ -86,10 +99,10 @@ def _format_of(path: Path, first: str) -> str:
     return "text"
 
 
-def _paragraphs(path: Path, kind: str, column: str) -> Iterator[str]:
+def _paragraphs(path: Path, kind: str, column: str, piece: int, pieces: int, begins: bytes) -> Iterator[str]:
     with open_bytes(path) as stream:
         title_next = in_document = False
-        for number, line in stream_lines(stream, path):
+        for number, line in stream_lines(stream, path, piece, pieces, begins):
             if not (line := line.strip()):
                 continue
             if kind == "text":
@@ -110,7 +123,7 @@ def _without_markup(text: str) -> str:
     return _WIKI_LINE.sub("", _WIKI_MARKUP.sub("", html.unescape(text)))
 
 
-def _parquet(path: Path, column: str) -> Iterator[str]:
+def _parquet(path: Path, column: str, piece: int, pieces: int) -> Iterator[str]:
     try:
         file = pyarrow.parquet.ParquetFile(path.open("rb") if is_remote(path) else path)
         schema = file.schema_arrow
@@ -121,7 +134,8 @@ def _parquet(path: Path, column: str) -> Iterator[str]:
             raise UserError(
                 f"{path} has no text column '{column}'. Set the corpus's `column` to one of: {some_names(textual)}."
             )
-        for batch in file.iter_batches(batch_size=256, columns=[column]):
+        groups = range(file.num_row_groups * piece // pieces, file.num_row_groups * (piece + 1) // pieces)
+        for batch in file.iter_batches(batch_size=256, row_groups=groups, columns=[column]):
             yield from filter(None, batch.column(0).to_pylist())
     except pyarrow.ArrowException as error:
         raise UserError(f"Cannot read {path} as Parquet: {error}") from error

@@ -143,7 +143,7 @@ def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Datase
         dataset = Dataset(captioned, objects)
     if smoke:
         return _few_images(dataset)
-    if full := FULL_PROTOCOLS.get(dataset.protocol):
+    if not settings.paired.folds and (full := FULL_PROTOCOLS.get(dataset.protocol)):
         dataset.departures += full.departures(captioned.photos, seeded)
     if not len(dataset.paired_rows):
         raise UserError("Every training image names a novel object, so no pair is left to train on.")

@@ -20,10 +20,19 @@ class Sentences:
 
     @classmethod
     def of(cls, sentences: Iterable[Sequence[int]], max_words: int) -> "Sentences":
+        whole = list(sentences)
+        words = np.array([word for sentence in whole for word in sentence], dtype=np.int32)
+        return cls.cut(words, np.array([len(sentence) for sentence in whole], dtype=np.int32), max_words)
+
+    @classmethod
+    def cut(cls, words: np.ndarray, lengths: np.ndarray, max_words: int) -> "Sentences":
+        """From whole sentences, end to end and without end tokens."""
+        ends = np.cumsum(lengths, dtype=np.int64)
         # A cut sentence gets no end token, or the model would learn to stop in mid-phrase.
-        cut = [[*sentence, END] if len(sentence) <= max_words else sentence[:max_words] for sentence in sentences]
-        lengths = np.array([len(sentence) for sentence in cut], dtype=np.int32)
-        return cls._indexed(np.array([word for sentence in cut for word in sentence], dtype=np.int32), lengths)
+        kept = np.where(lengths <= max_words, lengths + 1, max_words).astype(np.int32)
+        ended = cls._indexed(np.insert(words, ends, END), lengths + 1)
+        position = np.arange(len(ended.words)) - np.repeat(ended.starts, ended.lengths)
+        return cls._indexed(ended.words[position < np.repeat(kept, ended.lengths)], kept)
 
     @classmethod
     def _indexed(cls, words: np.ndarray, lengths: np.ndarray) -> "Sentences":

@@ -47,6 +47,8 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
         notes.append(f"{len(unlisted):,} images are in no split and are left out: {examples(unlisted)}")
     photos = _captioned([photo for photo in photos if photo.split], listing)
     drawn = _fill_missing_splits(photos, settings)
+    if settings.folds:
+        drawn = []  # the folds deal these images out again
     notes += drawn
     if drawn and not has_own:
         notes += _unused_splits(photos, settings, within(data_root, settings.root))

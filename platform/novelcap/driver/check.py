@@ -7,7 +7,6 @@ from novelcap.cache.stage import Stage, upstream
 from novelcap.data.glove import vectors_for
 from novelcap.driver.prepare import Prepared
 from novelcap.stages.image_files import ImageFiles
-from novelcap.stages.plan import Plan
 from novelcap.stages.vocabulary import VocabularyStage, no_vector_warning
 from novelcap.storage.paths import within
 from novelcap.vision.images import BadImage, load_rgb
@@ -31,7 +30,7 @@ def check_inputs(prepared: Prepared, every_image: bool) -> list[str]:
         if lacking := [each.name for each in objects if not any(found[token] for token in each.tokens)]:
             warnings.append(no_vector_warning(lacking, glove))
     if not all(stage.done for stage in stages if stage.name == "features"):
-        for files in prepared.planner.files:
+        for files in prepared.planner.inputs.files:
             warnings += _check_images(files, prepared.job.data.max_bad_images, every_image)
     return list(dict.fromkeys(warnings))
 
@@ -64,8 +63,6 @@ def _problem(path: Path) -> str | None:
 def planned_stages(prepared: Prepared) -> list[Stage]:
     """The stages that are known before any trial is drawn."""
     shared = [stage for sweep in prepared.sweeps for stage in sweep.shared_stages()]
-    trained = [run.plan.captioner for run in prepared.fixed if isinstance(run.plan, Plan)]
-    untrained = [
-        stage for run in prepared.fixed if not isinstance(run.plan, Plan) for stage in run.plan.captions.values()
-    ]
+    trained = [model.captioner for run in prepared.fixed for model in run.plan.models]
+    untrained = [stage for run in prepared.fixed if not run.plan.models for stage in run.plan.captions.values()]
     return upstream([*trained, *untrained, *shared])

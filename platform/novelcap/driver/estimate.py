@@ -23,7 +23,7 @@ from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Resources
 from novelcap.driver.prepare import Prepared
 from novelcap.errors import UserError
-from novelcap.stages.plan import Plan
+from novelcap.stages.plans import TrainedPlan
 from novelcap.stages.trained import Trained
 from novelcap.sweeps.plan import SweepPlan
 
@@ -82,10 +82,11 @@ def estimate_job(prepared: Prepared, nodes: Nodes, measure: Measure) -> Estimate
     estimator, tested = _Estimator(nodes, measure), prepared.job.evaluate.test
     splits = ["val"] if tested == "none" else ["val", "test"]
     targets: list[tuple[Stage, Resources]] = [
-        (stage, run.plan.job.resources)
+        (part, run.plan.job.resources)
         for run in prepared.fixed
         for split, stage in run.plan.captions.items()
         if split in splits
+        for part in stage.parts
     ]
     for sweep in prepared.sweeps:
         targets += [(stage, sweep.job.resources) for stage in sweep.shared_stages()]
@@ -123,7 +124,7 @@ class _Estimator:
         if not (trials := [stages for stages in trials if stages]):
             return
         together = settings.concurrency or (len(trials) if planned else self.nodes.cpus)
-        allocation = self._allocate(sweep.probes[0][0].captioner, resources, together)
+        allocation = self._allocate(sweep.captioner, resources, together)
         at_once = min(together, self.nodes.room(allocation.cpus, allocation.gpus) // allocation.workers)
         # A trial runs its sharded stages itself.
         lines = [
@@ -140,14 +141,14 @@ class _Estimator:
         self.result.lines += _merged(lines, ran / len(trials))
         self.result.notes.append(f"{sweep.row}: {ran} trials, {at_once} at a time.")
         if tested != "none":
-            stages = [plan.captions["test"] for plan in sweep.probes[0]]
+            stages = [model.captions["test"] for plan in sweep.probes[0] for model in plan.models]
             lines = [self._line(stage, self._alone(stage, resources)) for stage in stages]
             for line in _merged(lines, ran if tested == "all" else 1):
                 self.result.lines.append(line)
                 self.result.seconds += line.times * line.seconds
 
-    def _uncounted(self, plans: list[Plan]) -> list[Stage]:
-        missing = upstream((plan.captions["val"] for plan in plans), only_missing=True)
+    def _uncounted(self, plans: list[TrainedPlan]) -> list[Stage]:
+        missing = upstream((model.captions["val"] for plan in plans for model in plan.models), only_missing=True)
         return [stage for stage in missing if stage.key not in self._counted]
 
     def _allocate(self, stage: Stage, resources: Resources, together: int) -> Allocation:

@@ -7,6 +7,7 @@ from novelcap.cache.entries import Cache
 from novelcap.cache.keys import digest
 from novelcap.config.schema import Job
 from novelcap.driver.find_model import locate
+from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
 from novelcap.evaluation.predictions import Predictions
 from novelcap.inference.batch import caption_files
@@ -28,6 +29,8 @@ def evaluate_model(
     trust_code: bool = False,
 ) -> tuple[dict[str, Any], Path]:
     """The scores, and the folder that holds them and the captions."""
+    if job.data.paired.folds:
+        raise UserError(f"{job.name} tests every image, and a model has trained on some. Add data.paired.folds=null.")
     dataset = read_data(job, Cache(workspace.create().cache), data_root)
     evaluator = Evaluator(dataset, job.evaluate, job.select, data_root)
     rows = dataset.evaluation_rows(split)

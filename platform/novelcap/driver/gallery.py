@@ -57,18 +57,15 @@ def build_gallery(runs: Sequence[Run]) -> dict[str, Any]:
         }
         for at in chosen
     ]
-    with_detector = [
-        (name, stage)
-        for name in (lead.row, *shown)
-        if isinstance(stage := stages[name], CaptionsStage) and stage.detectors
-    ]
-    if with_detector:
-        _add_detections(photos, with_detector[0][1], rows[chosen])
+    with_detector = next((name for name in (lead.row, *shown) if stages[name].detector_stages), None)
+    for model in shown[with_detector].plan.models if with_detector else []:
+        if len(own := np.flatnonzero(np.isin(rows[chosen], model.captions[split].rows))):
+            _add_detections([photos[at] for at in own], model.captions[split], rows[chosen][own])
     return {
         "split": split,
         "models": list(shown),
         "best": list(shown).index(lead.row),
-        "detector": with_detector[0][0] if with_detector else None,
+        "detector": with_detector,
         "objects": [each.name for each in benchmark.objects],
         "photos": photos,
     }

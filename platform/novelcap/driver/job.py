@@ -15,7 +15,7 @@ from novelcap.config.loader import JobFile
 from novelcap.config.schema import Resources
 from novelcap.driver.prepare import prepare
 from novelcap.driver.publish import publish
-from novelcap.driver.runs import choose
+from novelcap.driver.runs import choose, picked_by_each_fold
 from novelcap.driver.session import JobSession, job_session
 from novelcap.errors import UserError, cause_of, nearest
 from novelcap.reports.census import census_line
@@ -82,7 +82,9 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
             Trials(plan, session.workspace, session.monitor, session.begin, session.end) for plan in prepared.sweeps
         ]
     shared = [(stage, plan.job.resources) for plan in prepared.sweeps for stage in plan.shared_stages()]
-    targets = [*_targets(prepared.fixed, "val"), *shared]
+    # No score steers a sweep under cross-validation, so all its trials and folds can run side by side.
+    drawn = [run for sweep in sweeps for run in sweep.draw_all()] if prepared.planner.folds else []
+    targets = [*_targets([*prepared.fixed, *drawn], "val"), *shared]
     for stage in prepared.stages():
         if stage.done:
             session.monitor.warn_about(stage)
@@ -90,7 +92,7 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
         _announce(session, missing)
         for plan in prepared.sweeps:
             # Refuses a trial that cannot fit.
-            cluster.allocate_trial(plan.probes[0][0].captioner, plan.trial_stages(), plan.job.resources)
+            cluster.allocate_trial(plan.captioner, plan.trial_stages(), plan.job.resources)
     session.begin(prepared.fixed)
     errors = cluster.ensure(targets)
     if failed := [errors[stage.key] for stage, _ in shared if stage.key in errors]:
@@ -101,6 +103,10 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
         trials = sweep.run(cluster)
         _evaluate(session, cluster, [run for run in trials if run.status == "running"], "val")
         runs += trials
+        if prepared.planner.folds:
+            session.begin(pooled := picked_by_each_fold(trials, prepared.planner))
+            _evaluate(session, cluster, pooled, "val")
+            runs += pooled
     runs.sort(key=lambda run: prepared.row_names.index(run.row))
     return runs, [sweep.summary() for sweep in sweeps]
 

@@ -16,7 +16,8 @@ from novelcap.driver.provenance import provenance, without_passwords
 from novelcap.errors import UserError
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.features import FeaturesStage
-from novelcap.stages.plan import Plan, Planner, UntrainedPlan
+from novelcap.stages.plan import Planner
+from novelcap.stages.plans import AnyPlan
 from novelcap.stages.pretrained import PretrainedCaptionsStage
 from novelcap.stages.runs import Run, model_name
 from novelcap.sweeps.plan import SweepPlan
@@ -39,7 +40,7 @@ class Prepared:
         return self.file.job
 
     @property
-    def plans(self) -> list[Plan | UntrainedPlan]:
+    def plans(self) -> list[AnyPlan]:
         probes = [plan for sweep in self.sweeps for plans in sweep.probes for plan in plans]
         return [*(run.plan for run in self.fixed), *probes]
 
@@ -69,7 +70,7 @@ class Prepared:
         found: list[Path] = []
         for stage in self.stages():
             if isinstance(stage, CorpusStage):
-                found.append(stage.groups[0][0])
+                found.append(stage.files[0])
             elif isinstance(stage, FeaturesStage):
                 found += stage.files.sample()
             elif isinstance(stage, PretrainedCaptionsStage):
@@ -112,6 +113,8 @@ def prepare(file: JobFile, cache: Cache, data_root: Path, threads: Mapping[str, 
     census = Census.of(planner.dataset)
     if not file.job.smoke and any(row.job.trains for row in file.rows):
         census.refuse_unusable_objects()
+        for fold in planner.folds:
+            Census.of(fold).refuse_unusable_objects(splits=["train"])
     fixed, sweeps, names = [], [], []
     for row in file.rows:
         if row.space:

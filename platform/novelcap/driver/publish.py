@@ -16,10 +16,9 @@ from novelcap.driver.runs import best_seed, result_of
 from novelcap.driver.session import JobSession
 from novelcap.evaluation.run_result import RunResult
 from novelcap.inference.card import CARD, parts_of
-from novelcap.inference.export import export_model, model_card
+from novelcap.inference.export import export_model
 from novelcap.package import PACKAGE_FOLDER
 from novelcap.reports.folder import DETAILS, EARLIER, FORMAT, RESULTS, caption_files, current_results, replacing_report
-from novelcap.stages.plan import Plan
 from novelcap.stages.runs import Run, validation_score
 from novelcap.storage.files import write_json
 from novelcap.tracking.tracker import ModelWriter
@@ -119,12 +118,10 @@ def _write_report(
 def _finished_row(session: JobSession, runs: Sequence[Run]) -> FinishedRow:
     planner, winner = session.prepared.planner, [run for run in runs if run.in_table]
     keys = planner.keys_of([run.plan for run in runs])
-    if not winner or not isinstance(winner[0].plan, Plan):
+    if not winner or not winner[0].plan.models:
         return FinishedRow(keys)
-    chosen = best_seed(winner)
-    assert isinstance(chosen.plan, Plan)
     scored_by = digest(planner.evaluator.selection_key)
-    return FinishedRow(keys, validation_score(winner), scored_by, model_card(chosen.plan, chosen.title))
+    return FinishedRow(keys, validation_score(winner), scored_by, result_of(best_seed(winner)).card)
 
 
 def _model_to_save(session: JobSession, best: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -12,7 +12,6 @@ from novelcap.driver.provenance import code_versions, without_passwords
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.features import FeaturesStage
 from novelcap.stages.given_features import GivenFeaturesStage
-from novelcap.stages.plan import Plan
 from novelcap.stages.runs import Run
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.files import write_json, write_text
@@ -28,8 +27,8 @@ def write_recipe(prepared: Prepared, runs: Sequence[Run], folder: Path) -> None:
     threads = {
         name: stage.metadata.get("threads")
         for run in runs
-        if isinstance(run.plan, Plan)
-        for name, stage in run.plan.trainings().items()
+        for model in run.plan.models
+        for name, stage in model.trainings().items()
         if stage.done
     }
     recipe = {"format": FORMAT, "versions": code_versions(), "data": data_fingerprints(prepared), "threads": threads}
@@ -48,7 +47,7 @@ def data_fingerprints(prepared: Prepared) -> dict[str, str]:
         elif isinstance(stage, GivenFeaturesStage):
             found[f"the features {stage.source.path.name}"] = digest(stage.source.sizes())
         elif isinstance(stage, CorpusStage):
-            found[f"the corpus {stage.title}"] = _sizes(path for group in stage.groups for path in group)
+            found[f"the corpus {stage.title}"] = _sizes(stage.files)
         elif isinstance(stage, VocabularyStage) and stage.glove:
             found[f"the word vectors {stage.glove.name}"] = _sizes([stage.glove])
     return found

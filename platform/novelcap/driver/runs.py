@@ -6,7 +6,8 @@ from dataclasses import replace
 from novelcap.cache.keys import digest
 from novelcap.evaluation.run_result import RunResult, SplitResult
 from novelcap.inference.export import model_card
-from novelcap.stages.plan import Plan
+from novelcap.stages.plan import Planner
+from novelcap.stages.plans import Plan
 from novelcap.stages.runs import Run, validation_score
 from novelcap.stages.scores import ScoresStage
 from novelcap.stages.tracks import track_of
@@ -14,6 +15,39 @@ from novelcap.stages.tracks import track_of
 
 def choose(runs: Sequence[Run]) -> None:
     """Marks each row's winner and the job's best trained model, on validation. Ties go to the earlier one."""
+    # Under cross-validation a row's trials have no one winner: `picked_by_each_fold` stands for them.
+    rivals = [run for run in runs if run.trial is None or not run.plan.job.data.paired.folds]
+    # A row of files may have no validation score, but it has no rival either.
+    winners = [max(each, key=validation_score) if len(each) > 1 else each[0] for each in _by_row(rivals).values()]
+    best = max((seeds for seeds in winners if seeds[0].plan.models), key=validation_score, default=[])
+    for seeds in winners:
+        for run in seeds:
+            run.in_table, run.selected = True, run.trial is not None or seeds is best
+    if best:
+        best_seed(best).best = True
+
+
+def picked_by_each_fold(trials: Sequence[Run], planner: Planner) -> list[Run]:
+    """A run for each seed of a swept row, in which every fold has the trial that is best on its own validation images.
+
+    One fold's validation images are another's test images, so a choice made for all folds would have seen the test.
+    """
+    pooled = []
+    for row, candidates in _by_row(trials).items():
+        winners = [
+            max(candidates, key=lambda seeds: validation_score([run.folds()[fold] for run in seeds]))
+            for fold in range(len(planner.folds))
+        ]
+        for picked in zip(*winners, strict=True):
+            models = [trial.plan.models[fold] for fold, trial in enumerate(picked)]
+            pooled.append(Run(row, row, planner.pool(models[0].job, models), picked=picked))
+            for trial in picked:
+                trial.selected = True
+    return pooled
+
+
+def _by_row(runs: Sequence[Run]) -> dict[str, list[list[Run]]]:
+    """Each row's models whose seeds have all finished, each as the list of its seeds."""
     models: dict[tuple[str, int | None], list[Run]] = {}
     for run in runs:
         models.setdefault((run.row, run.trial), []).append(run)
@@ -21,14 +55,7 @@ def choose(runs: Sequence[Run]) -> None:
     for (row, _), seeds in models.items():
         if all(run.status == "finished" for run in seeds):
             candidates.setdefault(row, []).append(seeds)
-    # A row of files may have no validation score, but it has no rival either.
-    winners = [max(each, key=validation_score) if len(each) > 1 else each[0] for each in candidates.values()]
-    best = max((seeds for seeds in winners if isinstance(seeds[0].plan, Plan)), key=validation_score, default=[])
-    for seeds in winners:
-        for run in seeds:
-            run.in_table, run.selected = True, run.trial is not None or seeds is best
-    if best:
-        best_seed(best).best = True
+    return candidates
 
 
 def best_seed(seeds: Sequence[Run]) -> Run:
@@ -48,6 +75,7 @@ def result_of(run: Run) -> RunResult:
         params=run.params,
         seed=plan.seed,
         trial=run.trial,
+        fold=run.fold,
         status=run.status,
         error=run.error,
         in_table=run.in_table,
@@ -56,6 +84,9 @@ def result_of(run: Run) -> RunResult:
         departures=[*captions.dataset.departures, *captions.caveats()],
         splits={split: _split_result(stage) for split, stage in run.scores.items()},
     )
+    if folds := [result_of(fold) for fold in run.folds()]:
+        # The first fold's model stands for the run. Their scores cannot choose one, being on different images.
+        return replace(result, folds=folds, card=folds[0].card)
     if not isinstance(plan, Plan):
         return result
     result = replace(result, history=plan.captioner.history)

@@ -1,5 +1,7 @@
 """How good a detector is on its own, which tells a failure to see from a failure to say."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from novelcap.evaluation.benchmark import Benchmark
@@ -10,11 +12,17 @@ _THRESHOLDS = np.arange(1, 20) / 20
 Detected = tuple[Benchmark, np.ndarray]  # with a detector's scores: (images, novel objects)
 
 
-def detector_table(detected: Detected, validation: Detected) -> list[dict[str, float]]:
-    """Each object's average precision, and its F1 at the threshold that is best on validation."""
-    threshold = best_threshold(*_evidence(*validation))
-    scores, truth, weights = _evidence(*detected)
-    columns = zip(f1_at(threshold, scores, truth, weights), average_precision(scores, truth), strict=True)
+def detector_table(folds: Sequence[tuple[Detected, Detected]]) -> list[dict[str, float]]:
+    """Each object's average precision, and its F1 at the threshold that is best on validation.
+
+    Each fold is its measured images and its validation images, and has its own threshold. Most jobs have one.
+    """
+    parts = [
+        (*_evidence(*measured), np.full((len(measured[0]), 1), best_threshold(*_evidence(*validation))))
+        for measured, validation in folds
+    ]
+    scores, truth, weights, thresholds = map(np.concatenate, zip(*parts, strict=True))
+    columns = zip(f1_at(thresholds, scores, truth, weights), average_precision(scores, truth), strict=True)
     return [{"detector_f1": float(f1), "detector_ap": float(precision)} for f1, precision in columns]
 
 
@@ -35,7 +43,7 @@ def average_precision(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return found
 
 
-def f1_at(threshold: float, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def f1_at(threshold: float | np.ndarray, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
     found = scores >= threshold
     hits, named, positives = (np.einsum("i,ij->j", weights, cells) for cells in (found & truth, found, truth))
     return np.asarray(200 * hits / np.maximum(named + positives, 1))

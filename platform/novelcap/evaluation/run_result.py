@@ -6,6 +6,8 @@ from typing import Any
 
 from novelcap.evaluation.predictions import Predictions
 
+_OF_A_FOLD = ("name", "run_id", "trial", "epoch", "selection", "metrics")
+
 
 @dataclass(frozen=True)
 class SplitResult:
@@ -41,6 +43,7 @@ class RunResult:
     selected: bool = False
     best: bool = False
     run_id: str | None = None
+    fold: int | None = None
     departures: list[str] = field(default_factory=list)  # those that are known before any split is scored
     splits: dict[str, SplitResult] = field(default_factory=dict)
     # The rest is for trained models only.
@@ -48,6 +51,7 @@ class RunResult:
     history: Callable[[], Sequence[dict[str, float]]] = list  # the epochs so far
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     card: dict[str, Any] | None = None
+    folds: Sequence["RunResult"] = ()  # under cross-validation, the parts that it pools
 
     @property
     def comparable(self) -> bool:
@@ -59,7 +63,7 @@ class RunResult:
 
     def _row(self, name: str, split: SplitResult | None) -> dict[str, Any]:
         departures = split.departures if split else self.departures
-        return {
+        row = {
             "name": self.name,
             "model": self.model,
             "params": self.params,
@@ -85,3 +89,7 @@ class RunResult:
             "error": self.error,
             "objects": split.objects if split else [],
         }
+        if self.folds:
+            parts = [fold._row(name, fold.splits.get(name)) for fold in self.folds]
+            row["folds"] = [{key: part[key] for key in _OF_A_FOLD} for part in parts]
+        return row

@@ -68,4 +68,5 @@ class LanguageModel(nn.Module):
         """Gives unseen novel words a vector, then fixes all vectors, so that pairs cannot push novel words away."""
         for word, donors in donors_of_unseen_words(settings, vocabulary).items():
             self.words.borrow(word, donors, whole=settings.borrow == "whole")
-        self.words.requires_grad_(False)
+        if settings.freeze_words:
+            self.words.requires_grad_(False)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from novelcap.config.schema.model import LanguageSettings, LstmCSettings
+from novelcap.data.english import FUNCTION_WORDS
 from novelcap.data.vocabulary import SPECIAL, Vocabulary
 from novelcap.models.chunks import sum_in_chunks
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
@@ -30,8 +31,10 @@ class LstmC(Captioner):
     language_model = Generative
 
     copied: Tensor  # (copy words,) W_c
+    detector_column: Tensor  # (copy words,) each one's index among the detector's words
     generated: Tensor  # (vocabulary,) whether a word is in W_g
     copy_column: Tensor  # (vocabulary,) a word's index in W_c, or -1
+    unpaired_terms: Tensor  # (vocabulary + copy words,) whether a term of Eq. 8 is of a novel word that no pair holds
     log_lambdas: Tensor  # (2,) the logs of lambda and of 1 - lambda
 
     def __init__(self, setup: Setup) -> None:
@@ -45,12 +48,20 @@ class LstmC(Captioner):
         if settings.novel_words == "both":
             generated |= torch.tensor(vocabulary.text_counts > 0)
         generated[: len(SPECIAL)] = True
-        copied = torch.tensor(setup.detected_words, dtype=torch.long)
+        detected = torch.tensor(setup.detected_words, dtype=torch.long)
+        left_out = FUNCTION_WORDS if settings.copy_words == "content" else ()
+        can_be_copied = [vocabulary.words[word] not in left_out for word in setup.detected_words]
+        detector_column = torch.arange(len(detected))[can_be_copied]
+        copied = detected[detector_column]
+        unpaired = torch.zeros_like(generated)
+        unpaired[vocabulary.novel] = torch.tensor(vocabulary.paired_counts[vocabulary.novel] == 0)
         column = torch.full((len(vocabulary),), -1).index_put((copied,), torch.arange(len(copied)))
         lambdas = torch.tensor([settings.lambda_, 1 - settings.lambda_])
         for name, value in {
             "copied": copied,
+            "detector_column": detector_column,
             "generated": generated,
+            "unpaired_terms": torch.cat([unpaired, unpaired[copied]]),
             "copy_column": column,
             "log_lambdas": lambdas.log(),
         }.items():
@@ -74,13 +85,25 @@ class LstmC(Captioner):
         return merged, (hidden, cell, state[2])
 
     def pair_loss(self, images: Images, text: Text) -> Tensor:
-        def loss(*per_token: Tensor) -> Tensor:
-            return -torch.logaddexp(*self._target_terms(*per_token)).sum()  # Eq. 9
+        return self._loss(*self._per_token(images, text), with_novel=self.settings.novel_in_pairs)
 
-        return sum_in_chunks(loss, len(self.generated) + len(self.copied), *self._per_token(images, text))
+    def imagined_loss(self, images: Images, text: Text) -> Tensor:
+        return self._loss(*self._per_token(images, text))
+
+    def text_loss(self, text: Text) -> Tensor:
+        if self.settings.text_branches == "generative":
+            return super().text_loss(text)
+        # A sentence has no image, so its own words stand for what the detector would find.
+        column = self.copy_column[text.targets]
+        delta = torch.zeros(len(text.inputs), len(self.copied), device=column.device)
+        delta[text.owners[column >= 0], column[column >= 0]] = 1
+        possible = self.generated[text.targets] | (column >= 0)
+        per_token = (*self.language.read(text), delta[text.owners], text.targets)
+        return self._loss(*(each[possible] for each in per_token))
 
     def copy_shares(self, images: Images, text: Text) -> Tensor:
-        by_generation, by_copy = self._target_terms(*self._per_token(images, text))
+        previous, outputs, delta, targets = self._per_token(images, text)
+        by_generation, by_copy = self._of_targets(self._terms(previous, outputs, delta), targets)
         return torch.sigmoid(by_copy - by_generation)
 
     def _image(self, images: Images) -> Tensor:
@@ -88,9 +111,16 @@ class LstmC(Captioner):
         return first
 
     def _delta(self, images: Images) -> Tensor:
-        return images.objects**self.settings.delta_power
+        return images.objects[:, self.detector_column] ** self.settings.delta_power
 
-    def _terms(self, previous: Tensor, outputs: Tensor, delta: Tensor) -> Tensor:
+    def _loss(self, *per_token: Tensor, with_novel: bool = True) -> Tensor:
+        def loss(previous: Tensor, outputs: Tensor, delta: Tensor, targets: Tensor) -> Tensor:
+            terms = self._terms(previous, outputs, delta, with_novel)
+            return -torch.logaddexp(*self._of_targets(terms, targets)).sum()  # Eq. 9
+
+        return sum_in_chunks(loss, len(self.generated) + len(self.copied), *per_token)
+
+    def _terms(self, previous: Tensor, outputs: Tensor, delta: Tensor, with_novel: bool = True) -> Tensor:
         """The logs of Eq. 8's terms, (tokens, vocabulary + copy words), under its one normaliser K."""
         generate = self.language.logits(previous, outputs)
         copy = outputs @ torch.tanh(self.copy(self.language.words(self.copied))).T * delta  # Eq. 7
@@ -100,15 +130,15 @@ class LstmC(Captioner):
         # A word of one vocabulary has weight 1 there; only a word of both is shared out by lambda.
         generate_weight = torch.where(self.generated, torch.where(self.copy_column >= 0, log_lambda, 0.0), -torch.inf)
         copy_weight = torch.where(self.generated[self.copied], log_rest, 0.0)
-        return torch.cat([generate + generate_weight, copy + copy_weight], dim=1).log_softmax(1)
+        terms = torch.cat([generate + generate_weight, copy + copy_weight], dim=1)
+        return (terms if with_novel else terms.masked_fill(self.unpaired_terms, -torch.inf)).log_softmax(1)
 
     def _per_token(self, images: Images, text: Text) -> tuple[Tensor, ...]:
-        """The arguments of `_target_terms`."""
+        """For each token: the previous word's vector, the LSTM's output, delta and the target."""
         return *self.language.read(text, self._image(images)), self._delta(images)[text.owners], text.targets
 
-    def _target_terms(self, previous: Tensor, outputs: Tensor, delta: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def _of_targets(self, terms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """(tokens,) log-probabilities of generating and of copying each target."""
-        terms = self._terms(previous, outputs, delta)
         column = self.copy_column[targets]
         both = terms.gather(1, torch.stack([targets, len(self.generated) + column], dim=1))
         return both[:, 0], both[:, 1].masked_fill(column < 0, -torch.inf)

@@ -56,7 +56,10 @@ def figure4(results: dict[str, Any], sweep: dict[str, Any], metrics: list[str], 
     for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
         _draw_curves(axes, curves, setting, metric, headings.title(metric, results))
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=2 * len(metrics), frameon=False, fontsize=8)
+    entries = dict(zip(labels, handles, strict=True))  # several folds may each pick a lambda
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=2 * len(metrics), frameon=False, fontsize=8
+    )
     notes = list(curves["val"][0].runs[0]["departures"])
     if setting == "decode.lambda":
         notes.insert(0, "quick mode: one model re-decoded at each λ, not trained anew")
@@ -109,7 +112,7 @@ def _draw_curves(axes: Axes, curves: dict[str, list[Line]], setting: str, metric
             if split == banded and (band := _band(lines, metric)):
                 axes.fill_between(lambdas, *band[1:], color=colour, alpha=0.15, lw=0, label=f"{label}, {band[0]}")
     for line in curves["val"]:
-        if line.runs[0]["in_table"]:
+        if line.runs[0]["selected"]:
             picked = line.runs[0]["params"][setting]
             axes.axvline(picked, color=_GREY, linestyle=":", linewidth=1, label="picked on validation")
 

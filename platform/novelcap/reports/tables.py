@@ -188,7 +188,7 @@ def tuning_text(results: dict[str, Any]) -> str:
     for row in results["rows"]:
         if row["model"] not in ("human", "predictions", "pretrained"):
             trials.setdefault(row["row"], set()).add(row["trial"])
-    counts = {name: len(each) for name, each in trials.items()}
+    counts = {name: len(each - {None}) or 1 for name, each in trials.items()}
     if not results["sweeps"] or len(counts) < 2:
         return ""
     if len(set(counts.values())) == 1:
@@ -213,7 +213,7 @@ def main_tables(results: dict[str, Any], resampled: dict[str, Any] | None = None
 
 
 def line_name(row: dict[str, Any], results: dict[str, Any]) -> str:
-    """The user's name for the row, followed by the settings that its sweep picked."""
+    """The user's name for the row, followed by the settings that its sweep picked, where all folds agree."""
     swept = [
         setting_text(path, row["params"][path])
         for sweep in results["sweeps"]
@@ -227,7 +227,7 @@ def line_name(row: dict[str, Any], results: dict[str, Any]) -> str:
 def trial_lines(results: dict[str, Any], sweep: dict[str, Any], split: str) -> list[Line]:
     trials: dict[int, list[dict[str, Any]]] = {}
     for row in results["rows"]:
-        if row["row"] == sweep["row"] and row["split"] == split:
+        if row["row"] == sweep["row"] and row["split"] == split and row["trial"] is not None:
             trials.setdefault(row["trial"], []).append(row)
     # A trial whose settings do not go together has no model to be named after.
     lines = [

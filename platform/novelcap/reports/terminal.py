@@ -32,7 +32,7 @@ def _trials_text(results: dict[str, Any], sweep: dict[str, Any]) -> str:
     quick = ", quick mode: one model re-decoded" if lambda_setting(sweep) == "decode.lambda" else ""
     text = [["trial", f"validation (* picked{quick})", *(headings.title(metric, results) for metric in metrics)]]
     for line in trial_lines(results, sweep, "val"):
-        number = f"{line.runs[0]['trial']}{'*' if line.runs[0]['in_table'] else ''}"
+        number = f"{line.runs[0]['trial']}{'*' if line.runs[0]['selected'] else ''}"
         text.append([number, line.name, *(line.text(each) if line.values else trial_status(line) for each in metrics)])
     return columns(text, left=2)
 

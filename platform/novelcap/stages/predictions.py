@@ -23,6 +23,11 @@ class PredictionsStage(Stage):
     rows: np.ndarray  # the rows of the data set that it sets out to caption
     detector_stages: Sequence[Stage] = ()  # what `detected` reads; empty if no detector stands behind the captions
 
+    @property
+    def parts(self) -> Sequence["PredictionsStage"]:
+        """The stages that each hold one model's captions: the folds', or else this one."""
+        return [self]
+
     def detected(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The usable rows of this split or of `val`, and the detector's scores for them: (rows, novel objects)."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ from novelcap.config.schema import Job
 from novelcap.decoding import decode
 from novelcap.models.registry import captioner_class
 from novelcap.models.settings import settings_read_by
-from novelcap.stages.plan import Plan, UntrainedPlan
+from novelcap.stages.plans import AnyPlan, Plan, PooledPlan
 from novelcap.stages.scores import ScoresStage
 
 _WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
@@ -24,7 +24,7 @@ class Run:
 
     row: str  # the table row that it belongs to
     name: str
-    plan: Plan | UntrainedPlan
+    plan: AnyPlan
     trial: int | None = None
     swept: dict[str, Any] = field(default_factory=dict)
     status: str = "running"  # then finished, failed or pruned
@@ -33,6 +33,8 @@ class Run:
     in_table: bool = False  # a fixed row, or its sweep's winner
     selected: bool = False
     best: bool = False
+    fold: int | None = None  # from 1, in a run that `folds` returns
+    picked: Sequence["Run"] = ()  # for a swept row under cross-validation, the trial that each fold picked
 
     @property
     def key(self) -> str:
@@ -48,19 +50,48 @@ class Run:
 
     @property
     def params(self) -> dict[str, Any]:
-        """The settings that bear on this run, by dotted path."""
-        plan, job = self.plan, self.plan.job
-        if isinstance(plan, Plan):
-            tree = job.model_dump(include={"data", "backbone", "text", "train", "self_critical"})
-            tree["model"] = {"kind": self.kind} | settings_read_by(captioner_class(self.kind), job.model)
-            tree["decode"] = decode.settings_used(job.decode)
-            tree["select"] = {"metrics": plan.captioner.evaluator.selection}
-            for stage in (*plan.captioner.objects, *plan.captions["val"].constrainers):
-                tree[_DETECTOR_SECTIONS[stage.detector.kind]] = stage.detector.settings.model_dump()
+        """The settings that bear on this run, by dotted path. Those on which its folds differ are left out."""
+        if self.picked:
+            first, *others = (trial.params for trial in self.picked)
+            return {path: value for path, value in first.items() if all(each.get(path) == value for each in others)}
+        if self.plan.models:
+            tree = _trained_settings(self.plan.models[0])
         else:
+            job = self.plan.job
             tree = job.model_dump(include={"data", "predictions"})
             tree["model"] = {"kind": self.kind, "options": job.model.options if self.kind == "pretrained" else {}}
         return {path: value for path, value in dotted.flatten(tree).items() if value not in (None, {})} | self.swept
+
+    def folds(self) -> list["Run"]:
+        """Under cross-validation, each fold's part of the run as it stands now."""
+        if not isinstance(self.plan, PooledPlan):
+            return []
+        sources = self.picked or [self] * len(self.plan.models)
+        return [
+            Run(
+                self.row,
+                f"{source.name}, fold {number}",
+                plan,
+                source.trial,
+                source.swept,
+                self.status,
+                self.error,
+                {split: plan.scores[split] for split in self.scores},
+                fold=number,
+            )
+            for number, (source, plan) in enumerate(zip(sources, self.plan.models, strict=True), 1)
+        ]
+
+
+def _trained_settings(plan: Plan) -> dict[str, Any]:
+    job = plan.job
+    tree = job.model_dump(include={"data", "backbone", "text", "train", "self_critical"})
+    tree["model"] = {"kind": job.model.kind} | settings_read_by(captioner_class(job.model.kind), job.model)
+    tree["decode"] = decode.settings_used(job.decode)
+    tree["select"] = {"metrics": plan.captioner.evaluator.selection}
+    for stage in (*plan.captioner.objects, *plan.captions["val"].constrainers):
+        tree[_DETECTOR_SECTIONS[stage.detector.kind]] = stage.detector.settings.model_dump()
+    return tree
 
 
 def model_name(job: Job, swept: Mapping[str, Any] | None = None) -> str:

@@ -1,5 +1,6 @@
 """Stage: every metric of one split's predictions, with its interval. It can run on any worker."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,16 @@ class ScoresStage(Stage):
     name = "scores"
     version = 2
 
-    def __init__(self, captions: PredictionsStage, evaluator: Evaluator) -> None:
+    def __init__(self, captions: PredictionsStage, evaluator: Evaluator, folds: Sequence[Stage] = ()) -> None:
+        """The scores of the `folds` are needed, so that whoever asks for the pooled ones gets those too."""
         self.captions, self.evaluator = captions, evaluator
         inputs = {
             "scoring": evaluator.scoring_key(captions.split, captions.rows),
             "resamples": evaluator.settings.resamples,
             "selection": evaluator.selection,
         }
-        super().__init__(captions.cache, [captions, *captions.detector_stages], inputs, captions.split, evaluator.code)
+        needs = [captions, *captions.detector_stages, *folds]
+        super().__init__(captions.cache, needs, inputs, captions.split, evaluator.code)
 
     def finish(self) -> dict[str, Any]:
         split = self.captions.split
@@ -33,7 +36,9 @@ class ScoresStage(Stage):
         write_json(self.folder / "resampled.json", scores.resampled)
         objects = scores.objects
         if objects and self.captions.detector_stages:
-            detector = detector_table(self._detected(split), validation=self._detected("val"))
+            detector = detector_table(
+                [(self._detected(part, split), self._detected(part, "val")) for part in self.captions.parts]
+            )
             objects = [line | own for line, own in zip(objects, detector, strict=True)]
         return {
             "metrics": scores.metrics,
@@ -51,8 +56,8 @@ class ScoresStage(Stage):
         """Why these scores cannot stand beside published ones."""
         return self.evaluator.departures(self.captions.split, self.captions.predictions())
 
-    def _detected(self, split: str) -> tuple[Benchmark, np.ndarray]:
-        rows, scores = self.captions.detected(split)
+    def _detected(self, captions: PredictionsStage, split: str) -> tuple[Benchmark, np.ndarray]:
+        rows, scores = captions.detected(split)
         benchmark = self.evaluator.benchmark(split, rows)
         columns = {each.name: column for column, each in enumerate(self.evaluator.dataset.objects)}
         return benchmark, scores[:, [columns[each.name] for each in benchmark.objects]]

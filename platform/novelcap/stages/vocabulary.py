@@ -65,9 +65,8 @@ class VocabularyStage(Stage):
             unfinished.unlink()
         Sentences.of(map(vocabulary.encode, captions), settings.max_words).append_to(self.folder / "captions")
         for corpus in self.corpora:
-            for chunk in corpus.chunks():
-                encoded = (vocabulary.encode(sentence.split(" ")) for sentence in chunk)
-                Sentences.of(encoded, settings.max_words).append_to(self.folder / corpus.key)
+            for chunk in corpus.encoded(vocabulary, settings.max_words):
+                chunk.append_to(self.folder / corpus.key)
         lacking = [name for name, forms in vocabulary.objects.items() if not vocabulary.has_vector[forms].any()]
         return {
             "words": len(vocabulary),

@@ -14,6 +14,7 @@ from bs4 import UnicodeDammit
 
 from novelcap.errors import UserError
 
+COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _HEAD_BYTES = 1 << 20
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -25,7 +26,7 @@ def is_system_file(name: str) -> bool:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The file's content, decompressed if it ends in .gz or .bz2."""
-    opener: Any = {".gz": gzip.open, ".bz2": bz2.open}.get(path.suffix.lower(), nullcontext)
+    opener = COMPRESSED.get(path.suffix.lower(), nullcontext)
     try:
         with path.open("rb") as file:
             if file.seekable():  # a pipe cannot be looked into
@@ -64,19 +65,42 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
     return [(number, stripped) for number, line in enumerate(lines, 1) if (stripped := line.strip())]
 
 
-def stream_lines(stream: IO[bytes], source: Path) -> Iterator[tuple[int, str]]:
-    """Numbered lines of a file too large to hold. Its first megabyte settles the encoding."""
+def stream_lines(
+    stream: IO[bytes], source: Path, piece: int = 0, pieces: int = 1, begins: bytes = b""
+) -> Iterator[tuple[int, str]]:
+    """Numbered lines of a file too large to hold. Its first megabyte settles the encoding.
+
+    With several `pieces`, only those of one. Pieces meet at a line that `begins` so, and each counts its lines from 1.
+    """
     head = stream.read(_HEAD_BYTES)
     if len(head) == _HEAD_BYTES:
         head = head[: head.rfind(b"\n") & ~1] if b"\0" in head else head[: head.rfind(b"\n") + 1]
     encoding = _decoded(head, source).original_encoding or "utf-8"
     stream.seek(0)
+    if pieces > 1 and b"\0" not in head:
+        size = stream.seek(0, io.SEEK_END)
+        start, end = (_line_from(stream, size * at // pieces, begins) for at in (piece, piece + 1))
+        stream.seek(start)
+        stream = io.BytesIO(stream.read(end - start))
+    elif piece:
+        return  # UTF-16 cannot be cut at a newline's byte, so its first piece has every line
     number = 0
     try:
         for number, line in enumerate(io.TextIOWrapper(stream, encoding), 1):
             yield number, line.rstrip("\n").removeprefix("\ufeff")
     except UnicodeError as error:
         raise UserError(f"{source} starts as {encoding} but is not after line {number}. Save it as UTF-8.") from error
+
+
+def _line_from(stream: IO[bytes], offset: int, begins: bytes) -> int:
+    """Where the first such line at or after `offset` starts, or else the file's end."""
+    if not offset:
+        return 0
+    stream.seek(offset - 1)
+    found = offset - 1 + len(stream.readline())
+    while (line := stream.readline()) and not line.startswith(begins):
+        found += len(line)
+    return found
 
 
 def parse_json(text: str, source: Path, first_line: int = 1) -> Any:

@@ -12,7 +12,9 @@ from novelcap.config.schema import Job, Sweep
 from novelcap.config.space import Space
 from novelcap.errors import UserError
 from novelcap.models.registry import captioner_class
-from novelcap.stages.plan import Plan, Planner
+from novelcap.stages.captioner import CaptionerStage
+from novelcap.stages.plan import Planner
+from novelcap.stages.plans import TrainedPlan
 from novelcap.stages.runs import model_name
 
 
@@ -24,19 +26,24 @@ class SweepPlan:
         self.job, self.space, self.planner = row.job, row.space, planner
         self.settings = _checked(row.job.sweep, row.job, row.space)
         self.objectives = planner.evaluator.objectives(self.settings.objectives)
-        self._trials: dict[str, list[Plan]] = {}
+        self._trials: dict[str, list[TrainedPlan]] = {}
         # A trial for each listed or extreme value of each setting, so that a bad one is refused at once.
         self.probes = [self.trial(settings) for settings in _extreme_points(self.space)]
         title = "sweep" if "model.kind" in self.space.parameters else captioner_class(self.job.model.kind).title
         self.row = row.name or f"{title or model_name(self.job)}, picked on validation"
 
-    def trial(self, settings: dict[str, Any]) -> list[Plan]:
+    def trial(self, settings: dict[str, Any]) -> list[TrainedPlan]:
         """A plan for each seed."""
         point = json.dumps(settings, sort_keys=True)
         if point not in self._trials:
             job = with_settings(self.job, settings)
             self._trials[point] = [self.planner.plan(job, seed) for seed in job.seeds]
         return self._trials[point]
+
+    @property
+    def captioner(self) -> CaptionerStage:
+        """One that is like the trials', to size their resources by."""
+        return self.probes[0][0].models[0].captioner
 
     @cached_property
     def key(self) -> str:
@@ -81,7 +88,19 @@ def _checked(settings: Sweep, job: Job, space: Space) -> Sweep:
     if settings.asha and job.train.keep == "last":
         raise UserError("sweep.asha compares trials by their best epoch so far, so it needs train.keep=best.")
     if job.smoke and settings.sampler == "auto" and space.grid():
-        return settings.model_copy(update={"sampler": "grid"})
+        settings = settings.model_copy(update={"sampler": "grid"})
+    return _without_steering(settings, space) if job.data.paired.folds else settings
+
+
+def _without_steering(settings: Sweep, space: Space) -> Sweep:
+    if settings.sampler == "tpe" or settings.asha or settings.minutes:
+        raise UserError(
+            "With data.paired.folds all trials are drawn at the start, since one fold's validation images are "
+            "another's test images. Use sweep.trials with the grid or random sampler, and no asha or minutes."
+        )
+    grid = space.grid()
+    if settings.sampler == "auto" and not (grid and space.planned(settings.trials) == len(grid)):
+        return settings.model_copy(update={"sampler": "random"})
     return settings
 
 

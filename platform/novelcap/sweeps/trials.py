@@ -48,6 +48,14 @@ class Trials:
         self._in_tune = False
         self._started, self._timed = time.monotonic(), 0  # since when trials have run, and how many have ended
 
+    def draw_all(self) -> list[Run]:
+        """The runs of every trial that is still to end, for a sampler that reads no scores. `run` then ends them."""
+        while self.study.ask():
+            pass
+        runs = [run for trial in self.study.unfinished() for run in self._runs_of(trial) if run.status == "running"]
+        self.on_begin(runs)
+        return runs
+
     def run(self, cluster: Cluster) -> list[Run]:
         """The runs of all the study's trials. Those that an earlier run of the job finished are not yet scored."""
         self._started, self._resumed = time.monotonic(), self.study.unfinished()
@@ -57,9 +65,7 @@ class Trials:
             plan, self._in_tune = self.plan, True
             left = (self.study.planned or 10_000) - self._count_ended()
             together = max(1, min(left, plan.settings.concurrency or left))
-            allocation = cluster.allocate_trial(
-                plan.probes[0][0].captioner, plan.trial_stages(), plan.job.resources, together
-            )
+            allocation = cluster.allocate_trial(plan.captioner, plan.trial_stages(), plan.job.resources, together)
             concurrency = min(together, cluster.nodes().room(allocation.cpus, allocation.gpus) // allocation.workers)
             self.monitor.say(f"Sweeping {', '.join(plan.space.parameters)}: {concurrency} at a time")
             shared = [*plan.planner.shared_objects(), *plan.shared_stages()]
@@ -87,7 +93,7 @@ class Trials:
             if missing and (self._in_tune or any(stage.name != "scores" for stage in missing)):
                 for stage in missing:
                     self.monitor.watch(stage, f"trial {drawn.number}, {stage.label}")
-                return Trial(drawn.number, scores, plans[0].captioner, plans[0].job)
+                return Trial(drawn.number, scores, plans[0].models[0].captioner, plans[0].job)
             Runner().ensure(scores)
             self._end(drawn.number)
         return None

@@ -1,6 +1,7 @@
-"""A job's records: a parent run, and a child for each row, trial and seed. Writing one twice changes nothing.
+"""A job's records: a parent run, and a child for each row, trial and seed, with its folds beneath it.
 
-Every write goes through the outbox, whose one thread alone touches the client and what is known of the runs.
+Writing one twice changes nothing. Every write goes through the outbox, whose one thread alone touches the client
+and what is known of the runs.
 """
 
 import logging
@@ -76,18 +77,18 @@ class Tracker:
 
     def begin(self, run: RunResult) -> None:
         """Follows the run's curves if it has yet to end."""
-        self._outbox.send(lambda: self._begin(run))
+        self._outbox.send(lambda: self._begin(run, self.parent))
 
     def log_curves(self) -> None:
         self._outbox.send(self._log_curves)
 
     def record(self, run: RunResult) -> None:
-        self._outbox.send(lambda: self._record(run))
+        self._outbox.send(lambda: self._record(run, self.parent))
 
     def with_run_ids(self, runs: Sequence[RunResult]) -> list[RunResult]:
         """Waits for the records so far, and gives each run its id if it has one by then."""
         self._gave_up = not self._outbox.drain(WAIT_AT_END)
-        return [replace(run, run_id=self._ids.get(self._key(run))) for run in runs]
+        return [self._with_id(run, self.parent) for run in runs]
 
     def finish(
         self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: ModelWriter | None
@@ -102,18 +103,22 @@ class Tracker:
             )
         return self._links
 
-    def _key(self, run: RunResult) -> str:
-        return digest([self.parent, run.key])
+    def _with_id(self, run: RunResult, parent: str) -> RunResult:
+        run_id = self._ids.get(digest([parent, run.key]))
+        return replace(run, run_id=run_id, folds=[self._with_id(fold, run_id or "") for fold in run.folds])
 
-    def _begin(self, run: RunResult) -> str:
-        tags = {"mlflow.parentRunId": self.parent, "kind": "row" if run.trial is None else "trial", "row": run.row}
+    def _begin(self, run: RunResult, parent: str) -> str:
+        kind = "fold" if run.fold else "row" if run.trial is None else "trial"
+        tags = {"mlflow.parentRunId": parent, "kind": kind, "row": run.row}
         tags |= {"model": run.model, "seed": str(run.seed), "track": run.track}
-        tags |= {} if run.trial is None else {"trial": str(run.trial)}
-        run_id = self._find_or_create(self._key(run), run.title, tags)
+        tags |= {name: str(number) for name in ("trial", "fold") if (number := getattr(run, name)) is not None}
+        run_id = self._find_or_create(digest([parent, run.key]), run.title, tags)
         if not self._states.get(run_id) and run_id not in self._open:
             self.client.update_run(run_id, status="RUNNING")
             records.write(self.client, run_id, params=run.params)
             self._open[run_id] = run
+        for fold in run.folds:
+            self._begin(fold, run_id)
         return run_id
 
     def _log_curves(self) -> None:
@@ -125,8 +130,10 @@ class Tracker:
             records.write_epochs(self.client, run_id, history)
             self._epochs[run_id] = len(history)
 
-    def _record(self, run: RunResult) -> None:
-        run_id = self._begin(run)
+    def _record(self, run: RunResult, parent: str) -> None:
+        run_id = self._begin(run, parent)
+        for fold in run.folds:
+            self._record(fold, run_id)
         tags = {name: getattr(run, name) for name in ("status", "selected", "best", "in_table", "comparable", "track")}
         tags["error"], metrics = run.error or "", records.final_metrics(run)
         state = digest([tags, metrics])

@@ -33,7 +33,8 @@ def save_views(client: Any, experiment: str, results: Mapping[str, Any], metrics
         across = " across tracks" if len({row.get("track") for row in rows}) > 1 else ""
         views.append((f"Rows, best first{across}", _table_view(rows, metrics, ["row", "track"] if across else ["row"])))
     for sweep in results["sweeps"]:
-        if trials := [row for row in results["rows"] if row["row"] == sweep["row"] and row["metrics"]]:
+        own = [row for row in results["rows"] if row["row"] == sweep["row"]]
+        if trials := [row for row in own if row["trial"] is not None and row["metrics"]]:
             views.append((f"Trials of {sweep['row']}", _sweep_view(results["run_id"], sweep, trials, metrics)))
     links = {}
     for number, (title, view) in enumerate(views):
@@ -73,7 +74,7 @@ def _sweep_view(
     # A filter cannot escape a quotation mark, but LIKE takes _ for any character.
     name = re.sub(r"['\"`\\%]", "_", sweep["row"])
     view = _sorted_runs(
-        f"tags.`mlflow.parentRunId` = '{parent}' and tags.row LIKE '{name}'",
+        f"tags.`mlflow.parentRunId` = '{parent}' and tags.kind = 'trial' and tags.row LIKE '{name}'",
         [f"metrics.`val/{metric}`" for metric in ("selection", *metrics)] + [f"params.`{each}`" for each in settings],
     )
     params = [row["params"] for row in trials]

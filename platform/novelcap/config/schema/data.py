@@ -40,7 +40,9 @@ class Paired(Settings):
     test_share: Fraction = 0.1
     """The share of the training images that is tested, if the data has no test split."""
     split_seed: int = 0
-    """Seeds the drawing of a split that the data lacks."""
+    """Seeds the drawing of a split that the data lacks, and of the folds."""
+    folds: Annotated[int, Field(ge=2, le=20)] | None = None
+    """Cross-validation: the images of all splits are dealt into this many folds, and each is tested once."""
     scenes: Annotated[int, Field(ge=50)] = 1200
     """How many images to generate, for the kind `scenes`."""
 
@@ -109,6 +111,8 @@ class Data(Settings):
     def _one_protocol(self) -> Self:
         if self.held_out and self.classes:
             raise ValueError("give the novel objects in only one of data.held_out and data.classes")
+        if self.paired.folds and (self.classes or self.paired.kind == "nocaps"):
+            raise ValueError("data.paired.folds needs references for every image, which class folders and nocaps lack")
         if "captions" in self.corpora:
             raise ValueError("the corpus name 'captions' stands for the training captions; choose another")
         return self

@@ -33,6 +33,8 @@ class BorrowingSettings(LanguageSettings):
     """A novel word borrows if the text holds it fewer times than this."""
     neighbours: PositiveInt = 5
     """How many of its nearest seen nouns, by GloVe, it takes the mean of."""
+    freeze_words: bool = True
+    """Whether the learnt embedding stays as pre-training left it. GloVe's part always does."""
 
 
 class LstmCSettings(BorrowingSettings):
@@ -40,6 +42,12 @@ class LstmCSettings(BorrowingSettings):
     """LSTM-C: the weight of generating a word that can also be copied. Copying has the rest."""
     novel_words: Literal["both", "copy_only"] = "both"
     """LSTM-C: whether novel words that the text holds can be generated as well as copied."""
+    copy_words: Literal["all", "content"] = "all"
+    """LSTM-C: the detector's words that can be copied. `content` leaves out function words."""
+    novel_in_pairs: bool = True
+    """LSTM-C: whether a novel word counts as a wrong answer in the pairs. False leaves it out of their softmax."""
+    text_branches: Literal["generative", "both"] = "generative"
+    """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected."""
     delta_power: PositiveFloat = 1.0
     """LSTM-C: the detector's probabilities are raised to this power."""
     gate: Literal["fixed", "learnt"] = "fixed"

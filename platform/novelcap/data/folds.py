@@ -1,0 +1,60 @@
+"""Cross-validation: every image is tested once, by a model that has neither trained nor been selected on it."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from novelcap.config.schema import Paired
+from novelcap.data.dataset import Dataset
+from novelcap.data.splits import stable_order
+from novelcap.errors import UserError
+
+
+@dataclass
+class CrossValidation(Dataset):
+    """What the folds' captions are pooled over. A row is the same image here and in every fold.
+
+    Its test split is every image, and its validation split is the folds' together. Nothing trains on it: its training
+    split is the first fold's, and serves only to be counted.
+    """
+
+    folds: list[Dataset] = field(default_factory=list)
+
+    @property
+    def protocol(self) -> str:
+        return f"{self.folds[0].protocol}-{len(self.folds)}-fold"
+
+    def captioned_rows(self, split: str) -> np.ndarray:
+        folds = self.folds[:1] if split == "train" else self.folds
+        return np.sort(np.concatenate([fold.captioned_rows(split) for fold in folds]))
+
+    def digest(self, split: str) -> str:
+        return hashlib.sha256(repr([fold.digest(split) for fold in self.folds]).encode()).hexdigest()[:20]
+
+
+def cross_validation(dataset: Dataset, settings: Paired) -> CrossValidation:
+    """A fold validates on images that the next one tests, so no image validates twice and those captions pool too."""
+    assert settings.folds
+    count, images = settings.folds, len(dataset.photos)
+    if images < 3 * count:
+        raise UserError(f"{images} images are too few for {count} folds. Lower data.paired.folds.")
+    order = stable_order([photo.id for photo in dataset.photos], settings.split_seed)
+    parts = [order[number::count] for number in range(count)]
+    departures = [*dataset.departures, f"{count}-fold cross-validation over all images"]
+
+    def with_splits(splits: list[str]) -> Dataset:
+        photos = [replace(photo, split=split) for photo, split in zip(dataset.photos, splits, strict=True)]
+        return Dataset(replace(dataset.captioned, photos=photos), dataset.objects, departures=departures)
+
+    folds = []
+    for number, tested in enumerate(parts):
+        splits = np.full(images, "train")
+        splits[tested] = "test"
+        splits[parts[(number + 1) % count][: max(1, round(settings.val_share * (images - len(tested))))]] = "val"
+        folds.append(with_splits(splits.tolist()))
+        if not len(folds[-1].paired_rows):
+            raise UserError(f"Every training image of fold {number + 1} names a novel object, so it has no pairs.")
+    everything = with_splits(["test"] * images).captioned
+    everything.notes = [*everything.notes, "the training counts are the first fold's, and the others are all folds'."]
+    return CrossValidation(everything, dataset.objects, departures=departures, folds=folds)
