@@ -22,7 +22,7 @@ _STYLE: Any = {
     "svg.hashsalt": "novelcap",
 }
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#888888"
-_ROW_COLOURS = (_BLUE, _ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind too
+_ROW_COLOURS = (_BLUE, _ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito's palette
 _PANEL = (3.6, 2.9)  # inches
 
 
@@ -75,7 +75,7 @@ def figure4_overlay(results: dict[str, Any], sweeps: list[dict[str, Any]], metri
     curves, bands = {}, set()
     for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
         _lambda_axes(axes, headings.title(metric, results))
-        for sweep, colour, marker in zip(sweeps, cycle(_ROW_COLOURS), cycle("os^Dv"), strict=False):
+        for sweep, colour, marker in zip(sweeps, cycle(_ROW_COLOURS), cycle("os^DvPX"), strict=False):
             setting = str(lambda_setting(sweep))
             lines = [line for line in trial_lines(results, sweep, "val") if line.values.get(metric) is not None]
             lines.sort(key=lambda line: line.runs[0]["params"][setting])
