@@ -25,7 +25,7 @@ class Scripted(Captioner):
     def __init__(self, zebras=100):
         counts = np.array([zebras if word == "zebras" else 100 for word in WORDS])
         super().__init__(
-            SimpleNamespace(vocabulary=Vocabulary(WORDS, OBJECTS, OBJECTS, *[counts] * 5), feature_width=1)
+            SimpleNamespace(vocabulary=Vocabulary(WORDS, OBJECTS, OBJECTS, *[counts] * 6), feature_width=1)
         )
         self.table = (2 * torch.randn(IMAGES, len(WORDS), len(WORDS), len(WORDS))).log_softmax(-1)
 
@@ -140,7 +140,7 @@ def test_constrained_search_uses_only_forms_that_the_text_has(count, used):
 )
 def test_an_echo_is_the_same_word_on_both_sides_of_and(so_far, banned):
     words = [*SPECIAL, "a", "the", "and", "dog"]
-    vocabulary = Vocabulary(words, {}, {}, *[np.ones(len(words))] * 5)
+    vocabulary = Vocabulary(words, {}, {}, *[np.ones(len(words))] * 6)
     rules = Rules(Decode(ban_echo=True, ban_previous=False), SimpleNamespace(vocabulary=vocabulary), "cpu")
     prefix = torch.tensor([vocabulary.encode(so_far.split())])
     scores = rules.allowed(torch.zeros(1, len(words)), prefix, torch.zeros(1, 1, dtype=torch.bool))[0]

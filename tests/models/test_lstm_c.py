@@ -1,10 +1,12 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
+from safetensors.numpy import load_file, save_file
 
 from helpers import small_batch, small_model
-from novelcap.data.vocabulary import START
+from novelcap.data.vocabulary import START, Vocabulary
 
 
 def equation_8(model, features, delta, prefix):
@@ -136,3 +138,37 @@ def test_the_learnt_embedding_can_go_on_training(tmp_path, frozen):
     model.begin_paired_training()
     model.pair_loss(*small_batch(model)).backward()
     assert (model.language.words.embedding.grad is None) == frozen
+
+
+def with_okapi_in_a_corpus(tmp_path, **settings):
+    model = small_model(tmp_path, borrow="whole", neighbours=2, **settings)
+    vocabulary = model.setup.vocabulary
+    for counts in (vocabulary.text_counts, vocabulary.external_counts):
+        counts[vocabulary.encode(["okapi", "zebra"])] += 100
+    return type(model)(model.setup).eval()
+
+
+@pytest.mark.parametrize("external_words", ["borrow", "own"])
+def test_a_word_of_external_text_alone_borrows_its_vector_and_is_copied(tmp_path, external_words):
+    model, borrows = with_okapi_in_a_corpus(tmp_path, external_words=external_words), external_words == "borrow"
+    okapi, zebra = model.setup.vocabulary.encode(["okapi", "zebra"])
+    before = model.language.words.table().detach().clone()
+    model.begin_paired_training()
+    assert (model.language.words.table() != before).any(1).nonzero().flatten().tolist() == [okapi] * borrows
+    images, text = small_batch(model, [["a", "okapi", "on", "zebra"]])
+    shares = model.copy_shares(images, text)
+    assert (shares[1] == 1) == borrows and shares[3] < 1 and model.generated[zebra]
+    model.text_loss(text).backward()
+    assert (model.copy.weight.grad is not None) == borrows
+
+
+def test_a_model_stored_without_external_counts_generates_as_it_was_trained_to(tmp_path):
+    trained = with_okapi_in_a_corpus(tmp_path, external_words="own")
+    trained.setup.vocabulary.save(tmp_path)
+    arrays = load_file(tmp_path / "vocabulary.safetensors")
+    del arrays["external_counts"]
+    save_file(arrays, tmp_path / "vocabulary.safetensors")
+    loaded = type(trained)(replace(small_model(tmp_path).setup, vocabulary=Vocabulary.load(tmp_path))).eval()
+    loaded.load_state_dict(trained.state_dict())
+    batch = small_batch(trained, [["a", "okapi"]])
+    assert loaded.log_likelihoods(*batch).equal(trained.log_likelihoods(*batch))

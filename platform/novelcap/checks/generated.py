@@ -42,7 +42,7 @@ def vocabulary(shapes: Shapes) -> Vocabulary:
     seen, everywhere = np.ones(shapes.words, np.int64), np.ones(shapes.words, bool)
     paired = np.where(np.arange(shapes.words) < len(SPECIAL) + shapes.objects, 0, seen)
     vectors = 0.3 * np.random.default_rng(0).standard_normal((shapes.words, shapes.vector_width), np.float32)
-    return Vocabulary(words, objects, objects, seen, paired, everywhere, vectors, everywhere)
+    return Vocabulary(words, objects, objects, seen, paired, everywhere, vectors, everywhere, np.zeros_like(seen))
 
 
 def sentences(count: int, mean_words: float, shapes: Shapes) -> Sentences:

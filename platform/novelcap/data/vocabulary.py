@@ -18,7 +18,7 @@ from novelcap.storage.files import read_versioned, write_json
 END, START, UNKNOWN = 0, 1, 2
 SPECIAL = ("<end>", "<start>", "<unknown>")
 FORMAT = 1
-_ARRAYS = ("text_counts", "paired_counts", "nouns", "vectors", "has_vector")
+_ARRAYS = ("text_counts", "paired_counts", "nouns", "vectors", "has_vector", "external_counts")
 
 
 @dataclass
@@ -31,6 +31,7 @@ class Vocabulary:
     nouns: np.ndarray  # (words,) whether paired captions use it as a noun
     vectors: np.ndarray  # (words, width) GloVe, of width 0 without a file
     has_vector: np.ndarray  # (words,)
+    external_counts: np.ndarray  # (words,) the part of `text_counts` that is from external corpora
 
     def __len__(self) -> int:
         return len(self.words)
@@ -63,7 +64,10 @@ class Vocabulary:
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
         lists = read_versioned(folder / "vocabulary.json", FORMAT)
-        return cls(lists["words"], lists["objects"], lists["mentions"], **load_file(folder / "vocabulary.safetensors"))
+        arrays = load_file(folder / "vocabulary.safetensors")
+        # A model whose file lacks these was trained with all text counted alike, and must be rebuilt so.
+        arrays.setdefault("external_counts", np.zeros_like(arrays["text_counts"]))
+        return cls(lists["words"], lists["objects"], lists["mentions"], **arrays)
 
 
 def commonest(counts: Mapping[str, int], min_count: int = 1) -> list[str]:
@@ -111,4 +115,5 @@ def build_vocabulary(
         nouns=np.array([word in nouns for word in words]),
         vectors=vectors,
         has_vector=found,
+        external_counts=np.array([external.get(word, 0) for word in words]),
     )

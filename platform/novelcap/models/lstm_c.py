@@ -6,10 +6,11 @@ from torch.nn.functional import logsigmoid
 
 from novelcap.config.schema.model import LanguageSettings, LstmCSettings
 from novelcap.data.english import FUNCTION_WORDS
-from novelcap.data.vocabulary import SPECIAL, Vocabulary
+from novelcap.data.vocabulary import SPECIAL, UNKNOWN, Vocabulary
 from novelcap.models.chunks import sum_in_chunks
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
 from novelcap.models.language import LanguageModel, lstm_step
+from novelcap.models.words import usable_counts
 
 
 class Generative(LanguageModel):
@@ -44,17 +45,22 @@ class LstmC(Captioner):
         self.copy = nn.Linear(self.language.words.width, settings.hidden, bias=False)  # M_c
         self.gate = nn.Linear(settings.hidden, 1) if settings.gate == "learnt" else None
 
-        generated = torch.tensor(vocabulary.paired_counts > 0)
-        if settings.novel_words == "both":
-            generated |= torch.tensor(vocabulary.text_counts > 0)
+        in_pairs, in_text = torch.tensor(vocabulary.paired_counts > 0), torch.tensor(vocabulary.text_counts > 0)
+        novel = torch.zeros_like(in_pairs)
+        novel[vocabulary.novel] = True
+        # The generative branch learns such a word in sentences unlike any caption, so it is left to the copy branch.
+        only_external = novel & in_text & torch.tensor(usable_counts(settings, vocabulary) == 0)
+        self.text_through_both = settings.text_branches == "both" or (
+            settings.text_branches == "auto" and bool(only_external.any())
+        )
+        generated = in_pairs | (in_text & ~only_external) if settings.novel_words == "both" else in_pairs.clone()
         generated[: len(SPECIAL)] = True
         detected = torch.tensor(setup.detected_words, dtype=torch.long)
         left_out = FUNCTION_WORDS if settings.copy_words == "content" else ()
         can_be_copied = [vocabulary.words[word] not in left_out for word in setup.detected_words]
         detector_column = torch.arange(len(detected))[can_be_copied]
         copied = detected[detector_column]
-        unpaired = torch.zeros_like(generated)
-        unpaired[vocabulary.novel] = torch.tensor(vocabulary.paired_counts[vocabulary.novel] == 0)
+        unpaired = novel & ~in_pairs
         column = torch.full((len(vocabulary),), -1).index_put((copied,), torch.arange(len(copied)))
         lambdas = torch.tensor([settings.lambda_, 1 - settings.lambda_])
         for name, value in {
@@ -91,15 +97,15 @@ class LstmC(Captioner):
         return self._loss(*self._per_token(images, text))
 
     def text_loss(self, text: Text) -> Tensor:
-        if self.settings.text_branches == "generative":
+        if not self.text_through_both:
             return super().text_loss(text)
         # A sentence has no image, so its own words stand for what the detector would find.
         column = self.copy_column[text.targets]
-        delta = torch.zeros(len(text.inputs), len(self.copied), device=column.device)
-        delta[text.owners[column >= 0], column[column >= 0]] = 1
+        delta = torch.zeros(len(text.inputs), len(self.copied) + 1, device=column.device)
+        delta[text.owners, column] = 1  # the words that cannot be copied all land in the last column
         possible = self.generated[text.targets] | (column >= 0)
-        per_token = (*self.language.read(text), delta[text.owners], text.targets)
-        return self._loss(*(each[possible] for each in per_token))
+        targets = text.targets.where(possible, UNKNOWN)
+        return self._loss(*self.language.read(text), delta[text.owners, :-1], targets)
 
     def copy_shares(self, images: Images, text: Text) -> Tensor:
         previous, outputs, delta, targets = self._per_token(images, text)

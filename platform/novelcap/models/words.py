@@ -35,10 +35,18 @@ class WordVectors(nn.Module):
             self.glove[word] = self.glove[donors].mean(0)
 
 
+def usable_counts(settings: BorrowingSettings, vocabulary: Vocabulary) -> np.ndarray:
+    """(words,) occurrences in the text that is trusted to give a novel word its vector."""
+    if settings.external_words == "own":
+        return vocabulary.text_counts
+    return np.asarray(vocabulary.text_counts - vocabulary.external_counts)
+
+
 def donors_of_unseen_words(settings: BorrowingSettings, vocabulary: Vocabulary) -> dict[int, list[int]]:
     """For each novel word with too little text to learn an embedding from, its nearest seen nouns by GloVe."""
     nouns = np.setdiff1d(np.flatnonzero(vocabulary.nouns & vocabulary.has_vector), vocabulary.novel)
-    unseen = [word for word in vocabulary.novel if vocabulary.text_counts[word] < settings.borrow_below]
+    counts = usable_counts(settings, vocabulary)
+    unseen = [word for word in vocabulary.novel if counts[word] < settings.borrow_below]
     if not len(nouns):
         return {}
     return {

@@ -31,6 +31,9 @@ class BorrowingSettings(LanguageSettings):
     """What a word with too little text takes from its neighbours: the learnt embedding, or GloVe's part too."""
     borrow_below: NonNegativeInt = 1
     """A novel word borrows if the text holds it fewer times than this."""
+    external_words: Literal["borrow", "own"] = "borrow"
+    """`borrow` counts only the captions towards that, since other text gives a word a vector that suits no caption.
+    `own` counts external corpora too, for those that read like captions."""
     neighbours: PositiveInt = 5
     """How many of its nearest seen nouns, by GloVe, it takes the mean of."""
     freeze_words: bool = True
@@ -46,8 +49,9 @@ class LstmCSettings(BorrowingSettings):
     """LSTM-C: the detector's words that can be copied. `content` leaves out function words."""
     novel_in_pairs: bool = True
     """LSTM-C: whether a novel word counts as a wrong answer in the pairs. False leaves it out of their softmax."""
-    text_branches: Literal["generative", "both"] = "generative"
-    """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected."""
+    text_branches: Literal["auto", "generative", "both"] = "auto"
+    """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected.
+    `auto` is `generative`, unless a novel word occurs in external corpora alone."""
     delta_power: PositiveFloat = 1.0
     """LSTM-C: the detector's probabilities are raised to this power."""
     gate: Literal["fixed", "learnt"] = "fixed"
