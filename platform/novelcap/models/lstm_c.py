@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import cross_entropy, logsigmoid, softplus
 
 from novelcap.config.schema.model import LanguageSettings, LstmCSettings
 from novelcap.data.english import FUNCTION_WORDS
@@ -11,6 +11,9 @@ from novelcap.models.chunks import sum_in_chunks
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
 from novelcap.models.language import LanguageModel, lstm_step
 from novelcap.models.words import usable_counts
+
+# The share of the text's tokens that the novel words of external corpora count for, however rare they are.
+_EXTERNAL_SHARE = 0.1
 
 
 class Generative(LanguageModel):
@@ -36,6 +39,7 @@ class LstmC(Captioner):
     generated: Tensor  # (vocabulary,) whether a word is in W_g
     copy_column: Tensor  # (vocabulary,) a word's index in W_c, or -1
     unpaired_terms: Tensor  # (vocabulary + copy words,) whether a term of Eq. 8 is of a novel word that no pair holds
+    text_copy_weights: Tensor  # (vocabulary,) the weight of copying each word in the text loss; mostly 0
     log_lambdas: Tensor  # (2,) the logs of lambda and of 1 - lambda
 
     def __init__(self, setup: Setup) -> None:
@@ -50,9 +54,6 @@ class LstmC(Captioner):
         novel[vocabulary.novel] = True
         # The generative branch learns such a word in sentences unlike any caption, so it is left to the copy branch.
         only_external = novel & in_text & torch.tensor(usable_counts(settings, vocabulary) == 0)
-        self.text_through_both = settings.text_branches == "both" or (
-            settings.text_branches == "auto" and bool(only_external.any())
-        )
         generated = in_pairs | (in_text & ~only_external) if settings.novel_words == "both" else in_pairs.clone()
         generated[: len(SPECIAL)] = True
         detected = torch.tensor(setup.detected_words, dtype=torch.long)
@@ -62,6 +63,9 @@ class LstmC(Captioner):
         copied = detected[detector_column]
         unpaired = novel & ~in_pairs
         column = torch.full((len(vocabulary),), -1).index_put((copied,), torch.arange(len(copied)))
+        taught = only_external & (column >= 0)
+        self.copies_from_text = bool(taught.any())
+        share = vocabulary.text_counts[taught.numpy()].sum() / max(1, vocabulary.text_counts.sum())
         lambdas = torch.tensor([settings.lambda_, 1 - settings.lambda_])
         for name, value in {
             "copied": copied,
@@ -69,6 +73,7 @@ class LstmC(Captioner):
             "generated": generated,
             "unpaired_terms": torch.cat([unpaired, unpaired[copied]]),
             "copy_column": column,
+            "text_copy_weights": taught * (float(_EXTERNAL_SHARE / share) if share else 0.0),
             "log_lambdas": lambdas.log(),
         }.items():
             self.register_buffer(name, value, persistent=False)
@@ -97,15 +102,11 @@ class LstmC(Captioner):
         return self._loss(*self._per_token(images, text))
 
     def text_loss(self, text: Text) -> Tensor:
-        if not self.text_through_both:
-            return super().text_loss(text)
-        # A sentence has no image, so its own words stand for what the detector would find.
-        column = self.copy_column[text.targets]
-        delta = torch.zeros(len(text.inputs), len(self.copied) + 1, device=column.device)
-        delta[text.owners, column] = 1  # the words that cannot be copied all land in the last column
-        possible = self.generated[text.targets] | (column >= 0)
-        targets = text.targets.where(possible, UNKNOWN)
-        return self._loss(*self.language.read(text), delta[text.owners, :-1], targets)
+        if self.settings.text_branches == "both":
+            return self._text_loss_of_both_branches(text)
+        if self.copies_from_text:
+            return self._text_loss_with_external_words(text)
+        return super().text_loss(text)
 
     def copy_shares(self, images: Images, text: Text) -> Tensor:
         previous, outputs, delta, targets = self._per_token(images, text)
@@ -118,6 +119,28 @@ class LstmC(Captioner):
 
     def _delta(self, images: Images) -> Tensor:
         return images.objects[:, self.detector_column] ** self.settings.delta_power
+
+    def _text_loss_of_both_branches(self, text: Text) -> Tensor:
+        """A sentence has no image, so its own words stand for what the detector would find."""
+        column = self.copy_column[text.targets]
+        delta = torch.zeros(len(text.inputs), len(self.copied) + 1, device=column.device)
+        delta[text.owners, column] = 1  # the words that cannot be copied all land in the last column
+        targets = text.targets.where(self.generated[text.targets] | (column >= 0), UNKNOWN)
+        return self._loss(*self.language.read(text), delta[text.owners, :-1], targets)
+
+    def _text_loss_with_external_words(self, text: Text) -> Tensor:
+        """Where a sentence has a novel word of external text, copying it must also outweigh all that is generated.
+
+        Only M_c learns from that. The LSTM would learn a state for it that no caption reaches.
+        """
+
+        def loss(previous: Tensor, outputs: Tensor, targets: Tensor) -> Tensor:
+            generate = self.language.logits(previous, outputs)
+            copy = (outputs.detach() * torch.tanh(self.copy(self.language.words(targets)))).sum(1)  # Eq. 7, delta 1
+            of_copying = self.text_copy_weights[targets] * softplus(generate.detach().logsumexp(1) - copy)
+            return cross_entropy(generate, targets, reduction="sum") + of_copying.sum()
+
+        return sum_in_chunks(loss, len(self.generated), *self.language.read(text), text.targets)
 
     def _loss(self, *per_token: Tensor, with_novel: bool = True) -> Tensor:
         def loss(previous: Tensor, outputs: Tensor, delta: Tensor, targets: Tensor) -> Tensor:

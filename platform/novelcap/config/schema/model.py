@@ -49,9 +49,8 @@ class LstmCSettings(BorrowingSettings):
     """LSTM-C: the detector's words that can be copied. `content` leaves out function words."""
     novel_in_pairs: bool = True
     """LSTM-C: whether a novel word counts as a wrong answer in the pairs. False leaves it out of their softmax."""
-    text_branches: Literal["auto", "generative", "both"] = "auto"
-    """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected.
-    `auto` is `generative`, unless a novel word occurs in external corpora alone."""
+    text_branches: Literal["generative", "both"] = "generative"
+    """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected."""
     delta_power: PositiveFloat = 1.0
     """LSTM-C: the detector's probabilities are raised to this power."""
     gate: Literal["fixed", "learnt"] = "fixed"
