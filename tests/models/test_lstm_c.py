@@ -162,6 +162,23 @@ def test_a_word_of_external_text_alone_borrows_its_vector_and_is_copied(tmp_path
     assert (model.copy.weight.grad is not None) == borrows
 
 
+def test_copying_a_word_of_external_text_trains_the_copy_weights_alone(tmp_path):
+    model = with_okapi_in_a_corpus(tmp_path)
+    model.begin_paired_training()
+
+    def added_gradients(sentence):
+        text = small_batch(model, [sentence])[1]
+        weights = {name: each for name, each in model.named_parameters() if each.requires_grad}
+        added = model.text_loss(text) - model.language.loss(text)
+        found = torch.autograd.grad(added, list(weights.values()), materialize_grads=True)
+        return [name for name, each in zip(weights, found, strict=True) if each.abs().max() > 1e-5]
+
+    assert added_gradients(["a", "okapi", "on", "grass"]) == ["copy.weight"]
+    assert added_gradients(["a", "zebra", "on", "grass"]) == []
+    counts = model.setup.vocabulary.text_counts
+    assert model.text_copy_weights.numpy() @ counts == pytest.approx(0.1 * counts.sum())
+
+
 def test_a_model_stored_without_external_counts_generates_as_it_was_trained_to(tmp_path):
     trained = with_okapi_in_a_corpus(tmp_path, external_words="own")
     trained.setup.vocabulary.save(tmp_path)
