@@ -37,7 +37,15 @@ lexical:
 # The captioners' rates go with the loss of the original Caffe models: 20 times the mean over tokens.
 text:
   train: {epochs: 20, batch_size: 1024, optimizer: sgd, rate: 0.01, token_weight: 20, schedule: constant}
-model: {kind: lstm_c, lambda: 0.2, words: one_hot+glove, embedding: 1024, hidden: 1024, dropout: 0.5, standardize: false}
+model:
+  kind: lstm_c
+  lambda: 0.2
+  novel_words: copy_only  # the paper generates only the vocabulary of the pairs
+  words: one_hot+glove
+  embedding: 1024
+  hidden: 1024
+  dropout: 0.5
+  standardize: false
 train:
   epochs: 50
   patience: 5
