@@ -143,3 +143,14 @@ def test_the_command_prints_every_stage_and_writes_nothing(project, monkeypatch)
     assert "not estimated" not in table
     assert "In all about" in table
     assert not project.workspace.exists()
+
+
+def test_every_fold_of_every_trial_is_counted_side_by_side(project):
+    sweep = {"data.paired.folds": 3, "sweep.space": project.space({"model.lambda": {"choices": [0, 0.5]}})}
+    few, many = (
+        estimate_job(prepared(project, sweep), Nodes([(cpus, 0)]), captioner_steps_take(100)) for cpus in (1, 8)
+    )
+    trainings = [line for line in many.lines if line.label.startswith("captioner")]
+    assert sorted(line.label[-6:] for line in trainings) == sorted(["fold 1", "fold 2", "fold 3"] * 2)
+    assert few.seconds == pytest.approx(sum(line.seconds for line in trainings), rel=0.05)
+    assert many.seconds == pytest.approx(max(line.seconds for line in trainings), rel=0.05)

@@ -23,7 +23,7 @@ from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Resources
 from novelcap.driver.prepare import Prepared
 from novelcap.errors import UserError
-from novelcap.stages.plans import TrainedPlan
+from novelcap.stages.plans import AnyPlan, TrainedPlan
 from novelcap.stages.trained import Trained
 from novelcap.sweeps.plan import SweepPlan
 
@@ -81,17 +81,27 @@ def estimate_job(prepared: Prepared, nodes: Nodes, measure: Measure) -> Estimate
     """Refuses a job that does not fit the nodes or their GPUs."""
     estimator, tested = _Estimator(nodes, measure), prepared.job.evaluate.test
     splits = ["val"] if tested == "none" else ["val", "test"]
+    wanted: list[tuple[AnyPlan, list[str]]] = [(run.plan, splits) for run in prepared.fixed]
+    in_turn = [] if prepared.planner.folds else prepared.sweeps
+    for sweep in prepared.sweeps if prepared.planner.folds else []:
+        # Such a sweep's trials are scheduled with everything else. A random one's stand in by the grid or the probes.
+        planned, grid = sweep.space.planned(sweep.settings.trials), sweep.space.grid()
+        trials = [sweep.trial(point) for point in grid[:planned]] if grid else sweep.probes[:planned]
+        for number, plans in enumerate(trials):
+            wanted += [(plan, splits if tested == "all" or number == 0 else ["val"]) for plan in plans]
+        if planned and len(trials) < planned:
+            estimator.result.notes.append(f"{sweep.row}: only {len(trials)} of its {planned} trials are counted.")
     targets: list[tuple[Stage, Resources]] = [
-        (part, run.plan.job.resources)
-        for run in prepared.fixed
-        for split, stage in run.plan.captions.items()
-        if split in splits
+        (part, plan.job.resources)
+        for plan, own_splits in wanted
+        for split, stage in plan.captions.items()
+        if split in own_splits
         for part in stage.parts
     ]
-    for sweep in prepared.sweeps:
+    for sweep in in_turn:
         targets += [(stage, sweep.job.resources) for stage in sweep.shared_stages()]
     estimator.add_stages(targets)
-    for sweep in prepared.sweeps:
+    for sweep in in_turn:
         estimator.add_sweep(sweep, tested)
     return estimator.result
 
@@ -141,14 +151,14 @@ class _Estimator:
         self.result.lines += _merged(lines, ran / len(trials))
         self.result.notes.append(f"{sweep.row}: {ran} trials, {at_once} at a time.")
         if tested != "none":
-            stages = [model.captions["test"] for plan in sweep.probes[0] for model in plan.models]
+            stages = [plan.captions["test"] for plan in sweep.probes[0]]
             lines = [self._line(stage, self._alone(stage, resources)) for stage in stages]
             for line in _merged(lines, ran if tested == "all" else 1):
                 self.result.lines.append(line)
                 self.result.seconds += line.times * line.seconds
 
     def _uncounted(self, plans: list[TrainedPlan]) -> list[Stage]:
-        missing = upstream((model.captions["val"] for plan in plans for model in plan.models), only_missing=True)
+        missing = upstream((plan.captions["val"] for plan in plans), only_missing=True)
         return [stage for stage in missing if stage.key not in self._counted]
 
     def _allocate(self, stage: Stage, resources: Resources, together: int) -> Allocation:
