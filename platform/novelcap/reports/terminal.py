@@ -30,7 +30,8 @@ def results_text(results: dict[str, Any], resampled: dict[str, Any]) -> str:
 def _trials_text(results: dict[str, Any], sweep: dict[str, Any]) -> str:
     metrics = headings.headline_metrics(results, brief=True)
     quick = ", quick mode: one model re-decoded" if lambda_setting(sweep) == "decode.lambda" else ""
-    text = [["trial", f"validation (* picked{quick})", *(headings.title(metric, results) for metric in metrics)]]
+    row = f"{sweep['row']}: " if len(results["sweeps"]) > 1 else ""
+    text = [["trial", f"{row}validation (* picked{quick})", *(headings.title(metric, results) for metric in metrics)]]
     for line in trial_lines(results, sweep, "val"):
         number = f"{line.runs[0]['trial']}{'*' if line.runs[0]['selected'] else ''}"
         text.append([number, line.name, *(line.text(each) if line.values else trial_status(line) for each in metrics)])
