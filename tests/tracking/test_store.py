@@ -32,11 +32,11 @@ def test_a_deleted_experiments_message_holds_the_command_that_restores_it(worksp
 def test_a_sweeps_view_finds_its_trials_whatever_the_rows_name(workspace, name):
     client, experiment = open_store(workspace)
     parent = client.create_run(experiment).info.run_id
-    trial, _ = (
-        client.create_run(experiment, tags={"mlflow.parentRunId": parent, "row": row}).info.run_id
-        for row in (name, "another")
+    trial, *_ = (
+        client.create_run(experiment, tags={"mlflow.parentRunId": parent, "row": row, "kind": kind}).info.run_id
+        for row, kind in ((name, "trial"), ("another", "trial"), (name, "row"))
     )
-    rows = [{"row": name, "in_table": False, "metrics": {"cider": 1.0}, "params": {"model.words": "glove"}}]
+    rows = [{"row": name, "trial": 0, "in_table": False, "metrics": {"cider": 1.0}, "params": {"model.words": "glove"}}]
     results = {"job": "job", "run_id": parent, "rows": rows, "sweeps": [{"row": name, "parameters": ["model.words"]}]}
 
     (link,) = views.save_views(client, experiment, results, ["cider"]).values()
