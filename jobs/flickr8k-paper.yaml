@@ -19,7 +19,7 @@ data:
 backbone: {name: timm/resnet18.tv_in1k, image_size: 160, grid: 5}
 detector:
   finetune: {image_size: 160}
-  train: {epochs: 1, step_every: 5000}
+  train: {step_every: 16000}
 lexical:
   concepts: null
   train: {batch_size: 32}
@@ -39,9 +39,9 @@ rows:
     train.patience: null
   NOC (one-hot+GloVe):
     model: {kind: noc, dropout: 0, noc: {image_rate: 0.1}}
-    text.train: *authors_text
+    text.train: {epochs: 6, schedule: step, step_every: 5000}
     train:
-      epochs: 2
+      epochs: 5
       patience: null
       batch_size: 8
       text_batch_size: 8
@@ -49,6 +49,9 @@ rows:
       rate: 4e-5
       clip: null
       schedule: step
-      step_every: 5000
+      step_every: 10000
       weight_decay: 0
-  LSTM-C (one-hot+GloVe): {}
+  LSTM-C (one-hot+GloVe):
+    model: {embedding: 200, hidden: 320}
+    text.train: {epochs: 3, batch_size: 32}
+    train: {epochs: 14, batch_size: 32}

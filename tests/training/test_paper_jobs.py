@@ -2,10 +2,12 @@
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.nn import functional
 
-from novelcap.config import dotted
+from novelcap.config import dotted, shipped
 from novelcap.config.loader import load_job
+from novelcap.training.loop import WEIGHTS
 from novelcap.vision.detectors import Mil
 
 SIZES_AND_STEPS = {"image_size", "embedding", "hidden", "epochs", "max_steps", "step_every"}
@@ -30,6 +32,22 @@ def test_captioners_have_caffes_loss_scale_and_only_noc_does_not_clip(name):
     for job in rows(name).values():
         assert job.train.token_weight == job.text.train.token_weight == 20
         assert job.train.clip == (None if job.model.kind == "noc" else 10)
+
+
+def test_only_the_jobs_that_use_sgd_raise_the_copy_rate():
+    for path in shipped.folder("jobs").glob("*.yaml"):
+        for job in rows(path).values():
+            if job.model.kind == "lstm_c":
+                assert (job.model.copy_rate > 1) == (job.train.optimizer == "sgd"), path.name
+
+
+def test_the_copy_rate_scales_the_step_of_the_copy_weights_alone(project):
+    step = {"train": {"max_steps": 1, "optimizer": "sgd", "rate": 0.1}}
+    slow, middle, fast = (
+        load_file(project.trained(step | {"model.copy_rate": rate}).captioner.folder / WEIGHTS) for rate in (1, 11, 21)
+    )
+    assert [name for name in slow if not slow[name].equal(fast[name])] == ["copy.weight"]
+    torch.testing.assert_close(middle["copy.weight"], (slow["copy.weight"] + fast["copy.weight"]) / 2)
 
 
 def test_flickr8k_paper_changes_only_the_data_the_backbone_sizes_batches_and_steps():

@@ -44,45 +44,25 @@ class LstmC(Captioner):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        settings, vocabulary = self.settings, setup.vocabulary
+        settings = self.settings
         self.image_input = nn.Linear(setup.feature_width, settings.hidden, bias=False)  # T_I
         self.copy = nn.Linear(self.language.words.width, settings.hidden, bias=False)  # M_c
         self.gate = nn.Linear(settings.hidden, 1) if settings.gate == "learnt" else None
 
-        in_pairs, in_text = torch.tensor(vocabulary.paired_counts > 0), torch.tensor(vocabulary.text_counts > 0)
-        novel = torch.zeros_like(in_pairs)
-        novel[vocabulary.novel] = True
-        # The generative branch learns such a word in sentences unlike any caption, so it is left to the copy branch.
-        only_external = novel & in_text & torch.tensor(usable_counts(settings, vocabulary) == 0)
-        generated = in_pairs | (in_text & ~only_external) if settings.novel_words == "both" else in_pairs.clone()
-        generated[: len(SPECIAL)] = True
-        detected = torch.tensor(setup.detected_words, dtype=torch.long)
-        left_out = FUNCTION_WORDS if settings.copy_words == "content" else ()
-        can_be_copied = [vocabulary.words[word] not in left_out for word in setup.detected_words]
-        detector_column = torch.arange(len(detected))[can_be_copied]
-        copied = detected[detector_column]
-        unpaired = novel & ~in_pairs
-        column = torch.full((len(vocabulary),), -1).index_put((copied,), torch.arange(len(copied)))
-        taught = only_external & (column >= 0)
-        self.copies_from_text = bool(taught.any())
-        share = vocabulary.text_counts[taught.numpy()].sum() / max(1, vocabulary.text_counts.sum())
         lambdas = torch.tensor([settings.lambda_, 1 - settings.lambda_])
-        for name, value in {
-            "copied": copied,
-            "detector_column": detector_column,
-            "generated": generated,
-            "unpaired_terms": torch.cat([unpaired, unpaired[copied]]),
-            "copy_column": column,
-            "text_copy_weights": taught * (float(_EXTERNAL_SHARE / share) if share else 0.0),
-            "log_lambdas": lambdas.log(),
-        }.items():
+        for name, value in (_word_tables(setup, settings) | {"log_lambdas": lambdas.log()}).items():
             self.register_buffer(name, value, persistent=False)
+        self.copies_from_text = bool(self.text_copy_weights.any())
         if self.gate is not None:
             nn.init.zeros_(self.gate.weight)
             nn.init.constant_(self.gate.bias, float(torch.logit(lambdas[0], eps=0.01)))
 
     def begin_paired_training(self) -> None:
         self.language.freeze_words(self.settings, self.setup.vocabulary)
+
+    def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
+        # M_c's gradient is in proportion to the copied share, which is next to nothing beside a pre-trained generator.
+        return self.settings.copy_rate if parameter == "copy.weight" else 1.0
 
     def start(self, images: Images) -> State:
         first = self._image(images)
@@ -99,6 +79,8 @@ class LstmC(Captioner):
         return self._loss(*self._per_token(images, text), with_novel=self.settings.novel_in_pairs)
 
     def imagined_loss(self, images: Images, text: Text) -> Tensor:
+        if self.settings.novel_in_pairs:
+            return self.pair_loss(images, text)
         return self._loss(*self._per_token(images, text))
 
     def text_loss(self, text: Text) -> Tensor:
@@ -171,3 +153,32 @@ class LstmC(Captioner):
         column = self.copy_column[targets]
         both = terms.gather(1, torch.stack([targets, len(self.generated) + column], dim=1))
         return both[:, 0], both[:, 1].masked_fill(column < 0, -torch.inf)
+
+
+def _word_tables(setup: Setup, settings: LstmCSettings) -> dict[str, Tensor]:
+    """Which words each branch may say, as the buffers that `LstmC` describes."""
+    vocabulary = setup.vocabulary
+    in_pairs, in_text = torch.tensor(vocabulary.paired_counts > 0), torch.tensor(vocabulary.text_counts > 0)
+    novel = torch.zeros_like(in_pairs)
+    novel[vocabulary.novel] = True
+    # The generative branch learns such a word in sentences unlike any caption, so it is left to the copy branch.
+    only_external = novel & in_text & torch.tensor(usable_counts(settings, vocabulary) == 0)
+    generated = in_pairs | (in_text & ~only_external) if settings.novel_words == "both" else in_pairs.clone()
+    generated[: len(SPECIAL)] = True
+    detected = torch.tensor(setup.detected_words, dtype=torch.long)
+    left_out = FUNCTION_WORDS if settings.copy_words == "content" else ()
+    can_be_copied = [vocabulary.words[word] not in left_out for word in setup.detected_words]
+    detector_column = torch.arange(len(detected))[can_be_copied]
+    copied = detected[detector_column]
+    unpaired = novel & ~in_pairs
+    column = torch.full((len(vocabulary),), -1).index_put((copied,), torch.arange(len(copied)))
+    taught = only_external & (column >= 0)
+    share = vocabulary.text_counts[taught.numpy()].sum() / max(1, vocabulary.text_counts.sum())
+    return {
+        "copied": copied,
+        "detector_column": detector_column,
+        "generated": generated,
+        "unpaired_terms": torch.cat([unpaired, unpaired[copied]]),
+        "copy_column": column,
+        "text_copy_weights": taught * (float(_EXTERNAL_SHARE / share) if share else 0.0),
+    }

@@ -51,6 +51,8 @@ class LstmCSettings(BorrowingSettings):
     """LSTM-C: whether a novel word counts as a wrong answer in the pairs. False leaves it out of their softmax."""
     text_branches: Literal["generative", "both"] = "generative"
     """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected."""
+    copy_rate: PositiveFloat = 1.0
+    """LSTM-C: the copy branch's learning rate, as a multiple of the job's. Raise it with SGD, but not with Adam."""
     delta_power: PositiveFloat = 1.0
     """LSTM-C: the detector's probabilities are raised to this power."""
     gate: Literal["fixed", "learnt"] = "fixed"
