@@ -82,8 +82,11 @@ def estimate_job(prepared: Prepared, nodes: Nodes, measure: Measure) -> Estimate
     estimator, tested = _Estimator(nodes, measure), prepared.job.evaluate.test
     splits = ["val"] if tested == "none" else ["val", "test"]
     wanted: list[tuple[AnyPlan, list[str]]] = [(run.plan, splits) for run in prepared.fixed]
-    in_turn = [] if prepared.planner.folds else prepared.sweeps
-    for sweep in prepared.sweeps if prepared.planner.folds else []:
+    in_turn = []
+    for sweep in prepared.sweeps:
+        if not sweep.drawn_at_once:
+            in_turn.append(sweep)
+            continue
         # Such a sweep's trials are scheduled with everything else. A random one's stand in by the grid or the probes.
         planned, grid = sweep.space.planned(sweep.settings.trials), sweep.space.grid()
         trials = [sweep.trial(point) for point in grid[:planned]] if grid else sweep.probes[:planned]

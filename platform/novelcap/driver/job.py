@@ -65,8 +65,9 @@ def run_job(
             wanted = prepared.job.evaluate.test
             finished = [run for run in runs if run.status == "finished" and wanted != "none"]
             _evaluate(session, cluster, [run for run in finished if run.in_table or wanted == "all"], "test")
+            # MLflow takes the records while Ray shuts down.
+            session.end(runs)
         _show_warnings(session, runs)
-        session.end(runs)
         results, links = publish(session, runs, sweeps)
         session.record.status = "failed" if any(run.status == "failed" for run in runs) else "finished"
     return Outcome(results, workspace.report(name), links, workspace.stored(workspace.log(name)))
@@ -82,8 +83,7 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
             Trials(plan, session.workspace, session.monitor, session.begin, session.end) for plan in prepared.sweeps
         ]
     shared = [(stage, plan.job.resources) for plan in prepared.sweeps for stage in plan.shared_stages()]
-    # No score steers a sweep under cross-validation, so all its trials and folds can run side by side.
-    drawn = [run for sweep in sweeps for run in sweep.draw_all()] if prepared.planner.folds else []
+    drawn = [run for sweep in sweeps if sweep.plan.drawn_at_once for run in sweep.draw_all()]
     targets = [*_targets([*prepared.fixed, *drawn], "val"), *shared]
     for stage in prepared.stages():
         if stage.done:

@@ -12,7 +12,7 @@ from novelcap.config import shipped
 from novelcap.driver.gallery import build_gallery
 from novelcap.driver.provenance import provenance
 from novelcap.driver.recipe import write_recipe
-from novelcap.driver.runs import best_seed, result_of
+from novelcap.driver.runs import best_seed, card_of, result_of
 from novelcap.driver.session import JobSession
 from novelcap.evaluation.run_result import RunResult
 from novelcap.inference.card import CARD, parts_of
@@ -121,7 +121,7 @@ def _finished_row(session: JobSession, runs: Sequence[Run]) -> FinishedRow:
     if not winner or not winner[0].plan.models:
         return FinishedRow(keys)
     scored_by = digest(planner.evaluator.selection_key)
-    return FinishedRow(keys, validation_score(winner), scored_by, result_of(best_seed(winner)).card)
+    return FinishedRow(keys, validation_score(winner), scored_by, card_of(best_seed(winner)))
 
 
 def _model_to_save(session: JobSession, best: dict[str, Any] | None) -> dict[str, Any] | None:

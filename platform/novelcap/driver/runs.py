@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from novelcap.cache.keys import digest
 from novelcap.evaluation.run_result import RunResult, SplitResult
@@ -62,6 +63,12 @@ def best_seed(seeds: Sequence[Run]) -> Run:
     return max(seeds, key=lambda run: validation_score([run]))
 
 
+def card_of(run: Run) -> dict[str, Any] | None:
+    """Of its trained model. The first fold's stands for all: their scores, on different images, cannot choose one."""
+    run = next(iter(run.folds()), run)
+    return model_card(run.plan, run.title) if isinstance(run.plan, Plan) and run.scores else None
+
+
 def result_of(run: Run) -> RunResult:
     """The run as it stands now."""
     plan, captions = run.plan, next(iter(run.plan.captions.values()))
@@ -83,17 +90,16 @@ def result_of(run: Run) -> RunResult:
         best=run.best,
         departures=[*captions.dataset.departures, *captions.caveats()],
         splits={split: _split_result(stage) for split, stage in run.scores.items()},
+        folds=[result_of(fold) for fold in run.folds()],
+        card=card_of(run),
     )
-    if folds := [result_of(fold) for fold in run.folds()]:
-        # The first fold's model stands for the run. Their scores cannot choose one, being on different images.
-        return replace(result, folds=folds, card=folds[0].card)
     if not isinstance(plan, Plan):
         return result
     result = replace(result, history=plan.captioner.history)
     if not run.scores:
         return result
     trained = plan.captioner.metadata
-    return replace(result, epoch=trained["epoch"], tables=trained["tables"], card=model_card(plan, run.title))
+    return replace(result, epoch=trained["epoch"], tables=trained["tables"])
 
 
 def _split_result(stage: ScoresStage) -> SplitResult:

@@ -41,6 +41,11 @@ class SweepPlan:
         return self._trials[point]
 
     @property
+    def drawn_at_once(self) -> bool:
+        """No score steers a sweep under cross-validation, so all its trials and folds can run side by side."""
+        return bool(self.planner.folds)
+
+    @property
     def captioner(self) -> CaptionerStage:
         """One that is like the trials', to size their resources by."""
         return self.probes[0][0].models[0].captioner
