@@ -145,6 +145,12 @@ def test_the_command_prints_every_stage_and_writes_nothing(project, monkeypatch)
     assert not project.workspace.exists()
 
 
+def test_the_profiler_prints_nothing(project):
+    done = project.cli("check", project.job({"model.kind": "lrcn"}), "--estimate")
+    assert "In all about" in done.stdout, done.stderr
+    assert ".cpp" not in done.stderr
+
+
 def test_every_fold_of_every_trial_is_counted_side_by_side(project):
     sweep = {"data.paired.folds": 3, "sweep.space": project.space({"model.lambda": {"choices": [0, 0.5]}})}
     few, many = (

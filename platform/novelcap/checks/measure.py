@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -103,6 +104,7 @@ def _gpu_memory(step: Step, device: torch.device) -> tuple[Ready, int, int]:
 
 def _cpu_memory(step: Step, device: torch.device) -> tuple[Ready, int, int]:
     """The CPU's allocator keeps no count, but it reports each allocation to the profiler."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler prints its start, its stop and that it has no GPU
     gc.freeze()  # or an earlier step's tensors could be freed during this one
     try:
         with profile(profile_memory=True, use_kineto=True) as recording:
