@@ -12,7 +12,6 @@ import numpy as np
 from benchmarks.measure import timed
 from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
-from novelcap.devices import keep_freed_memory
 from novelcap.driver.prepare import Prepared, prepare
 from novelcap.stages.plan import Planner
 from novelcap.stages.runner import Runner
@@ -37,7 +36,6 @@ def results(job: Path) -> list[dict]:
 
 def bare_trials(job: Path) -> Iterator[float]:
     """Trains and scores each point of the job's sweep in turn, and yields its validation score."""
-    keep_freed_memory()
     (row,) = load_job(job).rows
     planner = Planner(row.job, Cache(job.parent / "bare"), job.parent)
     for point in row.space.grid():

@@ -13,7 +13,6 @@ import torch
 from torch import nn
 from torch.autograd.profiler import profile, record_function
 
-from novelcap.devices import keep_freed_memory
 from novelcap.errors import cause_of
 
 # A step is repeated until this many seconds have passed, up to a number of times.
@@ -73,7 +72,6 @@ def cost_of(step: Step, on_gpu: bool, threads: int, timed: bool) -> Cost:
         card = Card(about.name, about.total_memory)
     threads_before = torch.get_num_threads()
     torch.set_num_threads(threads)
-    keep_freed_memory()  # as a worker does
     try:
         memory = memory_of(step, device)
         return Cost(card, memory.peak, memory.weights, seconds_of(step, device) if timed else 0.0)

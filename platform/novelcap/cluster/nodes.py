@@ -64,10 +64,8 @@ def use_allocation(allocation: Allocation) -> str:
     import torch
 
     from novelcap.checks.cuda import cuda_problem
-    from novelcap.devices import keep_freed_memory
 
     torch.set_num_threads(allocation.cpus)
-    keep_freed_memory()
     address = ray.util.get_node_ip_address()
     if not allocation.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
