@@ -34,7 +34,7 @@ rows:
     train.patience: null
   DCC:
     model: {kind: dcc, words: one_hot}
-    text.train: &authors_text {schedule: step, step_every: 2500}
+    text.train: {schedule: step, step_every: 2500}
     train: *authors
     train.patience: null
   NOC (one-hot+GloVe):

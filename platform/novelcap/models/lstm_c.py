@@ -80,7 +80,7 @@ class LstmC(Captioner):
 
     def imagined_loss(self, images: Images, text: Text) -> Tensor:
         if self.settings.novel_in_pairs:
-            return self.pair_loss(images, text)
+            return self.pair_loss(images, text)  # which a subclass may have replaced
         return self._loss(*self._per_token(images, text))
 
     def text_loss(self, text: Text) -> Tensor:
