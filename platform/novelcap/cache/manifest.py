@@ -7,7 +7,7 @@ from typing import Any
 
 from novelcap.storage.files import DamagedFile, read_versioned
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 
 
@@ -21,6 +21,7 @@ class Manifest:
     seconds: float = 0.0
     places: dict[str, int] = field(default_factory=dict)  # how many shards or workers ran on each node and GPU
     novelcap: str = ""
+    engine: str = ""  # what ran it, such as Ray Data or Ray Train
     format: int = FORMAT
 
     @classmethod

@@ -72,24 +72,33 @@ def read_bytes(path: Path) -> bytes:
 def files_in(folder: Path, deep: bool = True) -> dict[str, tuple[int, int]]:
     """Each file's size and time of change, by its name relative to `folder`. A missing folder has none."""
     if is_remote(folder):
-        bucket, name = bucket_of(folder)
-        prefix, listed = name.rstrip("/") + "/", []
-        with suppress(FileNotFoundError):
-            listed = bucket.find(prefix, detail=True).values() if deep else bucket.ls(prefix, detail=True)
         return {
-            each["name"].removeprefix(prefix): (each["size"], int(each["LastModified"].timestamp()) * 10**9)
-            for each in listed
-            if each["type"] == "file" and each["name"].startswith(prefix) and not each["name"].endswith("/")
+            name: (listed["size"], int(listed["LastModified"].timestamp()) * 10**9)
+            for name, listed in objects_in(folder, deep).items()
         }
-    return {name: size_and_time(folder / name) for name in _local_names(folder, deep)}
+    return {name: size_and_time(folder / name) for name in local_names(folder, deep)}
+
+
+def objects_in(folder: Path, deep: bool) -> dict[str, dict[str, Any]]:
+    """What a bucket's listing says of each file, by its name relative to `folder`."""
+    bucket, name = bucket_of(folder)
+    prefix, listing = name.rstrip("/") + "/", []
+    with suppress(FileNotFoundError):
+        listing = bucket.find(prefix, detail=True).values() if deep else bucket.ls(prefix, detail=True)
+    return {
+        listed["name"].removeprefix(prefix): listed
+        for listed in listing
+        if listed["type"] == "file" and listed["name"].startswith(prefix) and not listed["name"].endswith("/")
+    }
 
 
 def names_in(folder: Path) -> list[str]:
     """The files directly in a folder."""
-    return sorted(files_in(folder, deep=False) if is_remote(folder) else _local_names(folder, deep=False))
+    return sorted(files_in(folder, deep=False) if is_remote(folder) else local_names(folder, deep=False))
 
 
-def _local_names(folder: Path, deep: bool) -> Iterator[str]:
+def local_names(folder: Path, deep: bool) -> Iterator[str]:
+    """The files in a folder on a disk, by their names relative to it."""
     for parent, _, names in os.walk(folder):
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
         yield from (prefix + name for name in names)

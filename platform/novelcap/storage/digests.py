@@ -1,0 +1,122 @@
+"""The SHA-256 of a file's or a folder's content, read once on each machine and then remembered.
+
+A remembered digest holds while the file's stamp is the same. Size and time of modification would not do for a stamp,
+since unzip, rsync and `cp -p` set that time. So a stamp also has what no program can set: a file's inode and time of
+last change (ctime), or the ETag of an object in a bucket.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from novelcap.errors import UserError
+from novelcap.storage.files import read_json, write_json
+from novelcap.storage.paths import bucket_of, is_remote, local_names, node_folder, objects_in
+
+FORMAT = 1
+# Some file systems count time in steps of up to two seconds, so a second write that soon may leave the stamp as it is.
+SETTLE_SECONDS = 2.0
+_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What can be known of a file without reading it."""
+
+    size: int
+    mark: str  # changes whenever the content does
+    settled: bool = True  # False while another write could still give the same mark
+
+
+def content_digest(path: Path, deep: bool = True) -> str:
+    """The SHA-256 of a file, or of the names and contents of a folder's files. Copying them does not change it.
+
+    Args:
+        path: A file or a folder, on a disk or in a bucket. Hidden files and folders in a folder do not count.
+        deep: Whether the files in a folder's subfolders count.
+
+    Example:
+        inputs = {"weights": content_digest(data_root / "vgg16.pth")}
+    """
+    try:
+        if not path.is_dir():
+            return _digests(path, path.parent, {path.name: _stamp_of(path)})[path.name]
+        stamps = {name: stamp for name, stamp in stamps_in(path, deep).items() if not _is_hidden(name)}
+        digests = file_digests(path, stamps)
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename or path}: {error.strerror or type(error).__name__}.") from error
+    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()
+
+
+def file_digests(folder: Path, stamps: Mapping[str, Stamp]) -> dict[str, str]:
+    """The SHA-256 of some of a folder's files, which `stamps_in` has just listed."""
+    return _digests(folder, folder, stamps)
+
+
+def stamps_in(folder: Path, deep: bool = True) -> dict[str, Stamp]:
+    """Each file's stamp, by its name relative to `folder`. A missing folder has none."""
+    if is_remote(folder):
+        return {name: _object_stamp(listed) for name, listed in objects_in(folder, deep).items()}
+    stamps = {}
+    for name in local_names(folder, deep):
+        with suppress(FileNotFoundError):  # deleted since it was listed
+            stamps[name] = _stamp_of(folder / name)
+    return stamps
+
+
+def _stamp_of(path: Path) -> Stamp:
+    if is_remote(path):
+        bucket, name = bucket_of(path)
+        return _object_stamp(bucket.info(name))
+    status = path.stat()
+    mark = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    return Stamp(status.st_size, mark, settled=time.time() - status.st_ctime >= SETTLE_SECONDS)
+
+
+def _object_stamp(listed: dict[str, Any]) -> Stamp:
+    return Stamp(listed["size"], listed["ETag"].strip('"'))
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith(".") for part in name.split("/"))
+
+
+def _digests(place: Path, folder: Path, stamps: Mapping[str, Stamp]) -> dict[str, str]:
+    """Reads the files in `folder` whose stamps are not those remembered for `place`."""
+    record = node_folder() / "digests" / f"{hashlib.sha256(os.fsencode(str(place))).hexdigest()[:32]}.json"
+    remembered = _recall(record)
+    digests = {}
+    for name, stamp in stamps.items():
+        mark, digest = remembered.get(name, ("", ""))
+        if mark == stamp.mark:
+            digests[name] = digest
+
+    unread = [name for name in stamps if name not in digests]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        digests.update(zip(unread, pool.map(_read_digest, [folder / name for name in unread]), strict=True))
+
+    learnt = {name: [stamps[name].mark, digests[name]] for name in unread if stamps[name].settled}
+    if learnt:
+        with suppress(OSError):  # a full disk only makes the next run slower
+            write_json(record, {"format": FORMAT, "files": remembered | learnt})
+    return digests
+
+
+def _recall(record: Path) -> dict[str, list[str]]:
+    """The mark and the digest of each file, by name."""
+    try:
+        content = read_json(record)
+        return dict(content["files"]) if content["format"] == FORMAT else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _read_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
