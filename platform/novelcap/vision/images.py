@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,12 +108,17 @@ def _eight_bits(values: np.ndarray) -> Image.Image:
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """How a picture becomes a backbone's input. `fit` is the user's choice, and the rest is the publisher's."""
+
     size: int
     fit: str
     crop_share: float
     interpolation: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
+    mean: Sequence[float]
+    std: Sequence[float]
+    # What `fit: crop` takes `crop_share` of, in timm's words: the shorter side (center), each side (squash), or the
+    # longer side (border).
+    crop_mode: str = "center"
 
     def __call__(self, picture: ImageSource) -> np.ndarray:
         """Bytes of shape (size, size, 3). The backbone normalises them on its own device."""
@@ -125,9 +131,25 @@ class Preprocessing:
         if self.fit == "pad":
             scale = self.size / max(image.size)
             width, height = (max(1, round(side * scale)) for side in image.size)
-            canvas = Image.new("RGB", square, tuple(round(255 * channel) for channel in self.mean))
+            canvas = Image.new("RGB", square, self._mean_colour())
             canvas.paste(image.resize((width, height), resample))
             return np.asarray(canvas)
-        side = min(image.size) * self.crop_share
-        left, top = (image.width - side) / 2, (image.height - side) / 2
-        return np.asarray(image.resize(square, resample, box=(left, top, left + side, top + side)))
+        return np.asarray(self._cropped(image, resample))
+
+    def _cropped(self, image: Image.Image, resample: Image.Resampling) -> Image.Image:
+        """A window on the picture's centre. Where it reaches past the picture, it is filled as timm fills it."""
+        sides = {"center": [min(image.size)] * 2, "squash": image.size, "border": [max(image.size)] * 2}
+        window_width, window_height = (side * self.crop_share for side in sides[self.crop_mode])
+        width, height = min(window_width, image.width), min(window_height, image.height)
+        left, top = (image.width - width) / 2, (image.height - height) / 2
+        columns = max(1, round(self.size * width / window_width))
+        rows = max(1, round(self.size * height / window_height))
+        part = image.resize((columns, rows), resample, box=(left, top, left + width, top + height))
+        canvas = Image.new(
+            "RGB", (self.size, self.size), self._mean_colour() if self.crop_mode == "border" else "black"
+        )
+        canvas.paste(part, ((self.size - columns) // 2, (self.size - rows) // 2))
+        return canvas
+
+    def _mean_colour(self) -> tuple[int, ...]:
+        return tuple(round(255 * channel) for channel in self.mean)

@@ -8,6 +8,8 @@ import torchvision
 from timm.models import group_parameters
 from torch import Tensor, nn
 
+from novelcap.errors import UserError
+
 
 class Network(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,8 +37,23 @@ class Timm(Network):
         return pooled, raw.permute(0, 3, 1, 2) if channels_last else raw
 
     def blocks(self) -> list[list[nn.Parameter]]:
-        groups = group_parameters(self.model, self.model.group_matcher(coarse=True), return_values=True)
+        try:
+            matcher = self.model.group_matcher(coarse=True)
+        except (AttributeError, AssertionError, NotImplementedError) as error:
+            raise UserError(
+                f"timm does not divide {self.model.pretrained_cfg['architecture']} into blocks, "
+                "so it cannot be fine-tuned. Set finetune to null, or choose another backbone."
+            ) from error
+        groups = group_parameters(self.model, matcher, return_values=True)
         return [groups[index] for index in sorted(groups)]
+
+
+class TimmStages(Timm):
+    """Takes its map from the last stage, before the head's own steps."""
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        raw, (cells,) = self.model.forward_intermediates(pixels, indices=1, norm=True)
+        return self.model.forward_head(raw, pre_logits=True), cells
 
 
 class Dinov2(Timm):

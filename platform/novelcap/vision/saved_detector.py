@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from novelcap.config import schema
-from novelcap.storage.files import read_json, read_versioned
+from novelcap.storage.files import read_versioned
 from novelcap.storage.weights import load_weights
 from novelcap.vision.detectors import FORMAT, Detector, described_head
 from novelcap.vision.extraction import extract
@@ -24,10 +23,9 @@ def load_detector(folder: Path, device: torch.device) -> Detector | NamedDetecto
     about = read_versioned(folder / "detector.json", FORMAT)
     detector = NamedDetector.described(about) if about["kind"] == KIND else Detector(described_head(about))
     if isinstance(detector, Detector) and (finetune := getattr(detector.head.settings, "finetune", None)):
-        from novelcap.vision.backbones import build
+        from novelcap.vision.saved_backbone import described_backbone
 
-        detector.backbone = build(schema.Backbone(**read_json(folder / "backbone.json")["settings"], fit=finetune.fit))
-        detector.backbone.grid = None
+        detector.backbone = described_backbone(folder, finetune.fit, None)
     load_weights(detector, folder / "weights.safetensors")
     return detector.to(device).eval().requires_grad_(False)
 
