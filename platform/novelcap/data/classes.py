@@ -8,9 +8,11 @@ from pathlib import Path
 from novelcap.config.schema import Classes
 from novelcap.data.class_folders import ClassFolders, class_names, find_class_folders
 from novelcap.data.class_lists import ListedImage, class_object, read_class_list, read_image_list
+from novelcap.data.copies import mark_copies, with_their_copies, without_leaked_copies
 from novelcap.data.folders import image_files as image_files
 from novelcap.data.objects import NovelObject, check_objects
 from novelcap.data.readers.common import Photo
+from novelcap.data.sources import SOURCES
 from novelcap.data.splits import stable_order
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
@@ -38,7 +40,35 @@ def read_classes(settings: Classes, data_root: Path) -> ClassImages:
     folders = find_class_folders(settings, data_root)
     found = (_from_image_lists if settings.splits else _from_folders)(folders, settings, data_root)
     found.notes += folders.notes
+    _leave_out_copies(found)
     return found
+
+
+def _leave_out_copies(found: ClassImages) -> None:
+    """Those that lists put in two splits, or that are filed under two classes."""
+    label_of = {photo.id: label for photo, label in zip(found.photos, found.labels, strict=True)}
+    found.photos = without_leaked_copies(found.photos, found.notes)
+    found.labels = [label_of[photo.id] for photo in found.photos]
+    remaining = {(label_of[photo.id], photo.split) for photo in found.photos}
+    for label, novel in enumerate(found.objects):
+        for split in ("train", "val"):
+            if (label, split) not in remaining:
+                raise UserError(
+                    f"Every {split} image of the class '{novel.name}' is a copy of an image of another split. "
+                    "Add other images, or leave the class out."
+                )
+
+
+def _shuffled(photos: Sequence[Photo], prefix: str = "") -> list[list[Photo]]:
+    """A class's photos in a stable order, with the copies of one photo in one list. `prefix` of an id has no say."""
+    groups = [[photos[index] for index in indices] for indices in with_their_copies(photos).values()]
+    return [groups[index] for index in stable_order([group[0].id.removeprefix(prefix) for group in groups])]
+
+
+def _move(groups: Sequence[list[Photo]], split: str) -> None:
+    for group in groups:
+        for photo in group:
+            photo.split = split
 
 
 def _photo(folders: ClassFolders, folder: str, name: str, split: str) -> Photo:
@@ -58,18 +88,21 @@ def _from_folders(folders: ClassFolders, settings: Classes, data_root: Path) -> 
     objects = list(map(class_object, chosen.values()))
     check_objects(objects, f"{settings.list or folders.root} (`novelcap classes` builds a list without clashes)")
     found = ClassImages()
-    for folder, novel in zip(chosen, objects, strict=True):
-        files = folders.files(folder)
-        if len(files) < MIN_IMAGES:
+    by_folder = {
+        folder: [_photo(folders, folder, name, "train") for name in folders.files(folder)] for folder in chosen
+    }
+    mark_copies([photo for photos in by_folder.values() for photo in photos], folders.root)
+    for (folder, photos), novel in zip(by_folder.items(), objects, strict=True):
+        order = _shuffled(photos, prefix=f"{folder}/")
+        if len(order) < MIN_IMAGES:
             raise UserError(
-                f"{within(folders.root, folders.paths[folder])} has {len(files)} images; a class needs {MIN_IMAGES}, "
-                "to train, validate and test. `novelcap classes` builds a list without it."
+                f"{within(folders.root, folders.paths[folder])} has {len(order)} distinct images; a class needs "
+                f"{MIN_IMAGES}, to train, validate and test. `novelcap classes` builds a list without it."
             )
-        tests = _share(len(files), settings.test_share, keep=2)
-        vals = _share(len(files) - tests, settings.val_share, keep=1)
-        photos = [_photo(folders, folder, name, "train") for name in files]
-        for rank, index in enumerate(stable_order(files)[: tests + vals]):
-            photos[index].split = "test" if rank < tests else "val"
+        tests = _share(len(order), settings.test_share, keep=2)
+        vals = _share(len(order) - tests, settings.val_share, keep=1)
+        _move(order[:tests], "test")
+        _move(order[tests : tests + vals], "val")
         found.add(novel, photos)
     return found
 
@@ -93,14 +126,15 @@ def _from_image_lists(folders: ClassFolders, settings: Classes, data_root: Path)
             by_class[words[image.wordnet_id]].append(_photo(folders, folder, name, split))
         else:
             absent.append(image.file)
+    if not _are_nocs_lists(settings):
+        mark_copies([photo for photos in by_class.values() for photo in photos], folders.root)
     found, incomplete = ClassImages(), []
     for word, photos in by_class.items():
         photos.sort(key=lambda photo: photo.id)
-        training = [photo for photo in photos if photo.split == "train"]
+        tested = {photo.original for photo in photos if photo.split == "test" and photo.original}
+        training = _shuffled([photo for photo in photos if photo.split == "train" and photo.original not in tested])
         if "val" not in lists and len(training) > 1:
-            order = stable_order([photo.id for photo in training])
-            for index in order[: _share(len(training), settings.val_share, keep=1)]:
-                training[index].split = "val"
+            _move(training[: _share(len(training), settings.val_share, keep=1)], "val")
         if {photo.split for photo in photos} == {"train", "val", "test"}:
             # The lists decide the classes, so a plural that is another class's name goes to that class.
             others = [form for form in class_object([word]).forms if form not in by_class]
@@ -120,6 +154,12 @@ def _from_image_lists(folders: ClassFolders, settings: Classes, data_root: Path)
     if incomplete:
         found.departures.append(f"{len(incomplete):,} listed classes lack images in a split ({examples(incomplete)})")
     return found
+
+
+def _are_nocs_lists(settings: Classes) -> bool:
+    """Those stay as they were published."""
+    names = {name.rpartition("/")[2] for name in settings.splits.values()}
+    return names == {download.name for download in SOURCES["noc-lists"].downloads}
 
 
 def _listed_words(

@@ -1,7 +1,7 @@
 """A job's images, captions and novel objects, split as the protocol says."""
 
 import hashlib
-import os
+import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ import numpy as np
 from novelcap.config import smoke as smoke_sizes
 from novelcap.config.schema import Data, Paired
 from novelcap.data.classes import read_classes
-from novelcap.data.inflection import inflections
+from novelcap.data.copies import leaked_note, with_their_copies
 from novelcap.data.markers import tidy_captions
 from novelcap.data.objects import PROTOCOLS, Matcher, NovelObject, load_objects
 from novelcap.data.protocols import FULL_PROTOCOLS
@@ -22,10 +22,12 @@ from novelcap.data.readers.layouts import READERS
 from novelcap.data.splits import SPLITS, assign_splits
 from novelcap.data.tokens import Tokenizer
 from novelcap.errors import UserError
+from novelcap.storage.identical import identical_files
 from novelcap.storage.paths import within
 from novelcap.storage.pickling import Sendable
 
 NOCAPS_MAX_MENTIONS = 1_000
+_UNPUBLISHED_CLASSES = "the paper's list of ImageNet classes is not public, so these are other classes"
 
 
 @dataclass
@@ -88,9 +90,14 @@ class Dataset(Sendable):
 
     @cached_property
     def removed_by(self) -> dict[int, set[int]]:
-        """For each captioned training row, the objects whose removal words its captions have."""
+        """For each captioned training row, the objects whose removal words its captions, or its copies', have."""
         matcher = Matcher([each.removal for each in self.objects])
-        return {int(row): matcher(*self.photos[row].captions) for row in self.captioned_rows("train")}
+        removed = {int(row): matcher(*self.photos[row].captions) for row in self.captioned_rows("train")}
+        copied = [row for row in removed if self.photos[row].original]
+        for indices in with_their_copies([self.photos[row] for row in copied]).values():
+            rows = [copied[index] for index in indices]
+            removed.update(dict.fromkeys(rows, set[int]().union(*(removed[row] for row in rows))))
+        return removed
 
     @cached_property
     def paired_rows(self) -> np.ndarray:
@@ -123,9 +130,9 @@ def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
     root = within(data_root, settings.root)
     listing = READERS[settings.kind](settings, root)
     listing.notes += tidy_captions(listing.photos, root)
+    for photo in listing.photos:
+        photo.file = posixpath.normpath(photo.file)
     photos, seeded = assign_splits(listing, settings, data_root)
-    for photo in photos:
-        photo.file = os.path.normpath(photo.file)
     return ImageSet(root, photos, listing.notes), seeded
 
 
@@ -135,8 +142,10 @@ def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Datase
     if settings.classes:
         found = read_classes(settings.classes, data_root)
         images = ImageSet(within(data_root, settings.classes.root), found.photos)
-        dataset = Dataset(captioned, tuple(found.objects), images, found.labels, found.departures)
         captioned.notes = [*captioned.notes, *found.notes]
+        _leave_out_class_images(captioned, images)
+        departures = [_UNPUBLISHED_CLASSES, *found.departures]
+        dataset = Dataset(captioned, tuple(found.objects), images, found.labels, departures)
     elif settings.paired.kind == "nocaps":
         dataset = Dataset(captioned, _out_of_domain(objects, captioned), is_nocaps=True)
     else:
@@ -147,10 +156,24 @@ def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Datase
         dataset.departures += full.departures(captioned.photos, seeded)
     if not len(dataset.paired_rows):
         raise UserError("Every training image names a novel object, so no pair is left to train on.")
-    # A published list of forms stays as it is, so only a user's own is worth a note.
-    if dataset.protocol == "heldout-custom":
-        captioned.notes = [*captioned.notes, *_unlisted_forms(dataset)]
     return dataset
+
+
+def _leave_out_class_images(captioned: ImageSet, classes: ImageSet) -> None:
+    """A captioned training image may be a copy of a class's validation or test image."""
+    training = {_whole_name(captioned, photo): photo.file for photo in captioned.photos if photo.split == "train"}
+    evaluated = {_whole_name(classes, photo): photo.file for photo in classes.photos if photo.split != "train"}
+    leaked = {training[name]: evaluated[name] for name in sorted(training.keys() & evaluated.keys())}
+    for names in identical_files(captioned.root, training | evaluated):
+        kept = [evaluated[name] for name in names if name in evaluated]
+        leaked |= {training[name]: kept[0] for name in names if kept and name in training}
+    if leaked:
+        captioned.photos = [photo for photo in captioned.photos if photo.file not in leaked]
+        captioned.notes = [*captioned.notes, leaked_note(list(leaked.items()), "train", "the classes' val or test")]
+
+
+def _whole_name(images: ImageSet, photo: Photo) -> str:
+    return posixpath.join(str(images.root.absolute()), photo.file)
 
 
 def _out_of_domain(objects: Sequence[NovelObject], captioned: ImageSet) -> tuple[NovelObject, ...]:
@@ -159,20 +182,6 @@ def _out_of_domain(objects: Sequence[NovelObject], captioned: ImageSet) -> tuple
     captions = (caption for photo in captioned.photos if photo.split == "train" for caption in photo.captions)
     mentions = Counter(index for caption in captions for index in matcher.occurrences(caption))
     return tuple(replace(each, removal=()) for at, each in enumerate(objects) if mentions[at] <= NOCAPS_MAX_MENTIONS)
-
-
-def _unlisted_forms(dataset: Dataset) -> list[str]:
-    """Notes on the singulars and plurals that a user's own list of forms lets into the pairs."""
-    forms = {other: each.name for each in dataset.objects for form in each.forms for other in inflections(form)}
-    listed = {form for each in dataset.objects for form in each.forms}
-    if not (unlisted := [form for form in forms if form not in listed]):
-        return []
-    matcher = Matcher([[form] for form in unlisted])
-    images = Counter(unlisted[at] for row in dataset.paired_rows for at in matcher(*dataset.photos[row].captions))
-    return [
-        f"'{form}' is in the captions of {count:,} paired images, since it is not among the forms of '{forms[form]}'."
-        for form, count in images.most_common(8)
-    ]
 
 
 def _few_images(dataset: Dataset) -> Dataset:

@@ -7,7 +7,7 @@ import numpy as np
 
 from novelcap.config.schema import Paired
 from novelcap.data.dataset import Dataset
-from novelcap.data.splits import stable_order
+from novelcap.data.splits import shuffled_copies
 from novelcap.errors import UserError
 
 
@@ -37,9 +37,9 @@ def cross_validation(dataset: Dataset, settings: Paired) -> CrossValidation:
     """A fold validates on images that the next one tests, so no image validates twice and those captions pool too."""
     assert settings.folds
     count, images = settings.folds, len(dataset.photos)
-    if images < 3 * count:
-        raise UserError(f"{images} images are too few for {count} folds. Lower data.paired.folds.")
-    order = stable_order([photo.id for photo in dataset.photos], settings.split_seed)
+    order = shuffled_copies(dataset.photos, settings.split_seed)
+    if len(order) < 3 * count:
+        raise UserError(f"{len(order)} images are too few for {count} folds. Lower data.paired.folds.")
     parts = [order[number::count] for number in range(count)]
     departures = [*dataset.departures, f"{count}-fold cross-validation over all images"]
 
@@ -50,11 +50,14 @@ def cross_validation(dataset: Dataset, settings: Paired) -> CrossValidation:
     folds = []
     for number, tested in enumerate(parts):
         splits = np.full(images, "train")
-        splits[tested] = "test"
-        splits[parts[(number + 1) % count][: max(1, round(settings.val_share * (images - len(tested))))]] = "val"
+        validating = max(1, round(settings.val_share * (len(order) - len(tested))))
+        splits[np.concatenate(tested)] = "test"
+        splits[np.concatenate(parts[(number + 1) % count][:validating])] = "val"
         folds.append(with_splits(splits.tolist()))
         if not len(folds[-1].paired_rows):
             raise UserError(f"Every training image of fold {number + 1} names a novel object, so it has no pairs.")
     everything = with_splits(["test"] * images).captioned
     everything.notes = [*everything.notes, "the training counts are the first fold's, and the others are all folds'."]
+    if len(order) < images:
+        everything.notes.append(f"{images - len(order):,} images are copies of others, and go to the same folds.")
     return CrossValidation(everything, dataset.objects, departures=departures, folds=folds)

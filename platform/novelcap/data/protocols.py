@@ -1,6 +1,7 @@
 """What the named protocols look like on their full data."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,3 +50,19 @@ FULL_PROTOCOLS = {
         {"train": "36510bd90ccee351", "val": "51c9cff8a4e3cd84", "test": "dcb37c9f44f9c087"},
     ),
 }
+
+# The images in train, val and test of the official splits whose ids are not recorded here.
+_OFFICIAL_SIZES = {
+    "Karpathy's COCO": (82_783, 5_000, 5_000),
+    "Karpathy's COCO with restval": (113_287, 5_000, 5_000),
+    "Karpathy's Flickr30k": (29_000, 1_014, 1_000),
+    "nocaps": (118_287, 4_500, 10_600),
+}
+
+
+def is_official_split(photos: Sequence[Photo]) -> bool:
+    """Whether the photos are split as a benchmark was published. Its lists then stay as they are, faults included."""
+    sizes = Counter(photo.split for photo in photos)
+    if (sizes["train"], sizes["val"], sizes["test"]) in _OFFICIAL_SIZES.values():
+        return True
+    return any(not full.departures(photos, seeded=False) for full in FULL_PROTOCOLS.values())

@@ -4,11 +4,13 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from novelcap.config.schema import Paired
+from novelcap.data.copies import mark_copies, with_their_copies, without_leaked_copies
 from novelcap.data.folders import splits_of_folders
+from novelcap.data.protocols import is_official_split
 from novelcap.data.readers.common import Listing, Photo, image_id, split_name
 from novelcap.data.readers.names import match_names
 from novelcap.errors import UserError, examples
@@ -22,6 +24,13 @@ _LISTS = (".txt", ".lst", ".csv", ".tsv", ".json", ".jsonl")
 def stable_order(names: Sequence[str], seed: int = 0) -> list[int]:
     """A shuffle that depends on the names alone, not on their order or on a library's generator."""
     return sorted(range(len(names)), key=lambda index: hashlib.sha256(f"{seed}/{names[index]}".encode()).digest())
+
+
+def shuffled_copies(photos: Sequence[Photo], seed: int) -> list[list[int]]:
+    """The indices of the photos in a stable order, with the copies of one photo in one list."""
+    groups = with_their_copies(photos)
+    originals = list(groups)
+    return [groups[originals[index]] for index in stable_order(originals, seed)]
 
 
 def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[list[Photo], bool]:
@@ -46,12 +55,15 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     if unlisted := [photo.id for photo in photos if photo.split is None]:
         notes.append(f"{len(unlisted):,} images are in no split and are left out: {examples(unlisted)}")
     photos = _captioned([photo for photo in photos if photo.split], listing)
+    root = within(data_root, settings.root)
+    if settings.folds or not is_official_split(photos):
+        mark_copies(photos, root)
     drawn = _fill_missing_splits(photos, settings)
     if settings.folds:
         drawn = []  # the folds deal these images out again
     notes += drawn
     if drawn and not has_own:
-        notes += _unused_splits(photos, settings, within(data_root, settings.root))
+        notes += _unused_splits(photos, settings, root)
     if spare := [photo.id for photo in photos if photo.split not in SPLITS]:
         notes.append(f"{len(spare):,} images of COCO's val are in neither list and are left out: {examples(spare)}")
     photos = [photo for photo in photos if photo.split in SPLITS]
@@ -61,6 +73,11 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
                 f"The {split} split has no captioned image, of {len(photos):,} in all. "
                 "Add images, or check data.paired.splits and the shares."
             )
+    if not settings.folds:
+        photos = without_leaked_copies(photos, notes)
+        for split in SPLITS:
+            if not any(photo.split == split for photo in photos):
+                raise UserError(f"Every {split} image in {root} is a copy of an image of another split. Add others.")
     return sorted(photos, key=lambda photo: (SPLITS.index(photo.split or ""), photo.id)), bool(drawn)
 
 
@@ -178,10 +195,10 @@ def _fill_missing_splits(photos: list[Photo], settings: Paired) -> list[str]:
         shares = {"val": settings.val_share, "test": settings.test_share}
     if not missing:
         return []
-    order, start = stable_order([photo.id for photo in pool], settings.split_seed), 0.0
+    order, start = shuffled_copies(pool, settings.split_seed), 0.0
     for split in missing:
-        end = start + shares[split] * len(pool)
-        for index in order[round(start) : round(end)]:
+        end = start + shares[split] * len(order)
+        for index in chain.from_iterable(order[round(start) : round(end)]):
             pool[index].split = split
         start = end
     counts = " and ".join(f"{sum(photo.split == split for photo in pool):,} for {split}" for split in missing[::-1])

@@ -22,6 +22,7 @@ class Photo:
     captions: list[str] = field(default_factory=list)
     split: str | None = None
     fields: dict[str, str] = field(default_factory=dict)  # what else its record says, such as nocaps' domain
+    original: str | None = None  # if several images are one photo, the same id for all of them
 
 
 @dataclass
