@@ -13,12 +13,13 @@ import pyarrow.parquet as pq
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Sharded
 from novelcap.config import schema, smoke
-from novelcap.data.corpora import corpus_files, sentences, split_sentences
+from novelcap.data.corpora import corpus_files, sentences
 from novelcap.data.dataset import Dataset
+from novelcap.data.references import ReferenceFinder
 from novelcap.data.sentences import Sentences
-from novelcap.data.tokens import split_words
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.errors import UserError
+from novelcap.storage.digests import content_digest
 from novelcap.storage.files import atomic
 from novelcap.storage.paths import sizes_and_times, within
 from novelcap.storage.text_files import COMPRESSED
@@ -34,24 +35,30 @@ class _Piece(NamedTuple):
 
 
 class CorpusStage(Sharded):
-    """Tokenizes a corpus in shards, without the sentences that equal an evaluation reference.
+    """Tokenizes a corpus in shards, without the sentences that hold an evaluation reference.
 
     The vocabulary is known only when all shards are counted, so each shard numbers its words in its own way.
     """
 
     name = "corpus"
-    version = 3
+    version = 4
     uses_gpu = False
 
     def __init__(
         self, cache: Cache, title: str, settings: schema.Corpus, data_root: Path, dataset: Dataset, few: bool
     ) -> None:
         self.title, self.settings, self.dataset, self.few = title, settings, dataset, few
-        self.files = corpus_files(within(data_root, settings.path))[: 1 if few else None]
-        stamps = [(path.name, *each) for path, each in zip(self.files, sizes_and_times(self.files), strict=True)]
-        self._groups = _in_shards(self.files, [size for _, size, _ in stamps])[: 1 if few else None]
+        path = within(data_root, settings.path)
+        self.files = corpus_files(path)[: 1 if few else None]
+        sizes = [size for size, _ in sizes_and_times(self.files)]
+        self._groups = _in_shards(self.files, sizes)[: 1 if few else None]
         self.shards = len(self._groups)
-        inputs = {"files": stamps, "settings": settings.model_dump(exclude={"path", "weight"}), "few": few}
+        inputs = {
+            "content": content_digest(self.files[0] if few else path),
+            "names": [file.name for file in self.files],  # they tell the format
+            "settings": settings.model_dump(exclude={"path", "weight"}),
+            "few": few,
+        }
         super().__init__(cache, [], inputs | {"objects": dataset.objects, "references": self._references()}, title)
 
     def _references(self) -> set[str]:
@@ -64,19 +71,17 @@ class CorpusStage(Sharded):
             list(islice(sentences(path, self.settings), 100))
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
-        references = {
-            " ".join(split_words(part)) for text in self._references() for part in (text, *split_sentences(text))
-        }
+        references = ReferenceFinder(self._references())
         novel = {token for each in self.dataset.objects for token in each.tokens}
 
         def kept(index: int, tally: Counter[str]) -> Iterator[list[str]]:
             for path, piece, pieces in self._groups[index]:
-                for sentence in sentences(path, self.settings, piece, pieces):
+                for sentence, is_leak in references.flagged(sentences(path, self.settings, piece, pieces)):
                     tally["read"] += 1
                     words = self.dataset.tokenizer(sentence)
                     if not self.settings.min_words <= len(words) <= self.settings.max_words:
                         continue
-                    if " ".join(split_words(sentence)) in references:
+                    if is_leak:
                         tally["references"] += 1
                     elif self.settings.keep == "all" or not novel.isdisjoint(words):
                         tally["kept"] += 1
@@ -102,6 +107,11 @@ class CorpusStage(Sharded):
 
     def finish(self) -> dict[str, Any]:
         tally = sum(map(Counter, self.shard_metadata()), Counter[str]())
+        if tally["references"] and not tally["kept"]:
+            raise UserError(
+                f"No sentence of the corpus '{self.title}' is kept, and {tally['references']:,} hold an evaluation "
+                "reference. Give it other text."
+            )
         if not tally["kept"]:
             raise UserError(
                 f"None of the {tally['read']:,} sentences of the corpus '{self.title}' is kept. "
@@ -109,7 +119,7 @@ class CorpusStage(Sharded):
             )
         warnings = []
         if dropped := tally["references"]:
-            warnings.append(f"Dropped {dropped:,} sentences of '{self.title}' that equal an evaluation reference.")
+            warnings.append(f"Dropped {dropped:,} sentences of '{self.title}' that hold an evaluation reference.")
         return {name: tally[name] for name in ("read", "kept", "references")} | {"warnings": warnings}
 
     def add_counts(self, counts: Counter[str]) -> None:

@@ -15,7 +15,7 @@ from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import Vocabulary, build_vocabulary
 from novelcap.errors import examples
 from novelcap.stages.corpus import CorpusStage
-from novelcap.storage.paths import size_and_time
+from novelcap.storage.digests import content_digest
 from novelcap.training.batches import TextMix
 
 
@@ -32,7 +32,7 @@ class VocabularyStage(Stage):
             "paired": dataset.paired_rows,
             "objects": dataset.objects,
             "captions_are_text": self.captions_are_text,
-            "glove": glove and [glove.name, size_and_time(glove_file(glove))],
+            "glove": glove and [glove.name, content_digest(glove_file(glove))],
         }
         super().__init__(cache, corpora, inputs, "+".join(settings.corpora))
 
