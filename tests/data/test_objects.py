@@ -105,7 +105,7 @@ def test_an_irregular_plural_may_be_listed_as_an_object_of_its_own(tmp_path):
     ]
 
 
-def test_forms_are_shown_and_one_that_leaks_is_noted(tmp_path):
+def test_forms_are_shown_and_none_leaks(tmp_path):
     captions = {"a knife": "train", "two knives": "train", "a dog": "train", "knives": "val", "one knife": "test"}
     rows = "".join(f"{at}.jpg,{text},{split}\n" for at, (text, split) in enumerate(captions.items()))
     (tmp_path / "captions.csv").write_text("image,caption,split\n" + rows)
@@ -113,7 +113,7 @@ def test_forms_are_shown_and_one_that_leaks_is_noted(tmp_path):
     assert (len(listed.paired_rows), listed.captioned.notes) == (1, [])
     assert census_tables(Census.of(listed)).endswith("knife       2    1     1  knife, knives")
     spelt_out = load_dataset(Data(paired=Paired(kind="table"), held_out={"knife": ["blade"]}), tmp_path)
-    assert "'knives' is in the captions of 1 paired images" in spelt_out.captioned.notes[0]
+    assert len(spelt_out.paired_rows) == 1
 
 
 def test_a_noun_that_a_verb_always_follows_is_suggested():

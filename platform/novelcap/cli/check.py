@@ -39,7 +39,7 @@ def check(
     file = load_job(job, overrides or (), smoke=smoke, only_rows=row or ())
 
     from novelcap.cache.entries import Cache
-    from novelcap.driver.check import check_inputs, planned_stages
+    from novelcap.driver.check import check_inputs, near_form_notes, planned_stages
     from novelcap.driver.prepare import prepare
     from novelcap.reports.census import census_tables
     from novelcap.reports.columns import columns
@@ -61,7 +61,7 @@ def check(
         planned = sweep.space.planned(sweep.settings.trials)
         extent = f"{planned} trials" if planned else f"{sweep.settings.minutes:g} minutes"
         print(f"then {extent} over {', '.join(sweep.space.parameters)}")
-    for kind, lines in (("note", prepared.notes()), ("warning", warnings)):
+    for kind, lines in (("note", prepared.notes() + near_form_notes(prepared.planner.dataset)), ("warning", warnings)):
         for line in lines:
             print(f"{kind}: {line}", file=sys.stderr)
     if estimate:

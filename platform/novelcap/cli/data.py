@@ -80,10 +80,11 @@ def objects(
     data: options.Data = None,
     as_json: options.Json = False,
 ) -> None:
-    """Suggest objects to hold out, with their images in each split and their forms."""
+    """Suggest objects to hold out, with their images in each split, their forms and near forms."""
     from novelcap.config.loader import load_job
     from novelcap.data.candidates import count_objects, suggest_objects
     from novelcap.data.dataset import read_captioned
+    from novelcap.data.near_forms import near_forms, near_forms_note
     from novelcap.data.objects import NovelObject
     from novelcap.reports.census import candidates_table
     from novelcap.storage.workspace import data_root
@@ -100,4 +101,13 @@ def objects(
         raise UserError(
             "No noun of the captions fits. Lower --min-images, raise --max-images, or name some in --words."
         )
-    print(json.dumps([asdict(each) for each in found], indent=1) if as_json else candidates_table(found))
+    training = [photo for photo in images.photos if photo.split == "train"]
+    near = near_forms([NovelObject.inflected(candidate.name) for candidate in found], training)
+    if as_json:
+        records = [asdict(candidate) | {"near_forms": terms} for candidate, terms in zip(found, near, strict=True)]
+        print(json.dumps(records, indent=1))
+        return
+    print(candidates_table(found), flush=True)
+    for candidate, terms in zip(found, near, strict=True):
+        if terms:
+            print(f"note: {near_forms_note(candidate.name, terms)}", file=sys.stderr)

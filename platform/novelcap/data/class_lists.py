@@ -20,8 +20,8 @@ _LISTED_IMAGE = re.compile(
 
 
 def class_object(names: Sequence[str]) -> NovelObject:
-    """A class is named by the forms that its line gives, or else by its name and that name's plurals."""
-    return NovelObject.of(names[0], names[1:] or plurals(names[0]))
+    """A class is named by the names that its line gives, and by their plurals."""
+    return NovelObject.of(names[0], [*names[1:], *(plural for name in names for plural in plurals(name))])
 
 
 def read_class_list(path: Path, available: dict[str, list[str]]) -> dict[str, list[str]]:

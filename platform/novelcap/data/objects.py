@@ -6,7 +6,7 @@ from pathlib import Path
 
 from novelcap.data.inflection import inflections, regular_plural
 from novelcap.data.object_files import Entry, is_open_images, read_entries
-from novelcap.data.tokens import as_token, mention_words, split_words
+from novelcap.data.tokens import as_token, dcc_words, split_words
 from novelcap.errors import UserError, nearest
 from novelcap.storage.paths import within
 
@@ -75,7 +75,7 @@ PROTOCOLS = {
 
 
 def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: Path) -> tuple[NovelObject, ...]:
-    """From a protocol's name, a file, a list of names (which get their plurals), or names with their other forms."""
+    """From a protocol's name, a file, a list of names, or names with their other forms."""
     source = "data.held_out"
     if isinstance(spec, str):
         if spec in PROTOCOLS:
@@ -85,30 +85,32 @@ def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: 
             raise UserError(f"'{spec}' is neither a file of objects nor a protocol. {nearest(spec, PROTOCOLS)}")
         source, objects = str(path), _read_objects(path)
     elif isinstance(spec, Mapping):
-        objects = [NovelObject.of(name, others) for name, others in spec.items()]
+        objects = with_inflections([(name, list(others)) for name, others in spec.items()])
     else:
-        objects = _from_entries([(name, None) for name in spec])
+        objects = with_inflections([(name, None) for name in spec])
     check_objects(objects, source)
     return tuple(objects)
 
 
-def _from_entries(entries: Sequence[Entry]) -> list[NovelObject]:
-    """A name without forms is inflected, but "person" and "people" stay apart if both are listed."""
-    listed = {_spaced(form) for name, forms in entries for form in (name, *(forms or ()))}
+def with_inflections(entries: Sequence[Entry]) -> list[NovelObject]:
+    """Each name and form gets its singular and plurals, but "person" and "people" stay apart if both are listed."""
+    given = [NovelObject.of(name, forms or ()) for name, forms in entries]
+    taken = {form for novel in given for form in novel.forms}
     objects = []
-    for name, forms in entries:
-        if forms is None:
-            # A regular plural stays, so that "zebra" beside "zebras" is refused as one object listed twice.
-            plural = regular_plural(_spaced(name))
-            forms = [form for form in inflections(_spaced(name)) if form not in listed or form == plural]
-        objects.append(NovelObject.of(name, forms))
+    for novel in given:
+        # A bare name's regular plural stays, so that "zebra" beside "zebras" is refused as one object listed twice.
+        plural = regular_plural(novel.forms[0]) if len(novel.forms) == 1 else None
+        inflected = [other for form in novel.forms for other in inflections(form)]
+        added = [form for form in inflected if form not in taken or form == plural]
+        taken.update(added)
+        objects.append(NovelObject.of(novel.name, [*novel.forms, *added]))
     return objects
 
 
 def _read_objects(path: Path) -> list[NovelObject]:
     entries = read_entries(path)
     if not is_open_images(path):
-        return _from_entries(entries)
+        return with_inflections(entries)
     # Captions cannot tell "Bat (Animal)" from "Bat", or "Glove" from "Gloves", so the first of them stands for both.
     objects, taken = [], set[str]()
     for name, _ in entries:
@@ -155,10 +157,6 @@ class Matcher:
 
 
 def mention_matcher(objects: Sequence[NovelObject]) -> Matcher:
-    forms = [[*each.mention, *(form.replace("-", " ") for form in each.mention)] for each in objects]
-    for each, spellings in zip(objects, forms, strict=True):
-        if "_" in each.name:  # its user's captions may spell it so too
-            spellings += [form.replace(" ", "_") for form in each.mention]
-    # DCC's rule deletes every letter outside ASCII, which would erase names in other scripts.
-    ascii_only = all(form.isascii() for spellings in forms for form in spellings)
-    return Matcher(forms, mention_words if ascii_only else split_words)
+    """Finds the objects in generated captions: as in references, except that held-out MSCOCO has DCC's own rule."""
+    is_dccs = tuple(objects) == PROTOCOLS["heldout-coco"]
+    return Matcher([novel.mention for novel in objects], dcc_words if is_dccs else split_words)

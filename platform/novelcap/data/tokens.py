@@ -14,12 +14,12 @@ def _lower(text: str) -> str:
 
 
 def split_words(text: str) -> list[str]:
-    """The protocol's rule for removal and positives: split at all that is not a letter or digit."""
+    """The rule by which objects are found: split at all that is not a letter or digit."""
     return _WORD.findall(_lower(text))
 
 
-def mention_words(text: str) -> list[str]:
-    """The protocol's rule for mentions: delete punctuation, then split at white space."""
+def dcc_words(text: str) -> list[str]:
+    """DCC's rule for mentions, which published scores rest on: delete punctuation, then split at white space."""
     return _NOT_ASCII_WORD.sub("", text.lower()).split()
 
 

@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from novelcap.cache.stage import Stage, upstream
+from novelcap.data.dataset import Dataset
 from novelcap.data.glove import vectors_for
+from novelcap.data.near_forms import near_forms, near_forms_note
 from novelcap.driver.prepare import Prepared
 from novelcap.stages.image_files import ImageFiles
 from novelcap.stages.vocabulary import VocabularyStage, no_vector_warning
@@ -33,6 +35,13 @@ def check_inputs(prepared: Prepared, every_image: bool) -> list[str]:
         for files in prepared.planner.inputs.files:
             warnings += _check_images(files, prepared.job.data.max_bad_images, every_image)
     return list(dict.fromkeys(warnings))
+
+
+def near_form_notes(dataset: Dataset) -> list[str]:
+    """A line for each held-out object whose near forms, such as "skateboarder", stay in the pairs."""
+    held_out = [novel for novel in dataset.objects if novel.removal]
+    near = near_forms(held_out, (dataset.photos[row] for row in dataset.paired_rows))
+    return [near_forms_note(novel.name, terms) for novel, terms in zip(held_out, near, strict=True) if terms]
 
 
 def _check_images(files: ImageFiles, max_bad: float, every_image: bool) -> list[str]:

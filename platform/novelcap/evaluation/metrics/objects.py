@@ -32,6 +32,8 @@ def reference_counts(benchmark: Benchmark) -> np.ndarray:
 
 
 class _OfMentions(Metric):
+    version = 2
+
     @cached_property
     def matcher(self) -> Matcher:
         return mention_matcher(self.benchmark.objects)
