@@ -113,14 +113,15 @@ class Dataset(Sendable):
         return [matcher(*self.photos[row].captions) for row in rows]
 
     def digest(self, split: str) -> str:
-        """Changes when the split's images, their rows, captions or classes do."""
+        """Changes when the split's images, their rows, captions or classes do. A caption's spacing does not count."""
         if split not in self._digests:
             content = hashlib.sha256(
                 repr([self.labels[row - len(self.captioned.photos)] for row in self.class_rows(split)]).encode()
             )
             for row, photo in enumerate(self.photos):
                 if photo.split == split:
-                    content.update(repr((row, photo.id, photo.captions)).encode())
+                    captions = [" ".join(caption.split()) for caption in photo.captions]
+                    content.update(repr((row, photo.id, captions)).encode())
             self._digests[split] = content.hexdigest()[:20]
         return self._digests[split]
 

@@ -93,5 +93,6 @@ def _with_named_ids(listing: Listing, content: dict[str, Any], path: Path, field
     if fields.image not in content["images"][0]:
         raise fields.lacking("image", list(content["images"][0]), f"{path}, image 1")
     for photo in listing.photos:
-        photo.id = image_id(photo.fields.get(fields.image, photo.id), str(path))
+        name = photo.file if fields.image in ("file_name", "filename") else photo.fields.get(fields.image, photo.id)
+        photo.id = image_id(name, str(path))
     return listing

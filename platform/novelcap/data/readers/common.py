@@ -1,5 +1,7 @@
 """What the readers share."""
 
+import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +13,7 @@ from novelcap.storage.paths import within
 
 # COCO repeats these for every image, and a data set is sent to every worker.
 _BOILERPLATE = frozenset(["license", "coco_url", "flickr_url", "url", "date_captured", "height", "width"])
+_LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]|\|\|\|")
 
 
 @dataclass(slots=True)
@@ -57,10 +60,14 @@ def image_id(value: Any, where: str) -> str:
 
 
 def clean(caption: Any, where: str) -> str:
-    """Line breaks and METEOR's separator become spaces, so that no caption can shift another."""
+    """Line breaks and METEOR's separator become spaces, so that no caption can shift another. Accents are composed.
+
+    Runs of spaces stay, since the metrics' tokenizer reads `12 1/2` as one word only if a single space parts it.
+    """
     if not isinstance(caption, str):
         raise UserError(f"{where}: a caption must be text, not {caption!r:.40}.")
-    return " ".join(caption.replace("|||", " ").split()).encode(errors="ignore").decode()
+    text = _LINE_BREAK.sub(" ", caption).encode(errors="ignore").decode()
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def field_of(record: Any, names: Iterable[str], where: str) -> Any:
