@@ -22,6 +22,7 @@ class Manifest:
     places: dict[str, int] = field(default_factory=dict)  # how many shards or workers ran on each node and GPU
     novelcap: str = ""
     engine: str = ""  # what ran it, such as Ray Data or Ray Train
+    workers: int = 1  # how many processes computed it
     format: int = FORMAT
 
     @classmethod
