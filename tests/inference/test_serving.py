@@ -1,4 +1,5 @@
 import base64
+import io
 import os
 import shutil
 import socket
@@ -13,8 +14,10 @@ import mlflow
 import psutil
 import pytest
 import requests
+from mlflow.pyfunc import scoring_server
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from PIL import Image
 
 import novelcap
 from novelcap.errors import UserError
@@ -31,6 +34,11 @@ def photos(table):
 
 def encoded(path):
     return base64.b64encode(path.read_bytes()).decode()
+
+
+def blank(kind, side):
+    Image.new("L" if kind == "EPS" else "1", (side, side)).save(file := io.BytesIO(), kind)
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def modules_beyond(requirements):
@@ -87,23 +95,42 @@ def test_a_client_sends_its_images_over_http(table, photos, tmp_path):
     captions = novelcap.load_model("table", workspace=table.workspace).caption(photos)
     model = shutil.copytree(stored_pyfunc(table), tmp_path / "model")
     (home := tmp_path / "server").mkdir()
-    with served(model, home, '{"read_paths": false, "max_image_mb": 0.1}') as post:
+    with served(model, home, '{"max_image_mb": 0.1}') as post:
         assert post({"inputs": list(map(encoded, photos))}).json() == {"predictions": captions}
         data_url = f"data:image/jpeg;base64,{encoded(photos[0])}"
         assert post({"dataframe_records": [{"image": data_url}]}).json() == {"predictions": captions[:1]}
         for given, message in (
             (str(photos[0]), "Image 0 is not an image in base64, and this server reads no paths."),
+            (str(photos[0].with_stem("absent")), "Image 0 is not an image in base64, and this server reads no paths."),
             (base64.b64encode(bytes(200_000)).decode(), "Image 0 has 0.2 MB, over the limit of 0.1 MB."),
-            (base64.b64encode(b"text").decode(), "Cannot read image 0: the file is empty or not an image."),
+            (blank("EPS", 8), "Cannot read image 0: the file is empty or not an image in a supported format."),
+            (blank("PNG", 12_200), "Cannot read image 0: more than the limit of 110 megapixels, or 210 for a JPEG."),
         ):
             answer = post({"inputs": [given]})
             assert (answer.status_code, answer.json()["message"]) == (400, message)
+        for images, message in (
+            ([encoded(photos[0])] * 65, "The request has 65 images, over the limit of 64."),
+            ([blank("PNG", 10_000)] * 11, "The request's images have 1100 megapixels, over the limit of 1000."),
+        ):
+            answer = post({"inputs": images})
+            assert (answer.status_code, answer.json()["message"]) == (400, message)
 
 
-def test_paths_are_read_unless_the_owner_says_otherwise(table, photos, monkeypatch):
+def test_in_python_it_reads_paths_and_takes_any_number(table, photos, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))  # MLflow adds the model's code to it
     model = mlflow.pyfunc.load_model(str(stored_pyfunc(table)))
     wrapped = base64.encodebytes(photos[0].read_bytes()).decode()
     assert len(set(model.predict([str(photos[0]), encoded(photos[0]), wrapped]))) == 1
     with pytest.raises(UserError, match=r"absent\.jpg\) is neither a file nor an image"):
         model.predict(["absent.jpg"])
+    assert len(model.predict([str(photos[0])] * 65)) == 65
+
+
+def test_a_server_reads_paths_only_if_its_owner_allows_it(table, photos, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    _, environment = scoring_server.get_cmd(str(stored_pyfunc(table)))
+    monkeypatch.setattr("os.environ", environment)
+    with pytest.raises(UserError, match="this server reads no paths"):
+        mlflow.pyfunc.load_model(str(stored_pyfunc(table))).predict([str(photos[0])])
+    allowed = mlflow.pyfunc.load_model(str(stored_pyfunc(table)), model_config={"read_paths": True})
+    assert allowed.predict([str(photos[0])]) == allowed.predict([encoded(photos[0])])

@@ -1,5 +1,6 @@
 import io
 import struct
+import zlib
 
 import numpy as np
 import pillow_heif
@@ -7,7 +8,9 @@ import pytest
 from PIL import Image
 
 from novelcap.data.folders import image_files
-from novelcap.vision.images import BadImage, Preprocessing, load_rgb
+from novelcap.inference.given_images import named_picture
+from novelcap.package import PACKAGE_FOLDER
+from novelcap.vision.images import BadImage, Preprocessing, load_rgb, megapixels_of
 
 ORANGE = (230, 120, 30)
 
@@ -91,10 +94,68 @@ def test_bad_files_say_why(tmp_path):
         "cut.jpg": "truncated",
         "empty.jpg": "empty",
         "gone.jpg": "missing",
-        "huge.png": "150 megapixels",
+        "huge.png": "110 megapixels",
     }.items():
         with pytest.raises(BadImage, match=cause):
             load_rgb(tmp_path / name)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "MPO", "PNG", "WEBP", "TIFF", "GIF", "BMP", "DIB", "JPEG2000", "PPM", "TGA"])
+def test_each_documented_format_is_read(kind):
+    picture().save(file := io.BytesIO(), kind)
+    assert load_rgb(file.getvalue()).getpixel((8, 16)) == pytest.approx(ORANGE, abs=6)
+
+
+@pytest.mark.parametrize("kind", ["EPS", "PDF", "PCX", "ICO", "SGI", "IM", "DDS"])
+def test_no_other_format_is_opened_whatever_its_name(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("PIL.EpsImagePlugin.Ghostscript", lambda *_: pytest.fail("Ghostscript was started"))
+    picture().save(tmp_path / "a.jpg", kind)
+    for source in (tmp_path / "a.jpg", (tmp_path / "a.jpg").read_bytes()):
+        with pytest.raises(BadImage, match="not an image in a supported format"):
+            load_rgb(source)
+
+
+def test_an_eps_that_the_caller_has_opened_is_not_decoded_either(monkeypatch):
+    monkeypatch.setattr("PIL.EpsImagePlugin.Ghostscript", lambda *_: pytest.fail("Ghostscript was started"))
+    picture().save(file := io.BytesIO(), "EPS")
+    _, source = named_picture(Image.open(file), 0)
+    with pytest.raises(BadImage, match="EPS is not a supported format"):
+        load_rgb(source)
+
+
+def test_no_other_module_opens_images():
+    openers = [path.name for path in PACKAGE_FOLDER.rglob("*.py") if "Image.open(" in path.read_text()]
+    assert openers == ["images.py"]
+
+
+def png_header(width, height):
+    """A PNG that claims this size, and holds one pixel."""
+    Image.new("RGBA", (1, 1)).save(file := io.BytesIO(), "PNG")
+    header = b"IHDR" + struct.pack(">II", width, height) + file.getvalue()[24:29]
+    return file.getvalue()[:12] + header + struct.pack(">I", zlib.crc32(header)) + file.getvalue()[33:]
+
+
+@pytest.mark.parametrize(
+    ("size", "cause"),
+    [((12_200, 12_200), "110 megapixels"), ((60_000, 60_000), "110 megapixels"), ((1, 10**8), "65,535 pixels a side")],
+)
+def test_a_huge_picture_is_refused_by_its_header(size, cause):
+    with pytest.raises(BadImage, match=cause):
+        load_rgb(png_header(*size))
+
+
+def test_the_largest_photos_of_cameras_and_phones_are_read():
+    assert megapixels_of(png_header(11_648, 8_736)) == pytest.approx(101.8, abs=0.1)
+    Image.new("L", (16_320, 12_240), 90).save(file := io.BytesIO(), "JPEG")
+    assert load_rgb(file.getvalue(), at_least=448).size == (2040, 1530)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_transparency_is_laid_on_white_from_top_to_bottom(mode):
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(600, 20, 4), dtype=np.uint8))
+    noise.convert(mode).save(file := io.BytesIO(), "PNG")
+    whole = Image.alpha_composite(Image.new("RGBA", noise.size, "white"), Image.open(file).convert("RGBA"))
+    np.testing.assert_array_equal(load_rgb(file.getvalue()), whole.convert("RGB"))
 
 
 @pytest.mark.parametrize(("fit", "bottom_left"), [("squash", ORANGE), ("crop", ORANGE), ("pad", (51, 51, 51))])

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from novelcap.errors import UserError
-from novelcap.vision.images import ImageSource
+from novelcap.vision.images import BadImage, ImageSource, check_header
 
 GivenImage = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 _BYTES = (bytes, bytearray, memoryview)
@@ -38,7 +38,8 @@ def named_picture(image: Any, index: int) -> tuple[str, ImageSource]:
         return name, bytes(image)
     if isinstance(image, Image.Image):
         # Pillow reads an opened file late, and the reading threads would clash over an image that is given twice.
-        with suppress(OSError):
+        with suppress(OSError, BadImage):  # the thread that reads it says why
+            check_header(image)
             image.load()
         return name, image
     if isinstance(image, np.ndarray):

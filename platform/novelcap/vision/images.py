@@ -1,19 +1,35 @@
 """From an image file to the square of pixels that a backbone takes."""
 
 import io
+import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image
+from pillow_heif import register_heif_opener
 
 from novelcap.storage.paths import is_remote, read_bytes
 
-MAX_PIXELS = 150_000_000
+# Without a list, Pillow opens all that it knows, and hands EPS to Ghostscript. TGA has no signature, so it is last.
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "DIB", "JPEG2000", "PPM", "TGA")
+# Medium-format cameras make 102 megapixels. Phones make JPEGs of 200, which are decoded at a fraction of their size.
+MAX_MEGAPIXELS, MAX_JPEG_MEGAPIXELS = 110, 210
+MAX_SIDE = 65_535  # resizing takes memory for each pixel of a side, however thin the picture is
 ImageSource = Path | bytes | Image.Image  # a file, a file's content, or a picture that is already open
+
+register_heif_opener()
+# Pillow refuses any picture of more than twice its own limit.
+if Image.MAX_IMAGE_PIXELS:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_JPEG_MEGAPIXELS * 10**6 // 2)
+
+# Reading threads take turns at large pictures, so that their memory does not add up.
+_LARGE_PIXELS, _ONE_LARGE_PICTURE = 25_000_000, threading.Lock()
+_STRIP_ROWS = 256
+_TOO_LARGE = f"more than the limit of {MAX_MEGAPIXELS} megapixels, or {MAX_JPEG_MEGAPIXELS} for a JPEG"
 
 # What undoes each EXIF orientation.
 _UPRIGHT = {
@@ -35,29 +51,65 @@ def load_rgb(picture: ImageSource, at_least: int | None = None) -> Image.Image:
     """The picture as a viewer shows it. A big JPEG is decoded smaller, down to `at_least` pixels a side."""
     if not isinstance(picture, bytes | Image.Image) and is_remote(picture):
         picture = _downloaded(picture)
+    if isinstance(picture, Image.Image):
+        with _failing_as_bad_image():
+            check_header(picture)
+            return _upright_rgb(picture)
+    with _opened(picture) as file:
+        if at_least:
+            file.draft(None, (at_least, at_least))
+        with _ONE_LARGE_PICTURE if file.width * file.height > _LARGE_PIXELS else nullcontext():
+            return _upright_rgb(file)
+
+
+def megapixels_of(content: bytes) -> float:
+    """From the file's header alone. Raises `BadImage` for a format or a size that `load_rgb` refuses."""
+    with _opened(content) as file:
+        return file.width * file.height / 10**6
+
+
+@contextmanager
+def _opened(file: Path | bytes) -> Iterator[Image.Image]:
+    """With its header read and checked, and nothing decoded."""
+    source = io.BytesIO(file) if isinstance(file, bytes) else file
+    with (
+        _failing_as_bad_image(),
+        warnings.catch_warnings(action="ignore"),
+        Image.open(source, formats=FORMATS) as image,
+    ):
+        check_header(image)
+        yield image
+
+
+@contextmanager
+def _failing_as_bad_image() -> Iterator[None]:
     try:
-        if isinstance(picture, Image.Image):
-            return upright_rgb(picture)
-        with warnings.catch_warnings(action="ignore"), _opened(picture) as file:
-            if at_least and file.width * file.height <= MAX_PIXELS:
-                file.draft(None, (at_least, at_least))
-            return upright_rgb(file)
+        yield
     except Image.DecompressionBombError as error:
-        raise BadImage(f"more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
+        raise BadImage(_TOO_LARGE) from error
     except FileNotFoundError as error:
         raise BadImage("the file is missing") from error
     except Image.UnidentifiedImageError as error:
-        raise BadImage("the file is empty or not an image") from error
-    except MemoryError:
+        raise BadImage("the file is empty or not an image in a supported format") from error
+    except (BadImage, MemoryError):
         raise
     except Exception as error:  # decoders raise all kinds of errors on a damaged file
         raise BadImage(" ".join(str(error).split()) or type(error).__name__) from error
 
 
-def upright_rgb(image: Image.Image) -> Image.Image:
+def check_header(image: Image.Image) -> None:
+    """Raises `BadImage` for a picture that is too large, or that waits to be decoded from an unsupported format."""
+    if getattr(image, "tile", None) and image.format not in (*FORMATS, "MPO"):
+        raise BadImage(f"{image.format} is not a supported format")
+    limit = MAX_JPEG_MEGAPIXELS if image.format in ("JPEG", "MPO") else MAX_MEGAPIXELS
+    if image.width * image.height > limit * 10**6:
+        raise BadImage(_TOO_LARGE)
+    if max(image.size) > MAX_SIDE:
+        raise BadImage(f"more than the limit of {MAX_SIDE:,} pixels a side")
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
     """An 8-bit RGB copy, turned as its EXIF says, with any transparency laid on white."""
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
     image.load()
     # Pillow's exif_transpose also writes the tags back, which fails on any that has the wrong type.
     turn = None
@@ -65,22 +117,18 @@ def upright_rgb(image: Image.Image) -> Image.Image:
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(np.asarray(image))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
+    image = _on_white(image) if image.has_transparency_data else image.convert("RGB")
     image.info = {}  # or the copy would be turned again if it came back here
     return image if turn is None else image.transpose(turn)
 
 
-def _opened(file: Path | bytes) -> ImageFile.ImageFile:
-    source = io.BytesIO(file) if isinstance(file, bytes) else file
-    try:
-        return Image.open(source)
-    except Image.UnidentifiedImageError:
-        from pillow_heif import register_heif_opener
-
-        register_heif_opener()
-        return Image.open(source)
+def _on_white(image: Image.Image) -> Image.Image:
+    """In strips, since blending holds three copies of what it blends."""
+    blended = Image.new("RGB", image.size)
+    for top in range(0, image.height, _STRIP_ROWS):
+        strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).convert("RGBA")
+        blended.paste(Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip), (0, top))
+    return blended
 
 
 def _downloaded(path: Path) -> bytes:
