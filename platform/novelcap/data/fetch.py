@@ -1,4 +1,4 @@
-"""Downloads that resume, are checked, and are unpacked safely."""
+"""`novelcap fetch`: downloads a data set's files, checks them, and unpacks them safely."""
 
 import hashlib
 import shutil
@@ -13,20 +13,21 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn, track
 
+from novelcap.data.download import transfer, version_file
 from novelcap.data.sources import Download, Photos, Source
 from novelcap.errors import UserError, examples
 from novelcap.storage.files import atomic, read_json
 from novelcap.storage.text_files import is_system_file
 
 MAX_UNPACKED_BYTES = 200 * 10**9
-_ATTEMPTS = 4
+_WORK = ".fetch"
 _PHOTOS_AT_ONCE = 16
 
 
 def fetch(source: Source, data_root: Path) -> Path:
     folder, console = data_root / source.folder, Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     console.print(source.notice)
-    work = folder / ".fetch"
+    work = folder / _WORK
     try:
         work.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -54,15 +55,20 @@ def fetch(source: Source, data_root: Path) -> Path:
 def _download_photos(photos: Photos, folder: Path, console: Console) -> None:
     """A photo that the server does not have is named and left out, as a job leaves out a missing one."""
     target = folder / photos.into
-    missing = [name for name in _photo_names(folder / photos.listed_in) if not (target / name).exists()]
+    target.mkdir(parents=True, exist_ok=True)
+    names = dict.fromkeys(_photo_names(folder / photos.listed_in))
+    missing = [name for name in names if not (target / name).exists()]
 
     def download(name: str) -> bool:
-        response = requests.get(f"{photos.url}/{name}", timeout=60)
-        if response.status_code == requests.codes.not_found:
-            return False
-        response.raise_for_status()
-        with atomic(target / name) as scratch:
-            scratch.write_bytes(response.content)
+        partial = folder / _WORK / f"{name}.part"
+        try:
+            transfer(f"{photos.url}/{name}", partial)
+        except requests.HTTPError as error:
+            if error.response.status_code == requests.codes.not_found:
+                return False
+            raise
+        partial.replace(target / name)
+        version_file(partial).unlink(missing_ok=True)
         return True
 
     with ThreadPoolExecutor(_PHOTOS_AT_ONCE) as pool:
@@ -89,19 +95,10 @@ def _download(download: Download, partial: Path, console: Console) -> None:
     columns = (*Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn())
     with Progress(*columns, console=console) as progress:
         task = progress.add_task(partial.stem, total=None)
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                with _request(download.url, partial) as response, partial.open("ab") as file:
-                    if response.status_code == requests.codes.range_not_satisfiable:
-                        break  # it was whole already
-                    length = response.headers.get("Content-Length")
-                    progress.update(task, completed=file.tell(), total=file.tell() + int(length) if length else None)
-                    for chunk in response.iter_content(1 << 16):
-                        progress.advance(task, file.write(chunk))
-                break
-            except requests.RequestException as error:
-                if attempt == _ATTEMPTS or isinstance(error, requests.HTTPError):
-                    raise UserError(f"Cannot download {download.url}: {error}\nRun it again to go on.") from error
+        try:
+            transfer(download.url, partial, lambda done, total: progress.update(task, completed=done, total=total))
+        except requests.RequestException as error:
+            raise UserError(f"Cannot download {download.url}: {error}\nRun it again to go on.") from error
     if download.sha256:
         with partial.open("rb") as file:
             found = hashlib.file_digest(file, "sha256").hexdigest()
@@ -111,22 +108,6 @@ def _download(download: Download, partial: Path, console: Console) -> None:
                 f"{download.url} has the SHA-256 {found}, not the published {download.sha256}. "
                 "It was deleted. Run it again."
             )
-
-
-def _request(url: str, partial: Path) -> requests.Response:
-    """Asks for the rest of the file. If the server sends all of it instead, `partial` is emptied."""
-    version, headers = partial.with_suffix(".version"), {"Accept-Encoding": "identity"}
-    if partial.exists() and version.exists():
-        # If-Range keeps the tail of a changed file from being joined to the head of the old one.
-        headers |= {"Range": f"bytes={partial.stat().st_size}-", "If-Range": version.read_text()}
-    response = requests.get(url, headers=headers, stream=True, timeout=60)
-    if response.status_code not in (requests.codes.partial_content, requests.codes.range_not_satisfiable):
-        response.raise_for_status()
-        partial.write_bytes(b"")
-        version.unlink(missing_ok=True)
-        if tag := response.headers.get("ETag") or response.headers.get("Last-Modified"):
-            version.write_text(tag)
-    return response
 
 
 def unpack(archive: Path, target: Path) -> None:
