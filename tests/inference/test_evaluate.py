@@ -1,6 +1,8 @@
 import json
+import shutil
 
 import pytest
+from PIL import Image
 
 import novelcap
 from helpers import cached_project
@@ -29,6 +31,28 @@ def test_evaluate_gives_the_jobs_scores_and_caveats(table):
 def test_evaluate_names_the_held_out_objects_that_the_model_was_trained_on(table):
     outcome, _ = evaluate(table, "table", table.root / "table.yaml", "data.held_out=[star, ring, square]")
     assert outcome["departures"] == ["the model was trained on captions of square, which this job holds out", RANDOM]
+
+
+def test_an_evaluation_replaces_only_an_identical_one(table, tmp_path):
+    project, job = cached_project(table, tmp_path / "project"), table.root / "table.yaml"
+    model = table.workspace / "models" / "table"
+    first, folder = evaluate(project, model, job)
+    assert evaluate(project, model, job)[1] == folder
+    _, other_objects = evaluate(project, model, job, "data.held_out=[star]")
+    # The same names and captions, on other pixels.
+    project.data = shutil.copytree(project.data, tmp_path / "other")
+    for path in (project.data / "scenes" / "val2014").iterdir():
+        Image.open(path).rotate(180).save(path)
+    _, other_photos = evaluate(project, model, job)
+    assert len({folder, other_objects, other_photos}) == 3
+    assert json.loads((folder / "scores.json").read_text())["metrics"] == first["metrics"]
+
+
+def test_the_command_prints_the_scorers_warnings(table, cli):
+    job = table.root / "table.yaml"
+    status, _, errors = cli(table, "evaluate", "--model", "table", job, "data.held_out=[star, ring, wombat]")
+    assert status == 0
+    assert "warning: no reference names 'wombat', so its F1 counts as 0." in errors
 
 
 @pytest.mark.parametrize("early_card", [False, True])

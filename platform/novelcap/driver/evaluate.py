@@ -47,18 +47,27 @@ def evaluate_model(
     }
     predictions = Predictions(captions, "trained", caveats)
     scores, departures = evaluator.score(split, predictions), evaluator.departures(split, predictions)
-    about = {"format": FORMAT, "model": card["name"], "job": job.name, "protocol": dataset.protocol, "split": split}
-    outcome = about | {
+    captioned_rows = rows[[dataset.photos[row].id in captions for row in rows]]
+    notes = [*dataset.captioned.notes, *evaluator.scorer(split, captioned_rows).notes()]
+    outcome = {
+        "format": FORMAT,
+        "model": card["name"],
+        "job": job.name,
+        "protocol": dataset.protocol,
+        "split": split,
         "comparable": not departures,
         "departures": departures,
         "skipped": bad,
         "captions": "captions.json",
-        "warnings": scores.warnings,
+        "warnings": [*notes, *scores.warnings, *(f"Skipped {image}." for image in bad)],
+        "metrics": scores.metrics,
+        "intervals": scores.intervals,
+        "objects": scores.objects,
+        "data_root": str(data_root),
+        "settings": job.model_dump(mode="json", include={"data", "decode", "evaluate"}),
     }
-    outcome |= {"metrics": scores.metrics, "intervals": scores.intervals, "objects": scores.objects}
-    folder = (
-        workspace.root / "evaluations" / f"{job.name}-{split}-{digest([card, job.decode, dataset.digest(split)])[:8]}"
-    )
+    # Named by all that it holds, so that it can replace only an identical evaluation.
+    folder = workspace.root / "evaluations" / f"{job.name}-{split}-{digest([card, outcome, captions])[:8]}"
     write_json(folder / "captions.json", predictions.records())
     write_json(folder / "scores.json", outcome, indent=1)
     return outcome, folder
