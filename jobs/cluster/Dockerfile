@@ -18,7 +18,7 @@ ARG TORCH_INDEX=
 RUN if [ -n "$TORCH_INDEX" ]; then \
       pip install --no-cache-dir --constraint /src/constraints.txt --index-url "$TORCH_INDEX" torch torchvision; \
     fi \
- && pip install --no-cache-dir --constraint /src/constraints.txt '/src[server]' \
+ && pip install --no-cache-dir --constraint /src/constraints.txt '/src[server,transformers]' \
  && rm -rf /src
 # GKE mounts the driver's libraries here.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -9,8 +9,9 @@ spec:
     novelcap run coco-figure4 --workspace s3://BUCKET/workspace --data s3://BUCKET/data
     resources.extract.gpus=1 resources.detector.gpus=1 resources.train.gpus=1 resources.wait_minutes=20
   shutdownAfterJobFinishes: true
-  # A new attempt goes on from what the bucket holds.
-  backoffLimit: 2
+  # KubeRay would run the whole job again after any failure, even one diverged trial. The job outlives a lost worker.
+  # After a lost head, delete the RayJob and apply it again: it goes on from what the bucket holds.
+  backoffLimit: 0
   submitterPodTemplate:
     spec:
       restartPolicy: Never
