@@ -59,7 +59,7 @@ class Text(NamedTuple):
 class Setup:
     """What a captioner is built from."""
 
-    settings: schema.Model  # the job's whole `model` section
+    settings: schema.Model  # the job's `model` section, as far as the captioner has declared that it reads it
     vocabulary: Vocabulary
     feature_width: int
     detected_words: list[int]  # the word of each column of `Images.objects`
@@ -70,6 +70,8 @@ class Captioner(nn.Module):
     """Subclasses write `start` and `step`. All else has a working default. Losses are sums over the batch."""
 
     title: ClassVar[str] = ""
+    # The narrowest track that its methods and any pretrained weights of its own fit. A row's may be wider.
+    track: ClassVar[Literal["paper", "closed", "open"]] = "open"
     # Which detector fills `Images.objects`: the job's object detectors, DCC's lexical classifier, or none.
     detector: ClassVar[Literal["objects", "concepts"] | None] = None
     # What it needs of an image beyond its pooled features.
@@ -89,6 +91,9 @@ class Captioner(nn.Module):
         super().__init_subclass__(**keywords)
         if declared := vars(cls).get("settings_class"):
             cls.uses = (*job_keys(declared), *(vars(cls).get("uses") or ()))
+        elif cls.settings_class and cls.uses is not None:
+            # `self.settings` still offers all that the inherited class holds.
+            cls.uses = tuple(dict.fromkeys([*job_keys(cls.settings_class), *cls.uses]))
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()

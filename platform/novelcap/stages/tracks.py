@@ -1,33 +1,97 @@
-"""Which track a row is in, since rows that may use different things must not be ranked together in silence."""
+"""Which track a row is in, since rows that may use different things must not be ranked together in silence.
+
+A row's track is the widest of its parts'. A part that is not known to be narrower is `open`.
+"""
 
 import re
 
-from novelcap.config import dotted
-from novelcap.config.schema import Job
+from novelcap.config import dotted, schema
+from novelcap.models.registry import KINDS, captioner_class
 
-_PAPERS_MODELS = ("lstm_c", "noc", "dcc", "lrcn")
+_TRACKS = ("paper", "closed", "open")  # from the narrowest
+
+# Not in their classes, or a plug-in that subclasses one would inherit its track.
+_BUILT_IN_MODELS = {"lstm_c": "paper", "noc": "paper", "dcc": "paper", "lrcn": "paper", "transformer": "closed"}
 # Settings for methods that neither the paper nor its baselines have, each with the values that leave it off.
-_OFF = {
+_PAPERS_METHODS = {
     "decode.method": ("greedy", "sample"),
     "decode.ban_repeats": (None,),
     "decode.ban_echo": (False,),
     "decode.lambda": (None,),
-    "model.gate": ("fixed",),
-    "model.delta_power": (1,),
     "detector.pooling": ("noisy_or",),
     "detector.merge_forms": (False,),
     "detector.calibration_share": (0,),
 }
-_IMAGE_TEXT_WEIGHTS = re.compile(r"clip|siglip|aimv2|_pe_")  # as timm names them
+# LSTM-C as the paper's text has it.
+_PAPERS_LSTM_C = {
+    "novel_words": "copy_only",
+    "copy_words": "all",
+    "novel_in_pairs": True,
+    "freeze_words": True,
+    "text_branches": "generative",
+    "gate": "fixed",
+    "delta_power": 1,
+}
+
+# A timm tag, such as `fb_in22k_ft_in1k`, is made of these words if the checkpoint is known to have seen no captions.
+_IMAGE_DATA = {"in1k", "in12k", "in21k", "in22k", "inw21k", "lvd142m", "lvd1689m", "sat493m", "dino", "mae", "fcmae"}
+_PUBLISHERS = (
+    "apple|bd|cvnets|deit|dm|fb|gluon|goog|idstcv|miil|ms|msft|mx|nav|naver|nv|paddle|pycls|sail|snap|sw|tf|timm|tv2?"
+)
+_RECIPES = (
+    "[a-d][1-3]?h?|aa|ad|adv|agc|ah|am|ap|aug|augreg2?|b[12]k|bt|c2ns|ch|dinov3|dist|distilled|ens|ft|green|ijepa|ix|"
+    "jft|lamb|lion|nadamuon|ns|orig|pd|ra[2-4]?|racm|ram|rmsp|rsb|rvgg|sam|sbb2?|seer|ssl|teacher|usi|yfcc100m"
+)
+_SIZES = r"(e|r|s|patch)?\d+(e|ep)?"
+_HARMLESS_WORD = re.compile("|".join([*_IMAGE_DATA, _PUBLISHERS, _RECIPES, _SIZES]))
+# Their tags name ImageNet alone, but they learnt from captions, or from a model that had.
+_TAUGHT_BY_CAPTIONS = re.compile(r"beit|eva|tiny_vit.*dist")
 
 
-def track_of(job: Job) -> str:
+def track_of(job: schema.Job) -> str:
     if job.track:
         return job.track
     if job.predictions is None and job.model.kind == "human":
         return "human"
-    if not job.trains or _IMAGE_TEXT_WEIGHTS.search(job.backbone.name) or job.backbone.features:
+    if not job.trains or job.detector.names:
         return "open"
-    settings = dotted.flatten(job.model_dump(include={"decode", "model", "detector"}))
-    papers_methods = job.model.kind in _PAPERS_MODELS and all(settings[name] in off for name, off in _OFF.items())
-    return "paper" if papers_methods and not (job.train.imagined or job.self_critical) else "closed"
+    parts = [_backbone_track(job.backbone), _model_track(job.model), _methods_track(job)]
+    return max(parts, key=_TRACKS.index)
+
+
+def _backbone_track(settings: schema.Backbone) -> str:
+    if settings.features or settings.weights not in ("pretrained", "random"):
+        return "open"
+    return "paper" if settings.weights == "random" or _saw_images_alone(settings.name) else "open"
+
+
+def _saw_images_alone(backbone_name: str) -> bool:
+    library, _, name = backbone_name.partition("/")
+    if library != "timm":
+        return backbone_name.startswith(("torchvision/", "facebook/dinov2-"))
+    architecture, _, tag = name.partition(".")
+    if not tag:
+        import timm
+
+        tag = getattr(timm.get_pretrained_cfg(architecture), "tag", None) or ""
+    words = tag.split("_")
+    if _IMAGE_DATA.isdisjoint(words) or _TAUGHT_BY_CAPTIONS.match(f"{architecture}.{tag}"):
+        return False
+    return all(_HARMLESS_WORD.fullmatch(word) for word in words)
+
+
+def _model_track(settings: schema.Model) -> str:
+    model = captioner_class(settings.kind)
+    track = _BUILT_IN_MODELS[settings.kind] if settings.kind in KINDS else model.track
+    if track not in _TRACKS:
+        return "open"
+    departs = any(getattr(settings, key) != papers for key, papers in _PAPERS_LSTM_C.items())
+    if track == "paper" and departs and issubclass(model, captioner_class("lstm_c")):
+        return "closed"
+    return track
+
+
+def _methods_track(job: schema.Job) -> str:
+    settings = dotted.flatten(job.model_dump(include={"decode", "detector"}))
+    beyond_the_paper = any(settings[name] not in off for name, off in _PAPERS_METHODS.items())
+    return "closed" if beyond_the_paper or job.train.imagined or job.self_critical else "paper"
