@@ -1,7 +1,6 @@
 """Digests follow a file's content, whatever its size and time say, and a file is read once."""
 
 import hashlib
-import os
 import shutil
 
 import pytest
@@ -10,6 +9,7 @@ from novelcap.errors import UserError
 from novelcap.storage import digests
 from novelcap.storage.digests import content_digest
 from novelcap.storage.paths import NODE_CACHE
+from rewriting import unzip
 
 
 @pytest.fixture(autouse=True)
@@ -17,20 +17,9 @@ def reads(tmp_path, monkeypatch):
     """The names of the files that were read. Digests are remembered at once."""
     monkeypatch.setenv(NODE_CACHE, str(tmp_path / "node"))
     monkeypatch.setattr(digests, "SETTLE_SECONDS", -1)
-    names, read = [], digests._read_digest
-    monkeypatch.setattr(digests, "_read_digest", lambda path: names.append(path.name) or read(path))
+    names, read = [], digests.read_digest
+    monkeypatch.setattr(digests, "read_digest", lambda path: names.append(path.name) or read(path))
     return names
-
-
-def unzip(path, content):
-    """Writes in place, and sets the time as unzip does."""
-    before = path.stat().st_ctime_ns if path.exists() else None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    os.utime(path, (1e9, 1e9))
-    while path.stat().st_ctime_ns == before:  # until the file system's clock ticks
-        os.utime(path, (1e9, 1e9))
-    return path
 
 
 def test_another_file_of_the_same_size_and_time_has_another_digest(tmp_path):

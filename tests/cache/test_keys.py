@@ -1,10 +1,10 @@
 import json
-import os
 import pickle
 
 import pytest
 
 from helpers import changed, stage_keys
+from rewriting import unzip
 
 OUTPUTS = {"captions val", "captions test", "scores val", "scores test"}
 CAPTIONER = OUTPUTS | {"captioner"}
@@ -51,7 +51,10 @@ def test_a_seed_invalidates_every_training(project):
 def test_a_file_invalidates_exactly_what_it_affects(project, edited, expected):
     before, dataset = stage_keys(project), project.plan().captioner.dataset
     if edited in ("image", "glove"):
-        os.utime(dataset.path(0) if edited == "image" else project.data / "vectors.txt", (1, 1))
+        path = dataset.path(0) if edited == "image" else project.data / "vectors.txt"
+        unzip(path, path.read_bytes())
+        assert stage_keys(project) == before
+        unzip(path, path.read_bytes().replace(b"1", b"2"))
     else:
         path = project.data / "scenes" / "annotations" / f"captions_{'train' if edited == 'train' else 'val'}2014.json"
         content, image = json.loads(path.read_text()), int(dataset.photos[dataset.captioned_rows(edited)[0]].id)

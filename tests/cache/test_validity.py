@@ -1,12 +1,20 @@
 """When a stored output counts, and when it is computed again."""
 
+import json
+import shutil
+
 import pytest
 
+from novelcap.cache import manifest as manifest_module
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import upstream
 from novelcap.errors import InfrastructureError, UserError
+from novelcap.inference.export import export_model, model_card
 from novelcap.stages.features import FeaturesStage
 from novelcap.stages.runner import Runner
+from novelcap.storage import digests
+from novelcap.storage.paths import NODE_CACHE
+from rewriting import as_format_2, zero_the_end
 
 
 def cut(path):
@@ -53,6 +61,65 @@ def test_damage_is_noticed_and_only_the_damaged_entry_is_computed_again(project)
         assert not project.plan().captions["val"].done
         assert project.trained().captions["val"].captions()[1] == captions
         assert rewritten(project, before) == {stage.name}
+
+
+@pytest.fixture
+def all_files_large(monkeypatch, tmp_path):
+    """So that a check goes by the files' stamps, as it does for gigabytes. Returns the names of the files it reads."""
+    monkeypatch.setattr(manifest_module, "_SMALL", -1)
+    monkeypatch.setattr(digests, "SETTLE_SECONDS", -1)
+    monkeypatch.setenv(NODE_CACHE, str(tmp_path / "node"))
+    names, read = [], digests.read_digest
+    monkeypatch.setattr(digests, "read_digest", lambda path: names.append(path.name) or read(path))
+    return names
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_zeroed_bytes_are_noticed_and_mended(project, request, large):
+    if large:
+        request.getfixturevalue("all_files_large")
+    plan = project.trained()
+    captions = plan.captions["val"].captions()[1]
+    for stage, name in [(plan.captioner, "weights.safetensors"), (plan.captioner.features.stages[0], "pooled.npy")]:
+        zero_the_end(stage.folder / name)
+        assert stage.entry.damaged
+        before = project.manifests()
+        assert project.trained().captions["val"].captions()[1] == captions
+        assert rewritten(project, before) == {stage.name}
+    zero_the_end(plan.captioner.folder / "weights.safetensors")
+    with pytest.raises(UserError, match="The model was not saved"):
+        export_model(model_card(plan, "tiny"), project.cache.root, project.root / "model")
+
+
+def test_a_rerun_reads_no_large_file_and_a_copied_workspace_reads_each_once(project, all_files_large):
+    Runner().ensure(project.plan().captioner.features.stages)
+    assert project.plan().captioner.features.stages[0].done
+    assert "regions.npy" not in all_files_large
+    project.cache = Cache(shutil.copytree(project.cache.root, project.root / "copy"))
+    for _ in range(2):
+        assert project.plan().captioner.features.stages[0].done
+    assert all_files_large.count("regions.npy") == 1
+
+
+def test_a_nodes_damaged_copy_is_fetched_again(project, all_files_large):
+    project.cache = Cache(project.cache.root, on_cluster=True)
+    Runner().ensure([stage := project.plan().captioner.vocabulary])
+    zero_the_end(stage.folder / "vocabulary.safetensors")
+    stored = (stage.entry.home / "vocabulary.safetensors").read_bytes()
+    assert (stage.folder / "vocabulary.safetensors").read_bytes() == stored
+    for folder in (stage.folder, stage.entry.home):
+        zero_the_end(folder / "vocabulary.safetensors")
+    with pytest.raises(InfrastructureError, match="differs from what was stored"):
+        _ = stage.folder
+
+
+def test_an_entry_of_format_2_counts_until_it_is_damaged(project):
+    Runner().ensure([stage := project.plan().captioner.vocabulary])
+    as_format_2(stage.entry)
+    assert "checksums" not in json.loads((stage.folder / "manifest.json").read_text())
+    assert project.plan().captioner.vocabulary.done
+    zero_the_end(stage.folder / "vocabulary.safetensors")
+    assert not project.plan().captioner.vocabulary.done
 
 
 def test_a_cut_shard_of_an_interrupted_run_is_extracted_again(project, monkeypatch):

@@ -53,8 +53,10 @@ def test_a_report_copied_with_the_data_gives_the_same_captions(project, cli, tmp
     path = next(report.glob("captions/*-test.json"))
     first, *others = json.loads(path.read_text())
     path.write_text(json.dumps([first | {"caption": "something else"}, *others]))
-    with (elsewhere.data / "vectors.txt").open("a") as file:
-        file.write("extra" + " 0.5" * 8 + "\n")
+    vectors, photo = elsewhere.data / "vectors.txt", next((elsewhere.data / "scenes" / "train2014").iterdir())
+    vectors.write_text(vectors.read_text().replace("king ", "kong "))
+    photo.write_bytes(photo.read_bytes().replace(b"JFIF\x00\x01\x01", b"JFIF\x00\x01\x02"))
     status, output, errors = cli(elsewhere, "reproduce", report, "--trust-code")
     forget_plugin()
     assert (status, "1 of 25" in output, "the data differ in the word vectors" in errors) == (1, True, True)
+    assert "the data differ in the captioned images" in errors

@@ -1,11 +1,14 @@
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 import novelcap
+from helpers import CPU
 from novelcap.errors import UserError
 from novelcap.models.registry import captioner_class
+from novelcap.models.saved_captioner import load_captioner
 
 GUIDE = Path(__file__).parents[2] / "docs" / "own-model.md"
 
@@ -23,6 +26,33 @@ def test_the_guides_model_trains_scores_and_loads(project, monkeypatch):
     assert results["model.options.width"].tolist() == [24, 24]
     model = novelcap.load_model("tiny", workspace=project.workspace)
     assert model.caption(next((project.data / "scenes" / "val2014").iterdir()))[0].startswith(("a ", "there "))
+
+
+UNDECLARED = """
+from novelcap.models.lrcn import Lrcn
+
+class Scaled(Lrcn):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.scale = setup.settings.options.get("scale", 1)
+
+class Declared(Scaled):
+    uses = (*Lrcn.uses, "options")
+"""
+
+
+def test_reading_an_undeclared_setting_is_refused_unless_the_model_was_saved_so(project, monkeypatch):
+    (project.root / "my_scaled.py").write_text(UNDECLARED)
+    monkeypatch.syspath_prepend(project.root)
+    changes = {"model.options": {"scale": 2}, "train.epochs": 1}
+    with pytest.raises(UserError, match='Add "options" to `uses`'):
+        project.trained(changes | {"model.kind": "my_scaled:Scaled"})
+    captioner = project.trained(changes | {"model.kind": "my_scaled:Declared"}).captioner
+    folder, vocabulary = captioner.folder, captioner.vocabulary.vocabulary()
+    about = json.loads((folder / "captioner.json").read_text())
+    about["settings"]["kind"] = "my_scaled:Scaled"
+    (folder / "captioner.json").write_text(json.dumps(about | {"format": 1}))
+    assert load_captioner(folder, vocabulary, CPU).scale == 2
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import pytest
 from pydantic import PositiveInt
 
@@ -8,7 +11,7 @@ from novelcap.config.schema.model import LanguageSettings, ModelSettings
 from novelcap.errors import UserError
 from novelcap.models.lstm_c import LstmC
 from novelcap.models.registry import KINDS, captioner_class
-from novelcap.models.settings import settings_read_by
+from novelcap.models.settings import declared_part, files_read_by, settings_read_by
 
 
 class Deep(Captioner):
@@ -56,6 +59,34 @@ def test_a_subclass_of_a_built_in_model_can_still_list_what_it_uses():
         uses = (*LstmC.uses, "options")
 
     assert key(Variant, gate="learnt", options={"any": 1}) == {"gate": "learnt", "options": {"any": 1}}
+
+
+def test_a_model_can_read_only_what_its_key_holds():
+    section = declared_part(Listed, Model(embedding=5, hidden=9, options={"any": 1}))
+    for settings in (section, copy.deepcopy(section), pickle.loads(pickle.dumps(section))):
+        assert settings.model_dump() == {"embedding": 5, "options": {"any": 1}, "kind": "lstm_c", "standardize": True}
+        with pytest.raises(UserError, match=r"reads model\.lambda without declaring it"):
+            getattr(settings, "lambda_", 0.5)
+    assert declared_part(Captioner, Model(hidden=9)).hidden == 9
+
+
+def test_a_subclass_cannot_leave_out_what_its_settings_class_offers():
+    class Narrower(Deep):
+        uses = ("gate",)
+
+    assert key(Narrower, hidden=9, gate="learnt") == {"hidden": 9, "gate": "learnt"}
+
+
+def test_an_option_that_names_weights_counts_by_their_content(tmp_path):
+    (tmp_path / "lm").mkdir()
+    options = {"file": str(tmp_path / "w.pt"), "lm": str(tmp_path / "lm"), "out": str(tmp_path), "prompt": "a " * 900}
+    keys = []
+    for content in ("1", "2"):
+        for name in ("w.pt", "lm/config.json"):
+            (tmp_path / name).write_text(content)
+        keys.append(files_read_by(Listed, Model(options=options), tmp_path / "memory"))
+    assert set(keys[0]) == {"file", "lm"}
+    assert not keys[0].items() & keys[1].items()
 
 
 def test_an_option_may_have_the_name_of_a_shared_setting_that_it_does_not_inherit():

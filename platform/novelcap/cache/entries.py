@@ -3,19 +3,19 @@
 On a cluster or with a bucket, each node works on its own copy of an entry, and the shared folder is the entry's home.
 """
 
-import hashlib
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from novelcap.cache.eviction import keep_while_running
-from novelcap.cache.keys import digest
-from novelcap.cache.manifest import MANIFEST, Manifest
+from novelcap.cache.manifest import MANIFEST, Manifest, build_of
+from novelcap.errors import InfrastructureError
+from novelcap.storage.digests import read_digest
 from novelcap.storage.files import read_json, write_json, write_text
 from novelcap.storage.locks import Busy, held
 from novelcap.storage.paths import delete, files_in, is_remote, names_in, node_copy, stays_inside
@@ -66,7 +66,7 @@ class Entry:
     def manifest(self) -> Manifest | None:
         """None unless the entry is complete."""
         manifest = Manifest.read(self.home)
-        return manifest if manifest and manifest.matches(files_in(self.home)) else None
+        return manifest if manifest and manifest.matches(self.home) else None
 
     def names(self, pattern: str = "*") -> list[str]:
         return [name for name in names_in(self.home) if fnmatchcase(name, pattern)]
@@ -135,14 +135,14 @@ class Entry:
             for name, size_and_time in sorted(files_in(self._local).items())
             if not _matches(name, [".*", _STARTED, MANIFEST, *scratch])
         }
-        manifest = Manifest(label, uuid.uuid4().hex, files={name: size for name, (size, _) in files.items()}, **about)
-        if not new_build:
-            content = {name: _checksum(self._local / name) for name in files}
-            manifest = replace(manifest, build=digest([content, manifest.metadata]))
+        sizes = {name: size for name, (size, _) in files.items()}
+        checksums = {name: read_digest(self._local / name) for name in files}
+        build = uuid.uuid4().hex if new_build else build_of(checksums, about["metadata"])
+        manifest = Manifest(label, build, files=sizes, checksums=checksums, **about)
         if self.cache.copied:
             self._upload([name for name in files if files[name] != (collected or {}).get(name)])
-            write_text(self._local / MANIFEST, manifest.as_text())
-        write_text(self.home / MANIFEST, manifest.as_text())
+            write_text(self._local / MANIFEST, manifest.stamped(self._local).as_text())
+        write_text(self.home / MANIFEST, manifest.stamped(self.home).as_text())
         self.drop(scratch)
 
     def drop(self, patterns: Collection[str]) -> None:
@@ -184,20 +184,20 @@ class Entry:
             return
         with held(self._local.with_suffix(".lock")):
             copied = Manifest.read(self._local)
-            if copied and copied.build == manifest.build and manifest.matches(files_in(self._local)):
+            if copied and copied.build == manifest.build and copied.matches(self._local):
                 return
             delete(self._local / MANIFEST)
             self._download(manifest.files)
-            self._download([MANIFEST])
+            if not manifest.matches(self._local):
+                raise InfrastructureError(
+                    f"The copy of {self.home} on this node differs from what was stored. Run the job again, "
+                    f"and add --recompute {self.stage} if that does not help."
+                )
+            write_text(self._local / MANIFEST, manifest.stamped(self._local).as_text())
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -210,6 +210,8 @@ class Cache:
     opened: float = field(default_factory=time.time)
     # Entries found up to date, by key. Checking one reads every manifest before it, which is slow in a bucket.
     verified: dict[str, Manifest] = field(default_factory=dict, init=False, compare=False, repr=False)
+    # The Hub's commit for each model that has been asked for, so that all of the run's rows and trials get one.
+    commits: dict[str, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"verified": {}}
@@ -221,6 +223,11 @@ class Cache:
     @property
     def local(self) -> Path:
         return node_copy(self.root) if self.copied else self.root
+
+    @property
+    def digests(self) -> Path:
+        """Where the digests of the user's files are remembered, for every node that works on this workspace."""
+        return self.root / ".digests"
 
     def entry(self, stage: str, key: str) -> Entry:
         return Entry(self, stage, key)

@@ -1,14 +1,20 @@
 """manifest.json, the file that marks a cache entry as complete and says what it was made from."""
 
 import json
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from novelcap.cache.keys import digest
+from novelcap.storage.digests import Stamp, file_digests, read_digest, stamps_in
 from novelcap.storage.files import DamagedFile, read_versioned
+from novelcap.storage.paths import is_remote
 
 FORMAT = 3
 MANIFEST = "manifest.json"
+_SMALL = 1 << 20  # bytes. Up to this size, a file on a disk is simply read at every check.
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,8 @@ class Manifest:
     novelcap: str = ""
     engine: str = ""  # what ran it, such as Ray Data or Ray Train
     workers: int = 1  # how many processes computed it
+    checksums: dict[str, str] = field(default_factory=dict)  # each file's SHA-256, from format 3
+    marks: dict[str, str] = field(default_factory=dict)  # of the files' stamps, when they had those checksums
     format: int = FORMAT
 
     @classmethod
@@ -40,6 +48,54 @@ class Manifest:
     def as_text(self) -> str:
         return json.dumps(asdict(self), indent=1, allow_nan=False) + "\n"
 
-    def matches(self, found: dict[str, tuple[int, int]]) -> bool:
-        """Whether a folder with these sizes and times holds every file whole."""
-        return all(name in found and size in (None, found[name][0]) for name, size in self.files.items())
+    def stamped(self, folder: Path) -> "Manifest":
+        """The manifest for `folder`, whose files are whole now. A check skips the large ones while untouched."""
+        stamps = stamps_in(folder)
+        marks = {}
+        for name in self.checksums:
+            if not _read_every_time(folder, stamps[name]):
+                _flush(folder / name)
+                marks[name] = stamps[name].mark
+        return replace(self, marks=marks)
+
+    def has_sizes_of(self, stamps: Mapping[str, Stamp]) -> bool:
+        return all(name in stamps and size in (None, stamps[name].size) for name, size in self.files.items())
+
+    def matches(self, folder: Path) -> bool:
+        """Whether the folder holds every file as it was written."""
+        stamps = stamps_in(folder)
+        if not self.has_sizes_of(stamps):
+            return False
+        try:
+            if self.format >= 3:
+                touched = {name: stamps[name] for name in self.files if stamps[name].mark != self.marks.get(name)}
+                return _checksums(folder, touched).items() <= self.checksums.items()
+            # Format 2 has no checksums, but made its build from them. Only a recomputed entry has a longer, random one.
+            if self.format == 2 and len(self.build) == len(digest("")):
+                checksums = _checksums(folder, {name: stamps[name] for name in self.files})
+                return build_of(checksums, self.metadata) == self.build
+        except FileNotFoundError:
+            return False
+        return True
+
+
+def build_of(checksums: Mapping[str, str], metadata: Mapping[str, Any]) -> str:
+    """The name of an output, from its content."""
+    return digest([checksums, metadata])
+
+
+def _checksums(folder: Path, stamps: Mapping[str, Stamp]) -> dict[str, str]:
+    checksums = {name: read_digest(folder / name) for name in stamps if _read_every_time(folder, stamps[name])}
+    others = {name: stamp for name, stamp in stamps.items() if name not in checksums}
+    return checksums | (file_digests(folder, others) if others else {})
+
+
+def _read_every_time(folder: Path, stamp: Stamp) -> bool:
+    return stamp.size <= _SMALL and not is_remote(folder)
+
+
+def _flush(path: Path) -> None:
+    """A power cut can leave zeros under an unchanged stamp, in a file that had not yet reached the disk."""
+    if not is_remote(path):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())

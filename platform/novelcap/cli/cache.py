@@ -18,9 +18,14 @@ def size_text(count: int) -> str:
 
 
 def _label(entry: "Entry") -> str:
-    if manifest := entry.manifest():
+    from novelcap.cache.manifest import MANIFEST, Manifest
+    from novelcap.storage.digests import stamps_in
+
+    # Sizes alone, since a list should not read a whole workspace that has been copied.
+    manifest, stamps = Manifest.read(entry.home), stamps_in(entry.home)
+    if manifest and manifest.has_sizes_of(stamps):
         return manifest.label + (" (earlier release)" if manifest.format == 1 else "")
-    return f"{entry.stage} ({'damaged' if entry.damaged else 'unfinished'})"
+    return f"{entry.stage} ({'damaged' if MANIFEST in stamps else 'unfinished'})"
 
 
 @cache.command("list")

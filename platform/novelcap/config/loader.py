@@ -1,6 +1,5 @@
 """From a job file and overrides to validated settings for each table row."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from novelcap.config import dotted, shipped
 from novelcap.config.schema import Job
+from novelcap.config.schema.job import job_name_from
 from novelcap.config.smoke import shrink
 from novelcap.config.space import Space, load_space
 from novelcap.config.validation import location_of, validate
@@ -141,7 +141,7 @@ def _read_with_parents(path: Path, children: list[Path]) -> Document:
 
 def job_name(path: Path) -> str:
     """The name of a job that gives none: `my pets.yaml` is my-pets."""
-    return re.sub(r"[^\w.+-]+", "-", path.stem).strip("-.+")
+    return job_name_from(path.stem)
 
 
 def _parse_override(text: str) -> tuple[str, Any]:

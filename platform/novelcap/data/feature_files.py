@@ -23,11 +23,8 @@ class FeatureFiles:
         if is_remote(path) or not (path.is_dir() or (path.is_file() and path.suffix in (".npz", ".safetensors"))):
             raise UserError(f"backbone.features must be a local folder, .npz or .safetensors file, and {path} is none.")
 
-    def identity(self) -> object:
-        return sorted(files_in(self.path).items()) if self.path.is_dir() else size_and_time(self.path)
-
     def sizes(self) -> list[int]:
-        """What a copy of the files has too."""
+        """Of its files, in the order of their names."""
         files = files_in(self.path) if self.path.is_dir() else {"": size_and_time(self.path)}
         return [files[name][0] for name in sorted(files)]
 

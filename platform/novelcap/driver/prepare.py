@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.hub_commits import source_of
 from novelcap.cache.keys import digest
 from novelcap.cache.source import refuse_edited
 from novelcap.cache.stage import Stage, upstream
@@ -101,7 +102,8 @@ class Prepared:
             description=self.job.description,
             protocol=dataset.protocol,
             params=params,
-            tags=tags | {f"version.{name}": value for name, value in provenance(dataset).items()},
+            tags=tags
+            | {f"version.{name}": value for name, value in provenance(dataset, self.planner.cache.commits).items()},
             source=str(dataset.captioned.root),
             digests={split: dataset.digest(split) for split in ("train", "val", "test")},
             benchmarks={split: self.planner.evaluator.benchmark(split) for split in ("val", "test")},
@@ -109,7 +111,7 @@ class Prepared:
 
 
 def prepare(file: JobFile, cache: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> Prepared:
-    planner = Planner(file.job, cache, data_root, threads)
+    planner = Planner(_with_judge_located(file.job, cache, data_root), cache, data_root, threads)
     census = Census.of(planner.dataset)
     if not file.job.smoke and any(row.job.trains for row in file.rows):
         census.refuse_unusable_objects()
@@ -134,3 +136,11 @@ def prepare(file: JobFile, cache: Cache, data_root: Path, threads: Mapping[str, 
         if not stage.done:
             stage.check()
     return prepared
+
+
+def _with_judge_located(job: Job, cache: Cache, data_root: Path) -> Job:
+    """The job with the folder or commit of the metric image_text's model, so that every worker scores with that one."""
+    if "image_text" not in [*job.evaluate.metrics, *(job.select.metrics or [])]:
+        return job
+    source = source_of(cache, job.evaluate.image_text_model, data_root)
+    return job.model_copy(update={"evaluate": job.evaluate.model_copy(update={"image_text_model": source})})

@@ -2,8 +2,10 @@
 
 import platform
 import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from novelcap.data.dataset import Dataset
@@ -13,13 +15,18 @@ from novelcap.package import PACKAGE_FOLDER, __version__
 _LIBRARIES = ("torch", "torchvision", "timm", "numpy", "pillow", "ray", "optuna", "mlflow", "pycocoevalcap")
 
 
-def provenance(dataset: Dataset) -> dict[str, str]:
-    return code_versions() | {f"data.{split}": dataset.digest(split) for split in ("train", "val", "test")}
+def provenance(dataset: Dataset, commits: Mapping[str, str] | None = None) -> dict[str, str]:
+    """`commits` are those of the models on the Hub that a run has used, by NAME or NAME@REVISION."""
+    versions = code_versions() | {f"data.{split}": dataset.digest(split) for split in ("train", "val", "test")}
+    # MLflow takes no @ in a tag's name.
+    return versions | {"hub." + name.replace("@", "/"): commit for name, commit in (commits or {}).items()}
 
 
 @cache
 def code_versions() -> dict[str, str]:
     libraries = {name: version(name) for name in _LIBRARIES}
+    with suppress(PackageNotFoundError):
+        libraries["transformers"] = version("transformers")
     return {"novelcap": __version__, "python": platform.python_version()} | _commit() | libraries
 
 

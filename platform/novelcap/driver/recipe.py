@@ -7,17 +7,22 @@ from novelcap.cache.keys import digest
 from novelcap.cache.source import write_user_modules
 from novelcap.config.standalone import standalone_job
 from novelcap.config.yaml_reader import as_yaml
+from novelcap.data.glove import glove_file
 from novelcap.driver.prepare import Prepared
 from novelcap.driver.provenance import code_versions, without_passwords
+from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.features import FeaturesStage
 from novelcap.stages.given_features import GivenFeaturesStage
+from novelcap.stages.named_detector import NamesStage
+from novelcap.stages.pretrained import PretrainedCaptionsStage, PretrainedWeightsStage
 from novelcap.stages.runs import Run
 from novelcap.stages.vocabulary import VocabularyStage
+from novelcap.storage.digests import content_digest
 from novelcap.storage.files import write_json, write_text
-from novelcap.storage.paths import sizes_and_times
+from novelcap.storage.paths import is_remote, sizes_and_times
 
-FORMAT = 1
+FORMAT = 2
 JOB, RECIPE, CODE = "job.yaml", "reproduce.json", "code"
 
 
@@ -31,12 +36,42 @@ def write_recipe(prepared: Prepared, runs: Sequence[Run], folder: Path) -> None:
         for name, stage in model.trainings().items()
         if stage.done
     }
-    recipe = {"format": FORMAT, "versions": code_versions(), "data": data_fingerprints(prepared), "threads": threads}
+    recipe = {
+        "format": FORMAT,
+        "versions": code_versions(),
+        "commits": prepared.planner.cache.commits,
+        "contents": content_fingerprints(prepared),
+        "data": size_fingerprints(prepared),
+        "threads": threads,
+    }
     write_json(folder / RECIPE, recipe, indent=1)
 
 
-def data_fingerprints(prepared: Prepared) -> dict[str, str]:
-    """Of each input, in a way that copying it does not change. Captions count by content, and files by size."""
+def content_fingerprints(prepared: Prepared) -> dict[str, str]:
+    """The digests that the stages' keys hold of the user's files. Photos in a bucket have none that a copy shares."""
+    dataset, memory = prepared.planner.dataset, prepared.planner.cache.digests
+    digests = {}
+    for stage in prepared.stages():
+        if isinstance(stage, FeaturesStage) and not is_remote(stage.files.images.root):
+            kind = "class" if stage.files.images is dataset.classes else "captioned"
+            digests[f"the {kind} images"] = digest(stage.fingerprints)
+        elif isinstance(stage, PretrainedCaptionsStage) and not is_remote(dataset.captioned.root):
+            digests[f"the {stage.split} images"] = digest(stage.photo_digests)
+        elif isinstance(stage, GivenFeaturesStage):
+            digests[f"the features {stage.source.path.name}"] = stage.content
+        elif isinstance(stage, BackboneStage) and stage.file:
+            digests[f"the weights {stage.settings.weights}"] = stage.weights_identity
+        elif isinstance(stage, PretrainedWeightsStage | NamesStage):
+            digests[f"the model {stage.model_name}"] = stage.weights_identity
+        elif isinstance(stage, CorpusStage):
+            digests[f"the corpus {stage.title}"] = digest([content_digest(file, memory=memory) for file in stage.files])
+        elif isinstance(stage, VocabularyStage) and stage.glove:
+            digests[f"the word vectors {stage.glove.name}"] = content_digest(glove_file(stage.glove), memory=memory)
+    return digests
+
+
+def size_fingerprints(prepared: Prepared) -> dict[str, str]:
+    """Of the captions by content, and of files by size. They stand in where a report or a run has no file's digest."""
     dataset = prepared.planner.dataset
     found = {f"the {split} split": dataset.digest(split) for split in ("train", "val", "test")}
     found["the novel objects"] = digest(dataset.objects)

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.hub_commits import using_commits
 from novelcap.config.loader import JobFile, load_job
 from novelcap.driver.job import Outcome, run_job
 from novelcap.driver.prepare import prepare
 from novelcap.driver.provenance import code_versions
-from novelcap.driver.recipe import CODE, FORMAT, JOB, RECIPE, data_fingerprints
+from novelcap.driver.recipe import CODE, FORMAT, JOB, RECIPE, content_fingerprints, size_fingerprints
 from novelcap.errors import UserError
 from novelcap.reports.folder import current_results
 from novelcap.storage.files import read_json, read_versioned
@@ -58,9 +59,10 @@ def reproduce(
     recipe = read_versioned(folder / RECIPE, FORMAT) if (folder / RECIPE).exists() else {}
     _use_code(folder, trust_code)
     file = load_job(folder / JOB)
-    for difference in _differences(recipe, file, workspace, data_root):
-        say(f"warning: {difference}")
-    outcome = run_job(file, workspace, data_root, address, threads=recipe.get("threads"))
+    with using_commits(recipe.get("commits", {})):
+        for difference in _differences(recipe, file, workspace, data_root):
+            say(f"warning: {difference}")
+        outcome = run_job(file, workspace, data_root, address, threads=recipe.get("threads"))
     after = _read_results(outcome.folder)
     return outcome, [_compare(result, after.get(key)) for key, result in before.items()]
 
@@ -85,8 +87,12 @@ def _differences(recipe: dict[str, Any], file: JobFile, workspace: Workspace, da
         for name, then in recipe["versions"].items()
         if then != versions.get(name)
     ]
-    data = data_fingerprints(prepare(file, Cache(workspace.create().cache), data_root))
-    return found + [f"the data differ in {name}." for name, then in recipe["data"].items() if then != data.get(name)]
+    prepared = prepare(file, Cache(workspace.create().cache), data_root)
+    sizes, contents = size_fingerprints(prepared), content_fingerprints(prepared)
+    differing = [name for name, then in recipe["data"].items() if then != sizes.get(name)]
+    # Format 1 has no contents.
+    differing += [name for name, then in recipe.get("contents", {}).items() if then != contents.get(name, then)]
+    return found + [f"the data differ in {name}." for name in dict.fromkeys(differing)]
 
 
 def _read_results(folder: Path) -> dict[str, _Result]:

@@ -11,7 +11,7 @@ from PIL import Image
 from novelcap.devices import default_device
 from novelcap.errors import UserError
 from novelcap.storage import hub
-from novelcap.storage.paths import sizes_and_times
+from novelcap.storage.digests import photo_digests
 from novelcap.vision import name_vectors
 from novelcap.vision.images import BadImage, load_rgb
 
@@ -25,7 +25,7 @@ class Siglip:
         self.device = default_device()
         self.model = name_vectors.load_siglip(source, "image_text")
         self.processor = hub.load("AutoProcessor", source)
-        self._known: dict[tuple[Path, tuple[int, int]], torch.Tensor] = {}
+        self._known: dict[tuple[Path, str], torch.Tensor] = {}
 
     @torch.inference_mode()
     def match(self, images: Sequence[Path], captions: Sequence[str]) -> np.ndarray:
@@ -35,7 +35,7 @@ class Siglip:
         return logits.sigmoid().numpy()
 
     def _embed_images(self, paths: Sequence[Path]) -> torch.Tensor:
-        files = list(zip(paths, sizes_and_times(paths), strict=True))
+        files = list(zip(paths, photo_digests(paths), strict=True))
         new = [file for file in dict.fromkeys(files) if file not in self._known]
         for start in range(0, len(new), _BATCH):
             batch = new[start : start + _BATCH]
@@ -51,7 +51,8 @@ class Siglip:
 
 
 @lru_cache(maxsize=1)
-def load_siglip(source: str) -> Siglip:
+def load_siglip(source: str, identity: str) -> Siglip:
+    """`identity` makes a folder with new weights load again."""
     return Siglip(source)
 
 

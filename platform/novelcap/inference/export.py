@@ -50,7 +50,9 @@ def export_model(card: dict[str, Any], cache: Path, target: Path) -> None:
     A part that `target` already holds, from the same build of its cache entry, has known checksums. Its files come
     from whichever side still matches them.
     """
-    card = card | {"builds": {part: _build_of(cache / part) for part in parts_of(card)}}
+    manifests = {part: _manifest_of(cache / part) for part in parts_of(card)}
+    card = card | {"builds": {part: manifest.build for part, manifest in manifests.items()}}
+    cached = {f"{part}/{name}": sha256 for part in manifests for name, sha256 in manifests[part].checksums.items()}
     saved = _saved_card(target)
     same_builds = tuple(f"{part}/" for part, build in card["builds"].items() if saved["builds"].get(part) == build)
     known = {name: checksum for name, checksum in saved["sha256"].items() if name.startswith(same_builds)}
@@ -61,7 +63,7 @@ def export_model(card: dict[str, Any], cache: Path, target: Path) -> None:
         for name in dict.fromkeys([*files_of(card, cache), *known]):
             if name in intact:
                 _copy(target / name, draft / name)
-            elif damage := damage_to(cache / name, known.get(name)):
+            elif damage := damage_to(cache / name, known.get(name) or cached.get(name)):
                 raise UserError(
                     f"The model was not saved, since {cache / name} {damage}. "
                     f"Run the job again with --recompute {name.partition('/')[0]}."
@@ -82,10 +84,10 @@ def write_card(card: dict[str, Any], folder: Path) -> None:
     write_json(folder / CARD, card | {"sha256": checksums}, indent=1)
 
 
-def _build_of(entry: Path) -> str:
+def _manifest_of(entry: Path) -> Manifest:
     if not (manifest := Manifest.read(entry)):
         raise UserError(f"The model was not saved, since {entry} has been removed or damaged. Run the job again.")
-    return manifest.build
+    return manifest
 
 
 def _saved_card(folder: Path) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from novelcap.config import schema
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.models.contract import Captioner, Setup
 from novelcap.models.registry import captioner_class
+from novelcap.models.settings import declared_part
 from novelcap.storage.files import read_versioned, write_json
 from novelcap.storage.weights import load_weights
 
-FORMAT = 1
+FORMAT = 2  # format 1 holds the whole `model` section, all of which its model may read
 
 
 def describe_captioner(setup: Setup, folder: Path) -> None:
@@ -30,7 +31,10 @@ def load_captioner(
     """`lambda_` replaces the value that the model was trained with."""
     about = read_versioned(folder / "captioner.json", FORMAT)
     settings = schema.Model(**about["settings"] | ({} if lambda_ is None else {"lambda": lambda_}))
+    kind = captioner_class(settings.kind)
+    if about["format"] > 1:
+        settings = declared_part(kind, settings)
     setup = Setup(settings, vocabulary, about["feature_width"], about["detected_words"], about.get("region_width", 0))
-    model = captioner_class(settings.kind)(setup)
+    model = kind(setup)
     load_weights(model, folder / "weights.safetensors")
     return model.to(device).eval()

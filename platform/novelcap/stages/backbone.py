@@ -6,28 +6,40 @@ from typing import Any
 import torch
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.hub_commits import commit_of, repository_of
 from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.errors import UserError
-from novelcap.storage.paths import is_remote, size_and_time, within
+from novelcap.storage.digests import content_digest, refuse_changed
+from novelcap.storage.paths import is_remote, within
 from novelcap.storage.transfer import copy
 
 
 class BackboneStage(Stage):
+    """Its key holds the content of a weights file, or the commit of weights from the Hub."""
+
     name = "backbone"
+    version = 2  # raise it with the version of any family of backbones
     scratch = ("download-*",)
 
     def __init__(self, cache: Cache, settings: schema.Backbone, data_root: Path) -> None:
         self.settings = settings
-        self.weights: str | Path = settings.weights
-        if settings.weights not in ("pretrained", "random"):
-            self.weights = within(data_root, settings.weights)
-            if not self.weights.is_file():
-                raise UserError(
-                    f"backbone.weights must be pretrained, random or a file, and there is no {self.weights}."
-                )
-        inputs = settings.model_dump(include={"name", "layer", "image_size"})
-        inputs["weights"] = self.weights if isinstance(self.weights, str) else size_and_time(self.weights)
+        self.file: Path | None = None
+        self.commit: str | None = None
+        self.weights_identity = settings.weights
+        if settings.weights == "pretrained":
+            repository = repository_of(cache, settings.name, self._repository)
+            if repository:
+                self.commit = commit_of(cache, repository, settings.revision)
+                self.weights_identity = f"{repository}@{self.commit}"
+            elif settings.revision:
+                raise UserError(f"The weights of {settings.name} are not on the Hub, so set backbone.revision to null.")
+        elif settings.weights != "random":
+            self.file = within(data_root, settings.weights)
+            if not self.file.is_file():
+                raise UserError(f"backbone.weights must be pretrained, random or a file, and there is no {self.file}.")
+            self.weights_identity = content_digest(self.file, memory=cache.digests)
+        inputs = settings.model_dump(include={"name", "layer", "image_size"}) | {"weights": self.weights_identity}
         super().__init__(cache, [], inputs, settings.name)
 
     def check(self) -> None:
@@ -37,14 +49,21 @@ class BackboneStage(Stage):
         preprocessing_of(self.settings)
 
     def finish(self) -> dict[str, Any]:
-        from novelcap.vision.backbones import build
+        from novelcap.vision.backbones import build, version_of
         from novelcap.vision.saved_backbone import save_backbone
 
         torch.manual_seed(0)
-        weights = self.weights
-        if not isinstance(weights, str) and is_remote(weights):
-            download = self.folder / f"download-{weights.name}"
-            copy(weights, download)
-            weights = download
-        save_backbone(build(self.settings, weights), self.settings, self.folder)
-        return {}
+        weights = self.file or self.settings.weights
+        if self.file and is_remote(self.file):
+            weights = self.folder / f"download-{self.file.name}"
+            copy(self.file, weights)
+        save_backbone(build(self.settings, weights, self.commit), self.settings, self.folder)
+        if self.file:
+            refuse_changed(self.file, self.weights_identity, memory=self.cache.digests)
+        # Not the commit, which would make another build of the same weights, and so other features.
+        return {"family_version": version_of(self.settings)}
+
+    def _repository(self) -> str | None:
+        from novelcap.vision.backbones import hub_repository
+
+        return hub_repository(self.settings)

@@ -19,7 +19,7 @@ from novelcap.models.carried_source import SOURCE
 from novelcap.models.contract import Captioner, GeneratingCaptioner, Setup
 from novelcap.models.registry import KINDS, captioner_class
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
-from novelcap.models.settings import settings_read_by
+from novelcap.models.settings import declared_part, files_read_by, settings_read_by
 from novelcap.stages.features import Features
 from novelcap.stages.inputs import Detections, ImageInputs
 from novelcap.stages.objects import ObjectsStage
@@ -36,8 +36,16 @@ def _corpus_weights(job: schema.Job, vocabulary: VocabularyStage) -> list[float]
     return [job.data.corpora[corpus.title].weight for corpus in vocabulary.corpora]
 
 
+def _model_inputs(model: type, section: schema.Model, cache: Cache) -> dict[str, Any]:
+    """The part of a key that holds what a captioner's or a language model's class may read."""
+    inputs = {"model": settings_read_by(model, section, defaults=False)}
+    files = files_read_by(model, section, cache.digests)
+    return inputs | {"files": files} if files else inputs
+
+
 class LanguageStage(Trained):
     name = "language"
+    version = 2
 
     def __init__(self, cache: Cache, job: schema.Job, vocabulary: VocabularyStage, seed: int) -> None:
         self.job, self.vocabulary, self.seed = job, vocabulary, seed
@@ -46,7 +54,7 @@ class LanguageStage(Trained):
         assert kind
         inputs = {
             "class": kind.__qualname__,
-            "model": settings_read_by(kind, job.model, defaults=False),
+            **_model_inputs(kind, job.model, cache),
             "train": job.text.train,
             "weights": _corpus_weights(job, vocabulary),
             "seed": seed,
@@ -59,7 +67,7 @@ class LanguageStage(Trained):
         assert kind
         torch.manual_seed(self.seed)
         text = self.vocabulary.text(_corpus_weights(self.job, self.vocabulary))
-        model = kind(self.job.model, self.vocabulary.vocabulary())
+        model = kind(declared_part(kind, self.job.model), self.vocabulary.vocabulary())
         task = LanguageTask(model, text, settings.batch_size, session.worker, settings.token_weight)
         fit(task, settings, self.folder, self.seed, session.worker, session.observer)
 
@@ -84,11 +92,11 @@ class CaptionerStage(Trained):
         self.evaluator, self.batch_size, kind = evaluator, job.train.batch_size, captioner_class(job.model.kind)
         # Epochs are compared by greedy decoding, so that trying another decoder trains nothing again.
         self.decoding = schema.Decode(**job.decode.model_dump(include={"ban_previous", "name_once", "max_words"}))
-        self.extra_inputs = kind.extra_inputs(job.model)
+        self.extra_inputs = kind.extra_inputs(declared_part(kind, job.model))
         unused = {"text": {"text_batch_size", "text_weight"}, "images": {"image_batch_size", "image_weight"}}
         inputs = {
             "kind": job.model.kind,
-            "model": settings_read_by(kind, job.model, defaults=False),
+            **_model_inputs(kind, job.model, cache),
             "train": non_defaults(
                 job.train, exclude={name for key, names in unused.items() if key not in kind.unpaired for name in names}
             ),
@@ -109,9 +117,8 @@ class CaptionerStage(Trained):
         paired = self.features.usable(self.dataset.paired_rows)
         detections, region_width = images.detections, images.regions.shape[2] if images.regions else 0
         torch.manual_seed(self.seed)
-        model = kind(
-            Setup(self.job.model, detections.vocabulary, images.features.shape[1], detections.words, region_width)
-        )
+        declared = declared_part(kind, self.job.model)
+        model = kind(Setup(declared, detections.vocabulary, images.features.shape[1], detections.words, region_width))
         if self.job.model.standardize:
             model.standardize.fit(images.features.sample(paired))
         if self.language:

@@ -14,9 +14,11 @@ from torch import Tensor
 
 from novelcap.cache.entries import Cache, Entry
 from novelcap.cache.keys import digest
+from novelcap.cache.manifest import Manifest
 from novelcap.data.dataset import Dataset
 from novelcap.devices import default_device
 from novelcap.stages.backbone import BackboneStage
+from novelcap.stages.earlier_features import earlier_build, earlier_fingerprints
 from novelcap.stages.given_features import GivenFeaturesStage
 from novelcap.stages.image_arrays import ImageArrays
 from novelcap.stages.image_files import ImageFiles
@@ -42,27 +44,35 @@ class FeaturesStage(ImageArrays):
 
     def __init__(self, cache: Cache, files: ImageFiles, backbone: BackboneStage, max_bad: float) -> None:
         self.files, self.backbone, self.max_bad = files, backbone, max_bad
-        self.fit, self.grid, self.images = backbone.settings.fit, backbone.settings.grid, len(files.fingerprints)
+        self.fit, self.grid, self.images = backbone.settings.fit, backbone.settings.grid, len(files.row_at)
+        self.fingerprints = files.fingerprints(cache.digests)
         self.view = files.order_digest
         self._donors: list[_Donor] = []
         self._to_extract = np.ones(self.images, dtype=bool)
-        inputs = {"images": files.digest, "fit": self.fit, "grid": self.grid}
+        inputs = {"images": digest(self.fingerprints), "fit": self.fit, "grid": self.grid}
         super().__init__(cache, [backbone], inputs, files.images.root.name)
 
     def prepare(self) -> None:
         super().prepare()
         self._donors, self._to_extract = [], np.ones(self.images, dtype=bool)
-        for entry, bad in self._entries_to_copy_from():
+        for entry, manifest in self._entries_to_copy_from():
             held = np.load(entry.folder / _FINGERPRINTS)
             # An image that could not be read is tried again.
-            position = {each: at for at, each in enumerate(held.tolist()) if str(at) not in bad}
-            positions = np.array([position.get(each, -1) for each in self.files.fingerprints.tolist()])
+            bad = manifest.metadata["bad"]
+            position = {fingerprint: at for at, fingerprint in enumerate(held.tolist()) if str(at) not in bad}
+            wanted = self.fingerprints
+            if manifest.format == 2 and not self.files.generated_as:
+                wanted = earlier_fingerprints(self.files, entry)
+            positions = np.array([position.get(fingerprint, -1) for fingerprint in wanted.tolist()])
             if (self._to_extract & (positions >= 0)).any():
                 self._donors.append(_Donor(entry, positions))
                 self._to_extract &= positions < 0
             if not self._to_extract.any():
                 break
-        write_json(self.entry.home / _DONORS, [donor.entry.key for donor in self._donors])
+        plan = {"donors": [donor.entry.key for donor in self._donors], "to_extract": digest(self._to_extract)}
+        if plan != self._interrupted_plan():
+            self.entry.drop(self.scratch)
+        write_json(self.entry.home / _DONORS, plan)
 
     def missing_shards(self) -> list[int]:
         return [index for index in super().missing_shards() if len(self._extracted_by(index))]
@@ -102,30 +112,43 @@ class FeaturesStage(ImageArrays):
     def finish(self) -> dict[str, Any]:
         self.join_shards("pooled")
         self.join_shards("regions")
-        np.save(self.folder / _FINGERPRINTS, self.files.fingerprints)
+        np.save(self.folder / _FINGERPRINTS, self.fingerprints)
         bad = self._bad_so_far()
-        return {"network": self._network(), "bad": bad, "warnings": [f"Skipped {cause}." for cause in bad.values()]}
+        warnings = [f"Skipped {cause}." for cause in bad.values()]
+        return {"network": self._network(self.input_builds()), "bad": bad, "warnings": warnings}
 
     def bad_rows(self) -> np.ndarray:
         bad = self.metadata["bad"]
         self.files.refuse_too_many(list(bad.values()), self.max_bad)
         return np.flatnonzero(np.isin(self.files.position_of, list(map(int, bad))))
 
-    def _network(self) -> str:
-        """Equal for entries that would give one image the same features."""
-        return digest([self.version, self.input_builds(), self.fit, self.grid])
+    def _network(self, input_builds: dict[str, str]) -> str:
+        """All that an image's features depend on, apart from the image."""
+        return digest([self.version, input_builds, self.fit, self.grid])
 
-    def _entries_to_copy_from(self) -> list[tuple[Entry, dict[str, str]]]:
-        """Each with its unreadable images. An interrupted run keeps to those that its shards were planned around."""
-        found, network = {}, self._network()
+    def _entries_to_copy_from(self) -> list[tuple[Entry, Manifest]]:
+        """Those of the same weights, whichever file or commit they came from.
+
+        An interrupted run keeps to the ones that its shards were planned around.
+        """
+        same_weights = {*self.input_builds().values(), earlier_build(self.backbone)}
+        donors = {}
         for entry in [] if self.forced else self.cache.entries(self.name):
-            if (manifest := entry.manifest()) and manifest.metadata.get("network") == network:
-                found[entry.key] = entry, manifest.metadata["bad"]
+            manifest = Manifest.read(entry.home)
+            if not manifest or manifest.metadata.get("network") != self._network(manifest.inputs):
+                continue
+            if same_weights.issuperset(manifest.inputs.values()) and entry.complete:
+                donors[entry.key] = entry, manifest
+        planned = self._interrupted_plan().get("donors")
+        if planned is not None and donors.keys() >= set(planned):
+            return [donors[key] for key in planned]
+        return list(donors.values())
+
+    def _interrupted_plan(self) -> dict[str, Any]:
         try:
-            return [found[key] for key in read_json(self.entry.home / _DONORS)]
-        except (FileNotFoundError, ValueError, KeyError):
-            self.entry.drop(self.scratch)
-            return list(found.values())
+            return dict(read_json(self.entry.home / _DONORS))
+        except (FileNotFoundError, ValueError):
+            return {}
 
     def _extracted_by(self, shard: int) -> np.ndarray:
         positions = self.shard_rows(shard)

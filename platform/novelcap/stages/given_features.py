@@ -11,6 +11,7 @@ from novelcap.cache.stage import Stage
 from novelcap.data.feature_files import FeatureFiles
 from novelcap.errors import UserError
 from novelcap.stages.image_files import ImageFiles
+from novelcap.storage.digests import content_digest, refuse_changed
 
 
 class GivenFeaturesStage(Stage):
@@ -19,10 +20,11 @@ class GivenFeaturesStage(Stage):
     name = "features"
 
     def __init__(self, cache: Cache, files: ImageFiles, path: Path, grid: int) -> None:
-        self.files, self.source, self.grid, self.images = files, FeatureFiles(path), grid, len(files.fingerprints)
+        self.files, self.source, self.grid, self.images = files, FeatureFiles(path), grid, len(files.row_at)
         self.photos, self.view = [files.images.photos[row] for row in files.row_at], files.order_digest
         images = [(photo.id, photo.file) for photo in self.photos]
-        inputs = {"given": self.source.identity(), "images": images, "regions": bool(grid)}
+        self.content = content_digest(path, memory=cache.digests)
+        inputs = {"given": self.content, "images": images, "regions": bool(grid)}
         super().__init__(cache, [], inputs, f"from {path.name}")
 
     def check(self) -> None:
@@ -44,6 +46,7 @@ class GivenFeaturesStage(Stage):
             pooled[position], regions[position] = own.mean(0), own[np.arange(most) % len(own)]
         pooled.flush()
         regions.flush()
+        refuse_changed(self.source.path, self.content, memory=self.cache.digests)
         return {}
 
     def array(self, name: str) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""What the file system says of a set of images, asked once. An image counts by its name, size and time of change."""
+"""What is known of a set of image files, asked once. An image counts by its name and its content."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,42 +10,55 @@ import numpy as np
 from novelcap.cache.keys import digest
 from novelcap.data.dataset import ImageSet
 from novelcap.errors import UserError, examples
+from novelcap.storage.digests import photo_digests
 from novelcap.storage.paths import sizes_and_times
 
 
-@dataclass(frozen=True)
+@dataclass
 class ImageFiles:
     """A row is an image's number in its set, and a position is its file's number in the order of names."""
 
     images: ImageSet
     empty: list[str]  # the names of missing and empty files
-    fingerprints: np.ndarray  # by position
     row_at: np.ndarray  # by position
     position_of: np.ndarray  # by row
-    digest: str  # the same for the same files in any order
     order_digest: str
-    sizes_digest: str  # of names and sizes alone, which a copy of the files has too
+    sizes_digest: str  # of names and sizes alone
+    generated_as: str  # names generated images, whose files then need not be read
+    _fingerprints: np.ndarray | None = None
 
     @classmethod
     def of(cls, images: ImageSet, generated_as: str = "") -> "ImageFiles":
-        """`generated_as` names generated images, whose sizes and times then do not count."""
         row_of = {photo.file: row for row, photo in enumerate(images.photos)}
         names = sorted(row_of)
-        found = list(zip(names, sizes_and_times(images.path(row_of[name]) for name in names), strict=True))
-        identities = [(name, generated_as) if generated_as else (name, *file) for name, file in found]
-        fingerprints = np.array([hashlib.sha256(repr(each).encode()).digest() for each in identities], dtype="S16")
+        sizes = [size for size, _ in sizes_and_times(images.path(row_of[name]) for name in names)]
         position = {name: at for at, name in enumerate(names)}
         position_of = np.array([position[photo.file] for photo in images.photos], dtype=np.int64)
         return cls(
             images,
-            [name for name, (size, _) in found if not size],
-            fingerprints,
+            [name for name, size in zip(names, sizes, strict=True) if not size],
             np.array([row_of[name] for name in names], dtype=np.int64),
             position_of,
-            digest(fingerprints),
             digest(position_of),
-            digest([(name, size) for name, (size, _) in found]),
+            digest(list(zip(names, sizes, strict=True))),
+            generated_as,
         )
+
+    def names(self) -> list[str]:
+        """By position."""
+        return [self.images.photos[row].file for row in self.row_at.tolist()]
+
+    def paths(self) -> list[Path]:
+        """By position."""
+        return [self.images.path(row) for row in self.row_at.tolist()]
+
+    def fingerprints(self, memory: Path) -> np.ndarray:
+        """Of each file's name and content, by position. `memory` is the folder that remembers the files' digests."""
+        if self._fingerprints is None:
+            names = self.names()
+            contents = [self.generated_as] * len(names) if self.generated_as else photo_digests(self.paths(), memory)
+            self._fingerprints = fingerprints_of(zip(names, contents, strict=True))
+        return self._fingerprints
 
     def sample(self) -> list[Path]:
         """The first file that is there, if any."""
@@ -55,6 +68,10 @@ class ImageFiles:
 
     def refuse_too_many(self, bad: Sequence[str], max_share: float) -> None:
         refuse_too_many_bad(bad, len(self.images.photos), self.images.root, max_share)
+
+
+def fingerprints_of(identities: Iterable[tuple[str | int, ...]]) -> np.ndarray:
+    return np.array([hashlib.sha256(repr(identity).encode()).digest() for identity in identities], dtype="S16")
 
 
 def refuse_too_many_bad(bad: Sequence[str], total: int, root: Path, max_share: float) -> None:

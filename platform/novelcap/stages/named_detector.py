@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.hub_commits import source_of
 from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.data.labels import ImageWords
@@ -42,8 +43,11 @@ class NamesStage(Stage):
                 f"Use one such as {next(iter(siglip.ARCHITECTURES))}."
             )
         self.names, self.prompts = names, job.detector.names.prompts
-        self.source = hub.locate(job.detector.names.model or job.backbone.name, data_root)
-        inputs = {"model": hub.identity(self.source), "names": list(names.items()), "prompts": self.prompts}
+        self.model_name = job.detector.names.model or job.backbone.name
+        revision = None if job.detector.names.model else job.backbone.revision
+        self.source = source_of(cache, self.model_name, data_root, revision)
+        self.weights_identity = hub.identity(self.source, cache.digests)
+        inputs = {"model": self.weights_identity, "names": list(names.items()), "prompts": self.prompts}
         super().__init__(cache, [], inputs, f"of {len(names)} words")
 
     def check(self) -> None:
@@ -52,6 +56,7 @@ class NamesStage(Stage):
     def finish(self) -> dict[str, Any]:
         texts = [as_text([name]) for name in self.names.values()]
         save_file({"vectors": name_vectors(self.source, texts, self.prompts)}, self.folder / _VECTORS)
+        hub.refuse_changed(self.source, self.weights_identity, self.cache.digests)
         return {}
 
 

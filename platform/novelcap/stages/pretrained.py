@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from novelcap.cache.entries import Cache
+from novelcap.cache.hub_commits import source_of
 from novelcap.cache.keys import non_defaults
 from novelcap.cache.stage import Sharded, Stage
 from novelcap.config.schema.evaluation import Pretrained
@@ -18,7 +19,7 @@ from novelcap.devices import default_device
 from novelcap.errors import UserError, examples
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.storage import hub
-from novelcap.storage.paths import sizes_and_times
+from novelcap.storage.digests import photo_digests
 from novelcap.vision.images import BadImage, load_rgb
 
 _SHARD = 32  # a minute or two on a CPU, so that little is lost to an interruption
@@ -32,22 +33,25 @@ class PretrainedWeightsStage(Stage):
     name = "backbone"
 
     def __init__(self, cache: Cache, settings: Pretrained, data_root: Path) -> None:
-        self.source, self.revision = hub.locate(settings.name, data_root), settings.revision
-        super().__init__(cache, [], {"pretrained": hub.identity(self.source), "revision": self.revision}, settings.name)
+        self.model_name = settings.name
+        self.source = source_of(cache, settings.name, data_root, settings.revision)
+        self.weights_identity = hub.identity(self.source, cache.digests)
+        super().__init__(cache, [], {"pretrained": self.weights_identity}, settings.name)
 
     def check(self) -> None:
         hub.require_transformers("A pretrained row")
 
     def finish(self) -> dict[str, Any]:
         self.check()
-        processor = hub.load("AutoProcessor", self.source, revision=self.revision)
+        processor = hub.load("AutoProcessor", self.source)
         if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
             raise UserError(
                 f"'{self.source}' has no processor for both images and text, so novelcap cannot caption with it. "
                 "Caption the split's images yourself, and give the file as the row's `predictions`."
             )
         processor.save_pretrained(self.folder)
-        hub.load("AutoModelForImageTextToText", self.source, revision=self.revision).save_pretrained(self.folder)
+        hub.load("AutoModelForImageTextToText", self.source).save_pretrained(self.folder)
+        hub.refuse_changed(self.source, self.weights_identity, self.cache.digests)
         return {}
 
 
@@ -62,12 +66,13 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
         self.settings, self.max_bad, self.shards = settings, max_bad, math.ceil(len(self.rows) / _SHARD)
         self.weights = PretrainedWeightsStage(cache, settings, data_root)
+        self.photo_digests = photo_digests([dataset.path(row) for row in self.rows], cache.digests)
         inputs = {
             "origin": self.origin,
             "settings": non_defaults(settings, exclude={"name", "revision", "batch_size"}),
             "rows": self.rows,
             "files": [dataset.photos[row].file for row in self.rows],
-            "images": list(sizes_and_times(map(dataset.path, self.rows))),
+            "images": self.photo_digests,
         }
         super().__init__(cache, [self.weights], inputs, f"{split} by {settings.name}")
 

@@ -1,4 +1,4 @@
-"""The SHA-256 of a file's or a folder's content, read once on each machine and then remembered.
+"""The SHA-256 of a file's or a folder's content, read once and then remembered.
 
 A remembered digest holds while the file's stamp is the same. Size and time of modification would not do for a stamp,
 since unzip, rsync and `cp -p` set that time. So a stamp also has what no program can set: a file's inode and time of
@@ -7,15 +7,16 @@ last change (ctime), or the ETag of an object in a bucket.
 
 import hashlib
 import os
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from novelcap.errors import UserError
+from novelcap.errors import InfrastructureError, UserError
 from novelcap.storage.files import read_json, write_json
 from novelcap.storage.paths import bucket_of, is_remote, local_names, node_folder, objects_in
 
@@ -23,6 +24,7 @@ FORMAT = 1
 # Some file systems count time in steps of up to two seconds, so a second write that soon may leave the stamp as it is.
 SETTLE_SECONDS = 2.0
 _AT_ONCE = 8
+_WORTH_A_NOTE = 2e9  # bytes to read
 
 
 @dataclass(frozen=True)
@@ -34,29 +36,61 @@ class Stamp:
     settled: bool = True  # False while another write could still give the same mark
 
 
-def content_digest(path: Path, deep: bool = True) -> str:
+def content_digest(path: Path, deep: bool = True, memory: Path | None = None) -> str:
     """The SHA-256 of a file, or of the names and contents of a folder's files. Copying them does not change it.
 
     Args:
         path: A file or a folder, on a disk or in a bucket. Hidden files and folders in a folder do not count.
         deep: Whether the files in a folder's subfolders count.
+        memory: The folder in which digests are remembered. By default it is on this machine's own disk.
 
     Example:
-        inputs = {"weights": content_digest(data_root / "vgg16.pth")}
+        inputs = {"weights": content_digest(data_root / "vgg16.pth", memory=cache.digests)}
     """
     try:
         if not path.is_dir():
-            return _digests(path, path.parent, {path.name: _stamp_of(path)})[path.name]
+            return _digests(path, {"": _stamp_of(path)}, lambda _: read_digest(path), memory)[""]
         stamps = {name: stamp for name, stamp in stamps_in(path, deep).items() if not _is_hidden(name)}
-        digests = file_digests(path, stamps)
+        digests = file_digests(path, stamps, memory)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror or type(error).__name__}.") from error
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()
 
 
-def file_digests(folder: Path, stamps: Mapping[str, Stamp]) -> dict[str, str]:
+def refuse_changed(path: Path, planned: str, deep: bool = True, memory: Path | None = None) -> None:
+    """Call it after reading a file or folder whose `content_digest` was `planned` when a key was made from it."""
+    if content_digest(path, deep, memory) != planned:
+        raise InfrastructureError(f"{path} changed while the job was running. Run the job again.")
+
+
+def file_digests(folder: Path, stamps: Mapping[str, Stamp], memory: Path | None = None) -> dict[str, str]:
     """The SHA-256 of some of a folder's files, which `stamps_in` has just listed."""
-    return _digests(folder, folder, stamps)
+    return _digests(folder, stamps, lambda name: read_digest(folder / name), memory)
+
+
+def photo_digests(paths: Sequence[Path], memory: Path | None = None) -> list[str]:
+    """A digest of each file's content, or "" for one that is missing or cannot be opened.
+
+    It is the SHA-256 of a file on a disk. In a bucket it is the ETag, so that a whole data set is not downloaded.
+    """
+    digests: dict[str, str] = {}
+    for folder in {path.parent for path in paths if is_remote(path)}:
+        digests |= {str(folder / name): stamp.mark for name, stamp in stamps_in(folder, deep=False).items()}
+    stamps = {}
+    for path in paths:
+        if not is_remote(path):
+            with suppress(OSError):
+                stamps[str(path.absolute())] = _stamp_of(path)
+    if stamps:
+        common_folder = Path(os.path.commonpath([min(stamps), max(stamps)]))
+        digests |= _digests(common_folder, stamps, _digest_if_readable, memory)
+    return [digests.get(str(path if is_remote(path) else path.absolute()), "") for path in paths]
+
+
+def read_digest(path: Path) -> str:
+    """A file's SHA-256, whatever is remembered."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def stamps_in(folder: Path, deep: bool = True) -> dict[str, Stamp]:
@@ -87,9 +121,11 @@ def _is_hidden(name: str) -> bool:
     return any(part.startswith(".") for part in name.split("/"))
 
 
-def _digests(place: Path, folder: Path, stamps: Mapping[str, Stamp]) -> dict[str, str]:
-    """Reads the files in `folder` whose stamps are not those remembered for `place`."""
-    record = node_folder() / "digests" / f"{hashlib.sha256(os.fsencode(str(place))).hexdigest()[:32]}.json"
+def _digests(
+    place: Path, stamps: Mapping[str, Stamp], read: Callable[[str], str], memory: Path | None
+) -> dict[str, str]:
+    """Calls `read` with the name of each file whose stamp is not the one that is remembered for `place`."""
+    record = (memory or node_folder() / "digests") / f"{hashlib.sha256(os.fsencode(str(place))).hexdigest()[:32]}.json"
     remembered = _recall(record)
     digests = {}
     for name, stamp in stamps.items():
@@ -98,10 +134,13 @@ def _digests(place: Path, folder: Path, stamps: Mapping[str, Stamp]) -> dict[str
             digests[name] = digest
 
     unread = [name for name in stamps if name not in digests]
+    size = sum(stamps[name].size for name in unread)
+    if size > _WORTH_A_NOTE:
+        print(f"Reading {size / 1e9:.0f} GB in {place} once, to know it by its content.", file=sys.stderr)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        digests.update(zip(unread, pool.map(_read_digest, [folder / name for name in unread]), strict=True))
+        digests.update(zip(unread, pool.map(read, unread), strict=True))
 
-    learnt = {name: [stamps[name].mark, digests[name]] for name in unread if stamps[name].settled}
+    learnt = {name: [stamps[name].mark, digests[name]] for name in unread if digests[name] and stamps[name].settled}
     if learnt:
         with suppress(OSError):  # a full disk only makes the next run slower
             write_json(record, {"format": FORMAT, "files": remembered | learnt})
@@ -117,6 +156,8 @@ def _recall(record: Path) -> dict[str, list[str]]:
         return {}
 
 
-def _read_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _digest_if_readable(name: str) -> str:
+    try:
+        return read_digest(Path(name))
+    except OSError:
+        return ""

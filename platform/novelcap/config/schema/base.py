@@ -18,6 +18,8 @@ Split = Literal["train", "val", "test"]
 
 
 class Settings(BaseModel):
+    """A section. Its defaults belong in its class: those of an instance would be lost once one of its keys is set."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,

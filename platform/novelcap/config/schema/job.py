@@ -1,8 +1,9 @@
 """The whole job."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from novelcap.config.schema.base import Settings
 from novelcap.config.schema.data import Data
@@ -14,6 +15,20 @@ from novelcap.config.schema.training import CaptionerTraining, SelfCritical, Tex
 from novelcap.config.schema.vision import Backbone, Classifier, Detector, Lexical
 
 JOB_NAME = r"\w[\w.+-]*"  # safe as a folder's name, and in an MLflow query
+
+
+def job_name_from(text: str) -> str:
+    """The nearest usable name: `my pets` gives my-pets."""
+    return re.sub(r"[^\w.+-]+", "-", text).strip("-.+")
+
+
+def _usable_name(name: str) -> str:
+    if not re.fullmatch(JOB_NAME, name):
+        raise ValueError(
+            "a job's name starts with a letter or a digit, and may also hold . + - and _, but no space. "
+            f"Try '{job_name_from(name) or 'my-job'}'"
+        )
+    return name
 
 
 class ResultFiles(Settings):
@@ -32,7 +47,7 @@ class ResultFiles(Settings):
 class Job(Settings):
     format: Literal[1] = 1
     """The version of the job file's format."""
-    name: Annotated[str, Field(pattern=f"^{JOB_NAME}$", max_length=100)]
+    name: Annotated[str, Field(max_length=100), AfterValidator(_usable_name)]
     """Names the report folder and the MLflow run. It is not inherited, and a file without one has its file name."""
     description: str = ""
     """Shown in the report and in MLflow. It is not inherited."""
@@ -60,7 +75,7 @@ class Job(Settings):
     """Captions from files, which are scored in place of a model's."""
     track: Literal["paper", "closed", "open"] | None = None
     """What a row may use: the `paper`'s methods, any method on the protocol's data (`closed`), or also weights
-    pretrained on image-text pairs (`open`). By default it follows from the settings, and a file's is `open`."""
+    pretrained on image-text pairs (`open`). By default it is the widest of its parts', and the unknown is `open`."""
     select: Select = Select()
     """How validation picks the epoch, the trial and the best model."""
     evaluate: Evaluate = Evaluate()

@@ -43,6 +43,13 @@ class SentenceTraining(Training):
     """Makes the loss on sentences this weight times the mean over tokens, as in Caffe, not the mean over sentences."""
 
 
+class LanguageTraining(SentenceTraining):
+    """Pre-training on all the text."""
+
+    epochs: PositiveInt = 3
+    """The most passes over the text."""
+
+
 class Imagined(Settings):
     """Training on unpaired sentences, with image features and detections that are predicted from their words."""
 
@@ -102,5 +109,5 @@ class Text(Settings):
     """External corpora add their commonest words until the vocabulary has this many."""
     max_words: PositiveInt = 20
     """Longer training sentences are cut."""
-    train: SentenceTraining = SentenceTraining(epochs=3)
+    train: LanguageTraining = LanguageTraining()
     """Pre-training of the language model."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from novelcap.config.schema.base import Fraction, Settings
 from novelcap.config.schema.training import Training
@@ -16,12 +16,15 @@ class Backbone(Settings):
     or a convolutional `torchvision/NAME`."""
     weights: str = "pretrained"
     """`pretrained`, `random`, or a safetensors or PyTorch file (read with `weights_only`) in the publisher's layout."""
+    revision: str | None = None
+    """For `pretrained` weights, the Hub's commit, tag or branch. Name a commit to get the same weights next year."""
     layer: Literal["fc7", "fc8"] = "fc7"
     """For VGG, the layer that gives the image's feature."""
     image_size: Annotated[int, Field(ge=32)] | None = None
     """The side of the input in pixels, or null for the backbone's own."""
     fit: Literal["crop", "squash", "pad"] = "crop"
-    """`crop` is the backbone's own centre crop; `squash` and `pad` keep the whole picture."""
+    """`crop` is the publisher's own preprocessing: a centre crop for most backbones, a plain resize for SigLIP.
+    `squash` and `pad` keep the whole picture."""
     grid: NonNegativeInt = 4
     """Regions are averaged down to this many cells a side and stored as float16. 0 stores none."""
     features: str | None = None
@@ -55,12 +58,20 @@ class Head(Settings):
     """How it is trained."""
 
 
+def _has_a_place_for_the_name(prompt: str) -> str:
+    if "{}" not in prompt:
+        raise ValueError("each prompt needs {} where the name goes, as in 'a photo of a {}'")
+    return prompt
+
+
 class Names(Settings):
     """Detecting a word from its name alone, by SigLIP's match between the image and a prompt."""
 
     model: str | None = None
-    """Where SigLIP's text half comes from: a folder, or a name on the Hub. Null is `backbone.name`."""
-    prompts: Annotated[list[Annotated[str, Field(pattern=r"\{\}")]], Field(min_length=1)] = ["a photo of a {}."]
+    """Where SigLIP's text half comes from: a folder, or NAME or NAME@COMMIT on the Hub. Null is the backbone's."""
+    prompts: Annotated[list[Annotated[str, AfterValidator(_has_a_place_for_the_name)]], Field(min_length=1)] = [
+        "a photo of a {}."
+    ]
     """Sentences with `{}` for the name. Their embeddings are averaged."""
     share: Annotated[float, Field(gt=0, le=1)] = 0.3
     """The name's share of the log-odds. The trained detector has the rest, and at 1 none is trained."""

@@ -1,14 +1,14 @@
 """How well a caption matches its picture, in SigLIP's eyes. It needs no references."""
 
-import hashlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from novelcap.evaluation.metric import Metric
 from novelcap.storage import hub
-from novelcap.storage.paths import sizes_and_times
+from novelcap.storage.digests import photo_digests
 
 
 class ImageText(Metric):
@@ -21,13 +21,12 @@ class ImageText(Metric):
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
         from novelcap.evaluation.siglip import load_siglip
 
-        return 100 * load_siglip(self._source).match(self.benchmark.images, captions)
+        return 100 * load_siglip(self._source, hub.identity(self._source)).match(self.benchmark.images, captions)
 
     def inputs(self) -> Any:
         hub.require_transformers("The metric image_text")
-        files = hashlib.sha256(repr(list(sizes_and_times(self.benchmark.images))).encode()).hexdigest()
-        return {"model": hub.identity(self._source), "images": files}
+        return {"model": hub.identity(self._source), "images": photo_digests(self.benchmark.images)}
 
-    @property
+    @cached_property
     def _source(self) -> str:
         return hub.locate(self.settings.image_text_model, self.data_root)
