@@ -7,22 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from novelcap.reports.latex_text import OTHER_CHARACTERS, latex_text
 from novelcap.reports.paper import Cell, Panel, PaperTable
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After the \\ that ends a line, these two would be read as its options.
-    "[": "{[}",
-    "*": "{*}",
-    "λ": r"$\lambda$",
-    "±": r"$\pm$",
-    "†": r"$\dagger$",
-} | {mark: "\\" + mark for mark in "&%$#_{}"}
 _LATEX_MARKS = {"": "", "*": r"\rlap{$^*$}", "†": r"\rlap{$^\dagger$}"}
 _COLUMNS = ("name", "row", "model", "trial", "seed", "split", "status", "selected", "comparable", "run_id", "captions")
 
@@ -114,7 +101,9 @@ def table_latex(paper: PaperTable) -> str:
     for panel in paper.panels:
         lines += [*_latex_panel(paper, panel), r"\par\medskip"]
     if notes := paper.notes():
-        lines.append(r"\raggedright " + _latex(" ".join(notes)))
+        lines.append(r"\raggedright " + latex_text(" ".join(notes)))
+    if any(r"\novelcapchar" in line for line in lines):
+        lines.insert(1, OTHER_CHARACTERS + "%")
     return "\n".join([*lines, r"\end{minipage}", ""])
 
 
@@ -123,7 +112,9 @@ def _latex_panel(paper: PaperTable, panel: Panel) -> list[str]:
         return " & ".join(cells) + r" \\"
 
     def value(cell: Cell) -> str:
-        return (rf"\textbf{{{_latex(cell.text)}}}" if cell.best else _latex(cell.text)) + _LATEX_MARKS[cell.mark]
+        return (rf"\textbf{{{latex_text(cell.text)}}}" if cell.best else latex_text(cell.text)) + _LATEX_MARKS[
+            cell.mark
+        ]
 
     body: list[str] = []
     for line, name in paper.names.items():
@@ -131,19 +122,15 @@ def _latex_panel(paper: PaperTable, panel: Panel) -> list[str]:
         if heading or not body:
             body.append(r"\midrule")
         if heading:
-            body.append(joined([rf"\emph{{{_latex(heading)}}}"]))
-        body.append(joined([_latex(name), *map(value, cells)]))
+            body.append(joined([rf"\emph{{{latex_text(heading)}}}"]))
+        body.append(joined([latex_text(name), *map(value, cells)]))
         # Beneath their values, since beside them three intervals would fill the page.
         if any(cell.interval for cell in cells):
             body[-1] += "[-2pt]"
             body.append(joined(["", *(rf"{{\scriptsize {cell.interval}}}" for cell in cells)]) + "[1pt]")
-    header = joined(map(_latex, [panel.corner, *panel.titles.values()]))
+    header = joined(map(latex_text, [panel.corner, *panel.titles.values()]))
     opening = rf"\begin{{tabular}}{{l{'r' * len(panel.titles)}}}"
     return [opening, r"\toprule", header, *body, r"\bottomrule", r"\end{tabular}"]
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
 
 
 FORMATS: dict[str, Callable[[PaperTable], str]] = {"tex": table_latex, "md": table_markdown, "csv": table_csv}
