@@ -1,8 +1,7 @@
-# Tables 1 and 2 of Yao, Pan, Li and Mei, "Incorporating Copying Mechanism in Image Captioning for Learning
+# Table 1 of Yao, Pan, Li and Mei, "Incorporating Copying Mechanism in Image Captioning for Learning
 # Novel Objects", CVPR 2017. These are the paper's figures, not novelcap's.
 # The paper does not say which METEOR it reports; the mean over the objects' positives is the likelier.
 heldout-coco:
-  objects_at_least: 8
   metrics: [f1/bottle, f1/bus, f1/couch, f1/microwave, f1/pizza, f1/racket, f1/suitcase, f1/zebra, f1_average, meteor_novel]
   rows:
     LRCN: [0, 0, 0, 0, 0, 0, 0, 0, 0, 19.33]
@@ -11,12 +10,3 @@ heldout-coco:
     NOC (one-hot+GloVe): [14.93, 68.96, 43.82, 37.89, 66.53, 65.87, 28.13, 88.66, 51.85, 20.7]
     LSTM-C (one-hot): [29.07, 64.38, 26.01, 26.04, 75.57, 66.54, 55.54, 92.03, 54.40, 22]
     LSTM-C (one-hot+GloVe): [29.68, 74.42, 38.77, 27.81, 68.17, 70.27, 44.76, 91.4, 55.66, 23]
-# The paper's list of 634 classes is not public, so these stand beside any list of about that size.
-imagenet:
-  objects_at_least: 600
-  metrics: [novel, f1_average, accuracy]
-  rows:
-    NOC, MSCOCO text, on the paper's own 634 classes: [69.08, 15.63, 10.04]
-    NOC, BNC and Wikipedia, on the paper's own 634 classes: [87.69, 31.23, 21.96]
-    LSTM-C, MSCOCO text, on the paper's own 634 classes: [72.08, 16.39, 11.83]
-    LSTM-C, BNC and Wikipedia, on the paper's own 634 classes: [89.11, 33.64, 31.11]

@@ -150,7 +150,8 @@ def test_a_sweep_is_extended_without_repeats_and_agrees_with_mlflow(project):
         assert trial.values[0] == pytest.approx(sum(run.data.metrics["val/f1_average"] for run in seeds) / 2)
     means = {row["trial"]: 0 for row in project.results()["rows"]}
     for row in project.results()["rows"]:
-        means[row["trial"]] += row["selection"] or 0
+        if row["split"] == "val":
+            means[row["trial"]] += row["metrics"]["f1_average"] + row["metrics"]["f1/star"]
     assert (
         set(results.query("selected")["trial"])
         == set(results.query("split == 'test'")["trial"])

@@ -2,24 +2,26 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from novelcap.cache.job_record import FinishedRow
 from novelcap.cache.keys import digest
-from novelcap.config import shipped
+from novelcap.config import dotted, shipped
 from novelcap.driver.gallery import build_gallery
+from novelcap.driver.prepare import Prepared
 from novelcap.driver.provenance import provenance
 from novelcap.driver.recipe import write_recipe
-from novelcap.driver.runs import best_seed, card_of, result_of
+from novelcap.driver.runs import best_seed, card_of, model_score, result_of
 from novelcap.driver.session import JobSession
 from novelcap.evaluation.run_result import RunResult
 from novelcap.inference.card import CARD, parts_of
 from novelcap.inference.export import export_model
 from novelcap.package import PACKAGE_FOLDER
 from novelcap.reports.folder import DETAILS, EARLIER, FORMAT, RESULTS, caption_files, current_results, replacing_report
-from novelcap.stages.runs import Run, validation_score
+from novelcap.stages.plan import Planner
+from novelcap.stages.runs import Run
 from novelcap.storage.files import write_json
 from novelcap.tracking.tracker import ModelWriter
 
@@ -85,7 +87,7 @@ def _results(
         "selection": planner.evaluator.selection,
         "run_id": session.tracker.parent,
         "identity": identity,  # another one moves the report that stands there to earlier/
-        "state": digest([identity, rows, builds, [path.read_text(encoding="utf-8") for path in layout]]),
+        "state": digest([identity, rows, sweeps, builds, [path.read_text(encoding="utf-8") for path in layout]]),
         "counts": asdict(prepared.census),
         "versions": provenance(planner.dataset),
         "custom_metrics": planner.evaluator.custom_metrics,
@@ -110,9 +112,20 @@ def _write_report(
         write_json(folder / "references" / f"{name}.json", benchmark.as_coco())
     gallery = build_gallery(runs) if any(run.in_table for run in runs) else None
     write_json(folder / DETAILS, {"format": FORMAT, "resampled": resampled, "gallery": gallery})
-    write_recipe(session.prepared, runs, folder)
+    write_recipe(_repeatable(session.prepared, results["sweeps"]), runs, folder)
     write_json(folder / RESULTS, results, indent=1)
     render(folder)
+
+
+def _repeatable(prepared: Prepared, sweeps: Sequence[dict[str, Any]]) -> Prepared:
+    """The job with what its sweeps settled as they ran, such as how many trials fitted into `sweep.minutes`."""
+    settings = prepared.job.model_dump()
+    for sweep in sweeps:
+        if settings["rows"]:
+            settings["rows"][sweep["row"]] = dotted.flatten(settings["rows"][sweep["row"]]) | sweep["to_repeat"]
+        else:
+            settings = dotted.apply(settings, sweep["to_repeat"])
+    return replace(prepared, file=replace(prepared.file, job=prepared.job.model_validate(settings)))
 
 
 def _finished_row(session: JobSession, runs: Sequence[Run]) -> FinishedRow:
@@ -120,8 +133,13 @@ def _finished_row(session: JobSession, runs: Sequence[Run]) -> FinishedRow:
     keys = planner.keys_of([run.plan for run in runs])
     if not winner or not winner[0].plan.models:
         return FinishedRow(keys)
-    scored_by = digest(planner.evaluator.selection_key)
-    return FinishedRow(keys, validation_score(winner), scored_by, card_of(best_seed(winner)))
+    return FinishedRow(keys, model_score(winner), _scored_by(planner), card_of(best_seed(winner)))
+
+
+def _scored_by(planner: Planner) -> str:
+    """Equal for rows whose `model_score` can be compared."""
+    selection = planner.evaluator.selection_key
+    return digest([selection, "first fold"] if planner.folds else selection)
 
 
 def _model_to_save(session: JobSession, best: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -131,7 +149,7 @@ def _model_to_save(session: JobSession, best: dict[str, Any] | None) -> dict[str
         return best
     if not record.rows_known:
         return None
-    scored_by = digest(planner.evaluator.selection_key)
+    scored_by = _scored_by(planner)
     rivals = [row for name in session.prepared.job.rows if (row := record.rows.get(name)) and row.card]
     if any(row.scored_by != scored_by for row in rivals):
         return None

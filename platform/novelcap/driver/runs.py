@@ -12,6 +12,7 @@ from novelcap.stages.plans import Plan
 from novelcap.stages.runs import Run, validation_score
 from novelcap.stages.scores import ScoresStage
 from novelcap.stages.tracks import track_of
+from novelcap.sweeps.plan import picking_metrics
 
 
 def choose(runs: Sequence[Run]) -> None:
@@ -19,13 +20,26 @@ def choose(runs: Sequence[Run]) -> None:
     # Under cross-validation a row's trials have no one winner: `picked_by_each_fold` stands for them.
     rivals = [run for run in runs if run.trial is None or not run.plan.job.data.paired.folds]
     # A row of files may have no validation score, but it has no rival either.
-    winners = [max(each, key=validation_score) if len(each) > 1 else each[0] for each in _by_row(rivals).values()]
-    best = max((seeds for seeds in winners if seeds[0].plan.models), key=validation_score, default=[])
+    winners = [max(models, key=_trial_score) if len(models) > 1 else models[0] for models in _by_row(rivals).values()]
+    best = max((seeds for seeds in winners if seeds[0].plan.models), key=model_score, default=[])
     for seeds in winners:
         for run in seeds:
-            run.in_table, run.selected = True, run.trial is not None or seeds is best
+            # Every validation image is some fold's test image, so under cross-validation no row is marked as chosen.
+            best_row = seeds is best and not run.plan.job.data.paired.folds
+            run.in_table, run.selected = True, run.trial is not None or best_row
     if best:
         best_seed(best).best = True
+
+
+def model_score(seeds: Sequence[Run]) -> float:
+    """What picks the model to save. Under cross-validation that is the first fold's, so only its validation counts."""
+    return validation_score([next(iter(run.folds()), run) for run in seeds])
+
+
+def _trial_score(seeds: Sequence[Run]) -> float:
+    evaluator = seeds[0].plan.scores["val"].evaluator
+    metrics = picking_metrics(seeds[0].plan.job, evaluator)
+    return sum(evaluator.sign(metric) * validation_score(seeds, metric) for metric in metrics)
 
 
 def picked_by_each_fold(trials: Sequence[Run], planner: Planner) -> list[Run]:
@@ -36,7 +50,7 @@ def picked_by_each_fold(trials: Sequence[Run], planner: Planner) -> list[Run]:
     pooled = []
     for row, candidates in _by_row(trials).items():
         winners = [
-            max(candidates, key=lambda seeds: validation_score([run.folds()[fold] for run in seeds]))
+            max(candidates, key=lambda seeds: _trial_score([run.folds()[fold] for run in seeds]))
             for fold in range(len(planner.folds))
         ]
         for picked in zip(*winners, strict=True):
@@ -60,7 +74,7 @@ def _by_row(runs: Sequence[Run]) -> dict[str, list[list[Run]]]:
 
 
 def best_seed(seeds: Sequence[Run]) -> Run:
-    return max(seeds, key=lambda run: validation_score([run]))
+    return max(seeds, key=lambda run: model_score([run]))
 
 
 def card_of(run: Run) -> dict[str, Any] | None:

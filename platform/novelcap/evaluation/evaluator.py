@@ -102,17 +102,19 @@ class Evaluator(Sendable):
             found.append(name if name == "selection" else self._value_name(name, "sweep.objectives"))
         return found or ["selection"]
 
+    def measures_each_epoch(self, name: str) -> bool:
+        """Whether a training's history holds this validation metric."""
+        if name == "selection" or name in self.selection:
+            return True
+        return bool(source_of(name, self._epoch_classes())) and not ("/" in name or name.endswith("_novel"))
+
     def epoch_scorer(self, rows: np.ndarray) -> Callable[[Sequence[str]], dict[str, float]]:
         """From the captions of these validation rows to an epoch's metrics, with their `selection` score."""
         scorer = Scorer(self.benchmark("val", rows), self._epoch_classes(), self.settings, self.data_root)
 
         def score(captions: Sequence[str]) -> dict[str, float]:
             values = scorer.values(captions)
-            shown = {
-                name: value
-                for name, value in values.items()
-                if name in self.selection or not ("/" in name or name.endswith("_novel"))
-            }
+            shown = {name: value for name, value in values.items() if self.measures_each_epoch(name)}
             return shown | {"selection": self.selection_score(values)}
 
         return score

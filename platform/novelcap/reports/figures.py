@@ -10,7 +10,15 @@ from matplotlib.figure import Figure
 
 from novelcap.errors import examples
 from novelcap.evaluation import headings
-from novelcap.reports.tables import Line, departures, lambda_setting, selection_text, split_name, trial_lines
+from novelcap.reports.tables import (
+    Line,
+    departures,
+    lambda_setting,
+    pareto_trials,
+    selection_text,
+    split_name,
+    trial_lines,
+)
 
 # Type 42 fonts are what publishers ask for, a user's $ is not mathematics, and the salt makes an SVG repeatable.
 _STYLE: Any = {
@@ -149,9 +157,9 @@ def sweep_charts(results: dict[str, Any], sweep: dict[str, Any]) -> dict[str, Fi
     axes.step(list(points), list(best_so_far), where="post", color=_ORANGE, linewidth=1)
     axes.locator_params(axis="x", integer=True)
     if importances := sweep["importances"]:
-        axes = chart("Importance of each setting", xlabel=f"share of {names[0]} (PED-ANOVA)")
+        axes = chart("Importance of each setting", xlabel=f"share in {names[0]}, over finished trials")
         axes.barh(list(importances)[::-1], list(importances.values())[::-1], color=_BLUE, height=0.6)
-    if len(objectives) > 1:
+    if pareto_trials(sweep):
         front = sorted((point[0], point[1], trial) for trial, point in points.items() if trial in sweep["pareto"])
         axes = chart("Pareto front", xlabel=f"validation {names[0]}", ylabel=f"validation {names[1]}")
         axes.plot(values, [point[1] for point in points.values()], "o", color=_GREY, markersize=4)

@@ -1,5 +1,6 @@
 """The tables of a results.json: a line for each of the job's rows or trials, averaged over its seeds."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, stdev
@@ -173,13 +174,58 @@ def warnings(results: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def selection_text(results: dict[str, Any]) -> str:
-    """Such as `F1 + CIDEr`."""
+def selection_text(results: dict[str, Any], metrics: Sequence[str] = ("selection",)) -> str:
+    """The sum of these metrics, by default the selection score. Such as `F1 + CIDEr`."""
+    names = [name for metric in metrics for name in (results["selection"] if metric == "selection" else [metric])]
     terms = (
-        f"{'−' if headings.direction(metric, results) < 0 else '+'} {headings.title(metric, results)}"
-        for metric in results["selection"]
+        f"{'−' if headings.direction(name, results) < 0 else '+'} {headings.title(name, results)}" for name in names
     )
     return " ".join(terms).removeprefix("+ ")
+
+
+def picked_by(sweep: Mapping[str, Any]) -> list[str]:
+    """The metrics whose sum picked the sweep's winner. Where results do not say, the selection score did."""
+    return list(sweep.get("picked_by", ["selection"]))
+
+
+def choices_text(results: dict[str, Any]) -> str:
+    """How validation chose the epochs, the trials and the saved model."""
+    if not results["selection"] or not any(row["best"] for row in results["rows"]):
+        return ""
+    own = [sweep for sweep in results["sweeps"] if picked_by(sweep) != ["selection"]]
+    if has_folds(results):
+        sentences = [
+            f"Each fold picked on its own validation images, by {selection_text(results)}.",
+            "No row is marked as the best, since those are other folds' test images.",
+        ]
+    else:
+        chosen = "Epochs" if own else "Epochs, trials"
+        sentences = [f"{chosen} and the best model were picked on validation, by {selection_text(results)}."]
+    sentences += [
+        f"The trial of {sweep['row']} was picked by {selection_text(results, picked_by(sweep))}." for sweep in own
+    ]
+    return " ".join(sentences)
+
+
+def has_folds(results: dict[str, Any]) -> bool:
+    return any("folds" in row for row in results["rows"])
+
+
+def draws_text(sweep: dict[str, Any]) -> str:
+    """How the trials were really drawn, such as `grid` or `5 random, 7 tpe`."""
+    drawn = sweep.get("drawn") or {sweep["sampler"]: None}
+    return ", ".join(f"{count} {sampler}" if len(drawn) > 1 else sampler for sampler, count in drawn.items())
+
+
+def trial_metrics(results: dict[str, Any], sweep: dict[str, Any]) -> list[str]:
+    """The columns of a table of trials: the headline metrics, and what the sweep optimised."""
+    objectives = [name for name in sweep["objectives"] if name != "selection"]
+    return list(dict.fromkeys([*headings.headline_metrics(results, brief=True), *objectives]))
+
+
+def pareto_trials(sweep: dict[str, Any]) -> list[int]:
+    """Those to mark. One objective makes no front."""
+    return list(sweep["pareto"]) if len(sweep["objectives"]) > 1 else []
 
 
 def tuning_text(results: dict[str, Any]) -> str:
@@ -275,6 +321,6 @@ def _published(results: dict[str, Any], lines: list[Line]) -> list[Line]:
     """The paper's own figures, only beside runs on its full data."""
     tables = yaml.safe_load((shipped.folder("dashboards") / "published.yaml").read_text(encoding="utf-8"))
     paper, runs = tables.get(results["protocol"]), [run for line in lines for run in line.runs]
-    if not paper or not all(run["comparable"] and len(run["objects"]) >= paper["objects_at_least"] for run in runs):
+    if not paper or not all(run["comparable"] for run in runs):
         return []
     return [Line(name, dict(zip(paper["metrics"], values, strict=True))) for name, values in paper["rows"].items()]

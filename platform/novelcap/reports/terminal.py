@@ -7,9 +7,14 @@ from novelcap.reports.columns import columns
 from novelcap.reports.tables import (
     Table,
     departures_notice,
+    draws_text,
     lambda_setting,
     main_tables,
+    pareto_trials,
+    picked_by,
+    selection_text,
     trial_lines,
+    trial_metrics,
     trial_status,
     warnings,
 )
@@ -28,14 +33,20 @@ def results_text(results: dict[str, Any], resampled: dict[str, Any]) -> str:
 
 
 def _trials_text(results: dict[str, Any], sweep: dict[str, Any]) -> str:
-    metrics = headings.headline_metrics(results, brief=True)
+    metrics, front = trial_metrics(results, sweep), pareto_trials(sweep)
     quick = ", quick mode: one model re-decoded" if lambda_setting(sweep) == "decode.lambda" else ""
     row = f"{sweep['row']}: " if len(results["sweeps"]) > 1 else ""
     text = [["trial", f"{row}validation (* picked{quick})", *(headings.title(metric, results) for metric in metrics)]]
-    for line in trial_lines(results, sweep, "val"):
-        number = f"{line.runs[0]['trial']}{'*' if line.runs[0]['selected'] else ''}"
+    lines = trial_lines(results, sweep, "val")
+    for line in lines:
+        run = line.runs[0]
+        number = f"{run['trial']}{'*' if run['selected'] else ''}{' P' if run['trial'] in front else ''}"
         text.append([number, line.name, *(line.text(each) if line.values else trial_status(line) for each in metrics)])
-    return columns(text, left=2)
+    note = f"{len(lines)} trials ({draws_text(sweep)}), picked by {selection_text(results, picked_by(sweep))}."
+    if front:
+        objectives = " and ".join(headings.title(name, results) for name in sweep["objectives"])
+        note += f" P marks the Pareto front of {objectives}."
+    return f"{columns(text, left=2)}\n{note}"
 
 
 def _table_text(table: Table, metrics: list[str], intervals: bool) -> str:

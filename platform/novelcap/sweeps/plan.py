@@ -11,11 +11,19 @@ from novelcap.config.loader import Row, with_settings
 from novelcap.config.schema import Job, Sweep
 from novelcap.config.space import Space
 from novelcap.errors import UserError
+from novelcap.evaluation.evaluator import Evaluator
 from novelcap.models.registry import captioner_class
 from novelcap.stages.captioner import CaptionerStage
 from novelcap.stages.plan import Planner
 from novelcap.stages.plans import TrainedPlan
 from novelcap.stages.runs import model_name
+
+_DECIDES_THE_DRAWS = {"grid": {"sampler"}, "random": {"sampler", "seed"}, "tpe": {"sampler", "seed", "random_trials"}}
+
+
+def picking_metrics(job: Job, evaluator: Evaluator) -> list[str]:
+    """The validation metrics whose sum picks a sweep's winner: its objectives, unless the job gives `select`."""
+    return evaluator.objectives(job.sweep.objectives if job.sweep and not job.select.metrics else [])
 
 
 class SweepPlan:
@@ -26,6 +34,12 @@ class SweepPlan:
         self.job, self.space, self.planner = row.job, row.space, planner
         self.settings = _checked(row.job.sweep, row.job, row.space)
         self.objectives = planner.evaluator.objectives(self.settings.objectives)
+        self.picked_by = picking_metrics(row.job, planner.evaluator)
+        if self.settings.asha and not planner.evaluator.measures_each_epoch(self.picked_by[0]):
+            raise UserError(
+                f"sweep.asha compares trials after each epoch, but {self.picked_by[0]} is measured only at the end. "
+                f"Set select.metrics=[{self.picked_by[0]}], or leave sweep.asha out."
+            )
         self._trials: dict[str, list[TrainedPlan]] = {}
         # A trial for each listed or extreme value of each setting, so that a bad one is refused at once.
         self.probes = [self.trial(settings) for settings in _extreme_points(self.space)]
@@ -52,10 +66,12 @@ class SweepPlan:
 
     @cached_property
     def key(self) -> str:
-        """Changes when the trials so far no longer stand. Limits and samplers leave it alone, so a sweep can go on."""
+        """Changes when the trials so far are not those that the job would draw. A limit leaves it alone."""
         stages = [plan.captions["val"].key for plans in self.probes for plan in plans]
         parameters = list(self.space.parameters.items())
-        return digest([stages, parameters, self.objectives, self.settings.asha])[:10]
+        draws = self.settings.model_dump(include=_DECIDES_THE_DRAWS[self.settings.sampler])
+        stops = self.settings.asha and [self.settings.asha, self.picked_by]
+        return digest([stages, parameters, self.objectives, draws, stops])[:10]
 
     def shared_stages(self) -> list[Stage]:
         """Those that every trial needs, and those for Ray Data, which cannot run inside a trial."""
@@ -81,6 +97,7 @@ class SweepPlan:
 
 
 def _checked(settings: Sweep, job: Job, space: Space) -> Sweep:
+    """The settings, with the sampler that `auto` stands for."""
     if settings.sampler == "grid" and not space.grid():
         raise UserError(
             f"sweep.sampler is grid, but {space.path} is continuous or has over 10,000 points. "
@@ -92,21 +109,17 @@ def _checked(settings: Sweep, job: Job, space: Space) -> Sweep:
         raise UserError("sweep.asha works with one objective and one worker a trial.")
     if settings.asha and job.train.keep == "last":
         raise UserError("sweep.asha compares trials by their best epoch so far, so it needs train.keep=best.")
-    if job.smoke and settings.sampler == "auto" and space.grid():
-        settings = settings.model_copy(update={"sampler": "grid"})
-    return _without_steering(settings, space) if job.data.paired.folds else settings
-
-
-def _without_steering(settings: Sweep, space: Space) -> Sweep:
-    if settings.sampler == "tpe" or settings.asha or settings.minutes:
+    if job.data.paired.folds and (settings.sampler == "tpe" or settings.asha or settings.minutes):
         raise UserError(
             "With data.paired.folds all trials are drawn at the start, since one fold's validation images are "
             "another's test images. Use sweep.trials with the grid or random sampler, and no asha or minutes."
         )
+    if settings.sampler != "auto":
+        return settings
     grid = space.grid()
-    if settings.sampler == "auto" and not (grid and space.planned(settings.trials) == len(grid)):
-        return settings.model_copy(update={"sampler": "random"})
-    return settings
+    if grid and (job.smoke or space.planned(settings.trials) == len(grid)):
+        return settings.model_copy(update={"sampler": "grid"})
+    return settings.model_copy(update={"sampler": "random" if job.data.paired.folds else "tpe"})
 
 
 def _extreme_points(space: Space) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,9 @@
-"""A sweep's Optuna study: which trial comes next, and what became of each. It is all that resuming needs."""
+"""A sweep's Optuna study: which trial comes next, and what became of each. It is all that resuming needs.
+
+The trials follow from the settings alone, never from the machine or from which trial ended first. Each draw has its
+own seed, and TPE draws a trial from the results of a fixed set of earlier ones, for which it waits. So the first trials
+of a long study are those of a short one.
+"""
 
 import json
 import random
@@ -13,10 +18,13 @@ from optuna.trial import FrozenTrial, TrialState
 from novelcap.config.schema import Sweep
 from novelcap.config.space import Parameter, Space
 from novelcap.errors import UserError, cause_of, database_mend, redact
+from novelcap.sweeps import tpe
 
-FORMAT = 1
-_ATTEMPTS = 10
-_PERMANENT = "lasting"  # as format 1 names it
+# Format 1 did not say how its trials were drawn, so such a study has another name, and is left as it is.
+FORMAT = 2
+_RANDOM_ATTEMPTS = 100
+_TPE_CONCURRENCY = 4
+_PERMANENT = "lasting"
 
 
 def _label(value: Any) -> Any:
@@ -35,8 +43,16 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
     return CategoricalDistribution([_label(value) for value in values or []])
 
 
+def _point(settings: dict[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True)
+
+
 class Study:
-    """`objectives` maps each validation metric to 1 if it is maximised, and to -1 if it is minimised."""
+    """The study `name` in the database at `url`, which is created if it is new.
+
+    `settings` name a sampler other than `auto`. `objectives` maps each validation metric to 1 if it is maximised, and
+    to -1 if it is minimised. `on_change` is called after each write.
+    """
 
     def __init__(
         self,
@@ -47,13 +63,9 @@ class Study:
         objectives: Mapping[str, int],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
-        self.on_change = on_change
-        self.name, self.settings, self.space, self.objectives = name, settings, space, dict(objectives)
-        self._first_sign = next(iter(objectives.values()))
-        self.grid = space.grid()
-        self.sampler = settings.sampler
-        if self.sampler == "auto":
-            self.sampler = "grid" if self.grid and (settings.trials or len(self.grid)) >= len(self.grid) else "tpe"
+        assert settings.sampler != "auto"
+        self.name, self.settings, self.space, self.on_change = name, settings, space, on_change
+        self.grid, self.planned = space.grid(), space.planned(settings.trials)
         self._distributions = {key: _distribution(each) for key, each in space.parameters.items()}
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         try:
@@ -64,60 +76,69 @@ class Study:
             raise UserError(
                 f"Cannot open the study's database {redact(url)}: {cause_of(error)}.{database_mend(error)}"
             ) from None
-        asha = settings.asha
-        pruner = (
-            optuna.pruners.SuccessiveHalvingPruner(asha.min_epochs, asha.reduction)
-            if asha
-            else optuna.pruners.NopPruner()
-        )
         directions = [StudyDirection.MAXIMIZE if sign > 0 else StudyDirection.MINIMIZE for sign in objectives.values()]
         self._study = optuna.create_study(
-            storage=self._storage, study_name=name, directions=directions, pruner=pruner, load_if_exists=True
+            storage=self._storage, study_name=name, directions=directions, load_if_exists=True
         )
         if not self._study.user_attrs:
             self._study.set_metric_names([f"val/{objective}" for objective in objectives])
             self._study.set_user_attr("format", FORMAT)
+        # The latest trial of each point. An earlier one is an attempt that failed for a passing reason.
+        self._latest = {_point(trial.user_attrs["settings"]): trial for trial in self._study.trials}
 
     @property
     def trials(self) -> list[FrozenTrial]:
-        """The latest trial of each point. An earlier one is an attempt that failed for a passing reason."""
-        return list({self._point(trial.user_attrs["settings"]): trial for trial in self._study.trials}.values())
+        """In the order of their draws. Those beyond `settings.trials` stay in the database, and are left out here."""
+        return list(self._latest.values())[: self.planned]
 
     @property
-    def planned(self) -> int | None:
-        return self.space.planned(self.settings.trials)
+    def concurrency(self) -> int | None:
+        """The most trials that can run at once. It decides what TPE knows at a draw, so TPE's first draw fixes it."""
+        if self.settings.sampler != "tpe":
+            return self.settings.concurrency
+        fixed = (
+            trial.user_attrs["concurrency"] for trial in self._latest.values() if "concurrency" in trial.user_attrs
+        )
+        return int(next(fixed, self.settings.concurrency or _TPE_CONCURRENCY))
 
     def unfinished(self) -> list[FrozenTrial]:
         """Trials that an earlier run left behind, and new attempts at those that failed for a passing reason."""
         for trial in self.trials:
             if trial.state == TrialState.FAIL and not trial.user_attrs.get(_PERMANENT):
-                self._add(trial.user_attrs["settings"])
+                about = {name: value for name, value in trial.user_attrs.items() if name in ("sampler", "concurrency")}
+                self._add(trial.user_attrs["settings"], **about)
         return [trial for trial in self.trials if trial.state == TrialState.RUNNING]
 
     def ask(self) -> FrozenTrial | None:
-        """A trial at a point that the study does not have yet."""
-        trials = self.trials
-        if self.planned and len(trials) >= self.planned:
+        """A trial at a new point. None if there is no more, or if TPE needs the result of a trial that still runs."""
+        drawn = len(self._latest)
+        if self.planned and drawn >= self.planned:
             return None
-        tried = {self._point(trial.user_attrs["settings"]) for trial in trials}
-        untried = [point for point in self.grid or [] if self._point(point) not in tried]
-        if self.sampler == "grid":
-            return self._add(untried[0])
+        if self.settings.sampler == "grid":
+            assert self.grid
+            return self._add(self.grid[drawn], sampler="grid")
         # A seed for each trial, so that a reopened study does not repeat its first draws.
-        rng = random.Random(f"{self.settings.seed}/{len(trials)}")
-        for attempt in range(10 * _ATTEMPTS):
-            point = self._sample(rng.randrange(2**31), informed=self.sampler == "tpe" and attempt < _ATTEMPTS)
-            if self._point(point) not in tried:
-                return self._add(point)
-        return self._add(rng.choice(untried)) if untried else None
-
-    def should_stop(self, number: int, epoch: int, best: float) -> bool:
-        if not self.settings.asha:
-            return False
-        trial = self._live(number)
-        # `best` is a selection score, where higher is better, and the pruner follows the study's direction.
-        trial.report(best * self._first_sign, epoch)
-        return trial.should_prune()
+        rng = random.Random(f"{self.settings.seed}/{drawn}")
+        if self.settings.sampler == "tpe" and drawn >= self.settings.random_trials:
+            # TPE reads all but the trials that may run beside this one, and at least the random ones.
+            concurrency = self.concurrency
+            assert concurrency
+            known = max(self.settings.random_trials, drawn - (concurrency - 1))
+            ended, pending = self.trials[:known], self.trials[known:]
+            if not all(trial.state.is_finished() for trial in ended):
+                return None
+            for params in tpe.proposals(ended, pending, self._study.directions, self._distributions, rng):
+                point = self._settings_of(params)
+                if _point(point) not in self._latest:
+                    return self._add(point, sampler="tpe", concurrency=concurrency)
+        for _ in range(_RANDOM_ATTEMPTS):
+            # On a scratch study, so that a draw that repeats a point leaves no trace.
+            scratch = optuna.create_study(sampler=optuna.samplers.RandomSampler(rng.randrange(2**31)))
+            point = self._settings_of(scratch.ask(self._distributions).params)
+            if _point(point) not in self._latest:
+                return self._add(point, sampler="random")
+        untried = [point for point in self.grid or [] if _point(point) not in self._latest]
+        return self._add(rng.choice(untried), sampler="random") if untried else None
 
     def tell(
         self,
@@ -126,36 +147,21 @@ class Study:
         values: list[float] | None = None,
         error: str | None = None,
         permanent: bool = False,
+        by_epoch: Mapping[int, float] | None = None,
     ) -> None:
-        """A `permanent` failure is not tried again."""
+        """Ends a trial. A `permanent` failure is not tried again. `by_epoch` are the scores that ASHA judged it by."""
+        study_id = self._storage.get_study_id_from_name(self.name)
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+        for epoch, score in (by_epoch or {}).items():
+            self._storage.set_trial_intermediate_value(trial_id, epoch, score)
         if error:
-            self._live(number).set_user_attr("error", error)
-            self._live(number).set_user_attr(_PERMANENT, permanent)
-        self._study.tell(number, values, state)
-        self.on_change()
+            self._storage.set_trial_user_attr(trial_id, "error", error)
+            self._storage.set_trial_user_attr(trial_id, _PERMANENT, permanent)
+        self._remember(self._study.tell(number, values, state))
 
-    def importances(self) -> dict[str, float]:
-        """For the first objective, over the settings that every finished trial has."""
-        finished = self._study.get_trials(states=[TrialState.COMPLETE])
-        if len(self.space.parameters) < 2 or len(finished) < 4 or len({trial.values[0] for trial in finished}) < 2:
-            return {}
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-        shared = [key for key in self.space.parameters if all(key in trial.params for trial in finished)]
-        # The evaluator takes a low target for a good one.
-        found = optuna.importance.get_param_importances(
-            self._study, evaluator=evaluator, params=shared, target=lambda trial: -self._first_sign * trial.values[0]
-        )
-        # Equal shares mean that the trials were too few or too alike to tell.
-        return {key: float(value) for key, value in found.items()} if len(set(found.values())) > 1 else {}
-
-    def _sample(self, seed: int, informed: bool) -> dict[str, Any]:
-        """Drawn on a scratch copy, so that a draw that repeats a point leaves no trace in the study."""
-        sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(seed)
-        if informed:
-            sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=self.settings.random_trials)
-        scratch = optuna.create_study(directions=self._study.directions, sampler=sampler)
-        scratch.add_trials(self._study.trials if informed else [])
-        drawn, point = scratch.ask(self._distributions).params, dict[str, Any]()
+    def _settings_of(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
+        """Optuna's values as a job has them, without the settings whose condition does not hold."""
+        point: dict[str, Any] = {}
         for key, parameter in self.space.parameters.items():
             if not parameter.applies(self.space.base | point):
                 continue
@@ -166,20 +172,16 @@ class Study:
                 point[key] = next(value for value in values if _label(value) == drawn[key])
         return point
 
-    def _add(self, point: dict[str, Any]) -> FrozenTrial:
+    def _add(self, point: dict[str, Any], **about: Any) -> FrozenTrial:
         params = {key: _label(value) for key, value in point.items()}
         distributions = {key: self._distributions[key] for key in point}
         trial = optuna.trial.create_trial(
-            state=TrialState.RUNNING, params=params, distributions=distributions, user_attrs={"settings": point}
+            state=TrialState.RUNNING, params=params, distributions=distributions, user_attrs={"settings": point} | about
         )
         self._study.add_trial(trial)
+        return self._remember(self._study.get_trials(deepcopy=False)[-1])
+
+    def _remember(self, trial: FrozenTrial) -> FrozenTrial:
+        self._latest[_point(trial.user_attrs["settings"])] = trial
         self.on_change()
-        return self._study.trials[-1]
-
-    def _live(self, number: int) -> optuna.Trial:
-        study = self._storage.get_study_id_from_name(self.name)
-        return optuna.Trial(self._study, self._storage.get_trial_id_from_study_id_trial_number(study, number))
-
-    @staticmethod
-    def _point(settings: dict[str, Any]) -> str:
-        return json.dumps(settings, sort_keys=True)
+        return trial

@@ -4,6 +4,7 @@ A trial trains, captions and scores in its own actor, so nothing here holds up a
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from novelcap.stages.monitor import Monitor, duration
 from novelcap.stages.runner import Runner
 from novelcap.stages.runs import Run, model_name, validation_score
 from novelcap.storage.workspace import Workspace
+from novelcap.sweeps import analysis, asha
 from novelcap.sweeps.plan import SweepPlan
 from novelcap.sweeps.storage import study_database
 from novelcap.sweeps.study import Study
@@ -43,7 +45,9 @@ class Trials:
         with workspace.lock("optuna"):
             self.study = Study(name, url, plan.settings, plan.space, self._signs, on_change)
         self._runs: dict[int, list[Run]] = {}
-        self._pruned: set[int] = set()
+        self._curves: dict[int, asha.Curve] = {}  # of the trials that have begun in this run of the job, under ASHA
+        self._outcomes: dict[int, tuple[str | None, bool]] = {}  # of trials that are over, until the study is told
+        self._stops: dict[int, int] = {}
         self._resumed: list[FrozenTrial] = []
         self._in_tune = False
         self._started, self._timed = time.monotonic(), 0  # since when trials have run, and how many have ended
@@ -59,19 +63,11 @@ class Trials:
     def run(self, cluster: Cluster) -> list[Run]:
         """The runs of all the study's trials. Those that an earlier run of the job finished are not yet scored."""
         self._started, self._resumed = time.monotonic(), self.study.unfinished()
-        if first := self.next_trial():
-            from novelcap.cluster.tune import run_trials
-
-            plan, self._in_tune = self.plan, True
-            left = (self.study.planned or 10_000) - self._count_ended()
-            together = max(1, min(left, plan.settings.concurrency or left))
-            allocation = cluster.allocate_trial(plan.captioner, plan.trial_stages(), plan.job.resources, together)
-            concurrency = min(together, cluster.nodes().room(allocation.cpus, allocation.gpus) // allocation.workers)
-            self.monitor.say(f"Sweeping {', '.join(plan.space.parameters)}: {concurrency} at a time")
-            shared = [*plan.planner.shared_objects(), *plan.shared_stages()]
-            run_trials(self, first, shared, allocation, concurrency)
+        # TPE may have nothing to draw until the running trials end, and then more.
+        while first := self.next_trial():
+            self._run_in_tune(first, cluster)
         runs = []
-        for trial in sorted(self.study.trials, key=lambda trial: trial.number):
+        for trial in self.study.trials:
             for run in self._runs_of(trial):
                 if trial.state in _STATUS:
                     run.status, run.error = _STATUS[trial.state], trial.user_attrs.get("error")
@@ -79,12 +75,16 @@ class Trials:
         return runs
 
     def next_trial(self) -> Trial | None:
-        """The next one that has work to do. Those that the cache already holds end on the way."""
+        """The next one that has work to do, or None if there is none for now. Those that are cached end on the way."""
         while drawn := self._draw():
             runs = self._runs_of(drawn)
             self.on_begin(runs)
             if runs[0].status == "failed":
                 self._end(drawn.number, runs[0].error, permanent=True)
+                continue
+            self._read_curve(drawn.number)
+            if drawn.number in self._stopped():
+                self._end(drawn.number)
                 continue
             plans = self.plan.trial(drawn.user_attrs["settings"])
             scores = [plan.scores["val"] for plan in plans]
@@ -99,25 +99,68 @@ class Trials:
         return None
 
     def should_stop(self, number: int, epoch: int, best: float) -> bool:
-        if self.study.should_stop(number, epoch, best):
-            self._pruned.add(number)
-        return number in self._pruned
+        """It reads the training's stored history, which also has the epochs from before a resume."""
+        self._read_curve(number)
+        return number in self._stopped()
 
     def trial_ended(self, number: int, error: str | None, permanent: bool) -> None:
         self._timed += 1
+        self._read_curve(number)
         self._end(number, error, permanent)
 
     def summary(self) -> dict[str, Any]:
         """What the report needs beyond the runs."""
+        trials = self.study.trials
+        finished = [trial for trial in trials if all(run.status == "finished" for run in self._runs[trial.number])]
+        # Today's scores, since the study keeps those from before a --recompute.
+        scores = {
+            trial.number: [
+                sign * validation_score(self._runs[trial.number], name) for name, sign in self._signs.items()
+            ]
+            for trial in finished
+        }
+        points = [trial.user_attrs["settings"] for trial in finished]
         return {
             "row": self.plan.row,
             "study": self.study.name,
-            "sampler": self.study.sampler,
+            "sampler": self.plan.settings.sampler,
+            "drawn": dict(Counter(trial.user_attrs["sampler"] for trial in trials)),
             "parameters": list(self.plan.space.parameters),
             "objectives": self.plan.objectives,
-            "pareto": self._pareto_front(),
-            "importances": self.study.importances(),
+            "picked_by": self.plan.picked_by,
+            # The folds' pooled validation images are test images too, so they recommend no trial.
+            "pareto": [] if self.plan.planner.folds else analysis.pareto_front(scores),
+            "importances": analysis.importances(points, [values[0] for values in scores.values()]),
+            "to_repeat": self._settings_to_repeat(),
         }
+
+    def _settings_to_repeat(self) -> dict[str, Any]:
+        """What has to replace the job's own settings for an empty workspace to draw these very trials."""
+        settings, changes = self.plan.settings, dict[str, Any]()
+        if settings.minutes and self.study.trials:
+            changes |= {
+                "sweep.minutes": None,
+                "sweep.trials": len(self.study.trials),
+                "sweep.sampler": settings.sampler,
+            }
+        if self.study.concurrency != settings.concurrency:
+            changes["sweep.concurrency"] = self.study.concurrency
+        return changes
+
+    def _run_in_tune(self, first: Trial, cluster: Cluster) -> None:
+        from novelcap.cluster.tune import run_trials
+
+        plan = self.plan
+        left = (self.study.planned or 10_000) - self._count_ended()
+        together = max(1, min(left, plan.settings.concurrency or left, self.study.concurrency or left))
+        allocation = cluster.allocate_trial(plan.captioner, plan.trial_stages(), plan.job.resources, together)
+        concurrency = min(together, cluster.nodes().room(allocation.cpus, allocation.gpus) // allocation.workers)
+        if not self._in_tune:
+            by_tpe = concurrency == self.study.concurrency != plan.settings.concurrency
+            why = ", the sweep.concurrency of this TPE study" if by_tpe else ""
+            self.monitor.say(f"Sweeping {', '.join(plan.space.parameters)}: {concurrency} at a time{why}")
+        self._in_tune = True
+        run_trials(self, first, [*plan.planner.shared_objects(), *plan.shared_stages()], allocation, concurrency)
 
     def _draw(self) -> FrozenTrial | None:
         if self._resumed:
@@ -125,36 +168,61 @@ class Trials:
         minutes = self.plan.settings.minutes
         return None if minutes and time.monotonic() - self._started >= 60 * minutes else self.study.ask()
 
+    def _read_curve(self, number: int) -> None:
+        if self.plan.settings.asha:
+            model, metric = self._runs[number][0].plan.models[0], self.plan.picked_by[0]
+            # After the last epoch there is nothing left to save.
+            history = model.captioner.history()[: model.job.train.epochs - 1]
+            self._curves[number] = asha.curve_of(history, metric, self.plan.planner.evaluator.sign(metric))
+
+    def _stopped(self) -> dict[int, int]:
+        """The epoch at which ASHA stops each trial, as far as that is known."""
+        if not self.plan.settings.asha:
+            return {}
+        curves, ended, sign = {}, set(self._outcomes), self._signs[self.plan.objectives[0]]
+        for trial in self.study.trials:
+            curves[trial.number] = self._curves.get(trial.number, [])
+            if trial.state.is_finished():
+                ended.add(trial.number)
+                stored = trial.intermediate_values
+                epochs = range(1, max(stored, default=0) + 1)
+                curves[trial.number] = [sign * stored[epoch] if epoch in stored else None for epoch in epochs]
+        # A verdict stands even if a damaged checkpoint sends an earlier trial back to its start.
+        self._stops = asha.stopped_trials(curves, ended, self.plan.settings.asha) | self._stops
+        return self._stops
+
     def _end(self, number: int, error: str | None = None, permanent: bool = False) -> None:
-        runs = self._runs[number]
-        self.monitor.forget_unfinished(run.plan.captions["val"] for run in runs)
-        if error or number in self._pruned:
-            state = TrialState.FAIL if error else TrialState.PRUNED
+        """Under ASHA, a trial that has outrun an earlier one may yet be stopped by it, so its outcome waits."""
+        self.monitor.forget_unfinished(run.plan.captions["val"] for run in self._runs[number])
+        self._outcomes[number] = error, permanent
+        stopped, waits = self._stopped(), False
+        for trial in self.study.trials:
+            if trial.number in self._outcomes and (trial.number in stopped or not waits):
+                self._tell(trial.number, stopped.get(trial.number))
+            elif self.plan.settings.asha and not trial.state.is_finished():
+                waits = True
+
+    def _tell(self, number: int, stopped_at: int | None) -> None:
+        runs, (error, permanent) = self._runs[number], self._outcomes.pop(number)
+        # Optuna takes these in the direction of its objective.
+        sign, curve = self._signs[self.plan.objectives[0]], self._curves.pop(number, [])[:stopped_at]
+        by_epoch = {epoch: sign * score for epoch, score in enumerate(curve, 1) if score is not None}
+        if stopped_at or error:
+            # What a trial met with after the epoch at which it stops does not count.
+            state, error = (TrialState.PRUNED, None) if stopped_at else (TrialState.FAIL, error)
             for run in runs:
                 run.status, run.error = _STATUS[state], error
-            self.study.tell(number, state, error=error, permanent=permanent)
+            self.study.tell(number, state, error=error, permanent=permanent, by_epoch=by_epoch)
             outcome = f"failed: {error}" if error else "stopped early"
         else:
             for run in runs:
                 run.status, run.scores["val"] = "finished", run.plan.scores["val"]
-            self.study.tell(number, TrialState.COMPLETE, [validation_score(runs, name) for name in self._signs])
-            selection = self.plan.planner.evaluator.selection
-            outcome = "val " + ", ".join(f"{title(name)} {validation_score(runs, name):.1f}" for name in selection)
+            values = [validation_score(runs, name) for name in self._signs]
+            self.study.tell(number, TrialState.COMPLETE, values, by_epoch=by_epoch)
+            shown = self.plan.planner.evaluator.selection if "selection" in self._signs else self._signs
+            outcome = "val " + ", ".join(f"{title(name)} {validation_score(runs, name):.1f}" for name in shown)
         self.on_end(runs)
         self.monitor.say(f"  trial {number}, {runs[0].name}: {outcome} ({self._progress()})")
-
-    def _pareto_front(self) -> list[int]:
-        """By today's scores, since the study keeps those from before a --recompute."""
-        points = {
-            number: [sign * validation_score(runs, name) for name, sign in self._signs.items()]
-            for number, runs in self._runs.items()
-            if all(run.status == "finished" for run in runs)
-        }
-
-        def beats(one: list[float], other: list[float]) -> bool:
-            return one != other and all(mine >= theirs for mine, theirs in zip(one, other, strict=True))
-
-        return sorted(number for number in points if not any(beats(each, points[number]) for each in points.values()))
 
     def _count_ended(self) -> int:
         return sum(trial.state.is_finished() for trial in self.study.trials)

@@ -20,19 +20,20 @@ class Sweep(Settings):
     sampler: Literal["auto", "grid", "random", "tpe"] = "auto"
     """`grid`, `random` or `tpe`. `auto` is the grid if `trials` allows all of it, and otherwise TPE."""
     objectives: list[str] = []
-    """Validation metrics that steer the sampler, by default the sum of `select.metrics`. Several give a Pareto front.
-    `select.metrics` still picks the winner."""
+    """Validation metrics that the sweep optimises, by default the selection score. Several give a Pareto front.
+    Their sum picks the winner, unless `select.metrics` is given."""
     trials: PositiveInt | None = None
-    """The study's total. Raise it to extend the study."""
+    """The study's total. Raise it to extend the study, or lower it to report the first trials alone."""
     minutes: PositiveFloat | None = None
     """No trial starts after this long, counted anew in each run."""
     concurrency: PositiveInt | None = None
-    """Trials at once, by default as many as fit."""
+    """Trials at once, by default as many as fit, and under TPE at most 4.
+    A TPE study never goes above the value that it began with."""
     random_trials: PositiveInt = 5
     """Random trials before TPE's first."""
     asha: Asha | None = None
-    """Stops poor trials early, by their first seed's best selection score so far. It needs one objective and one
-    worker a trial."""
+    """Stops poor trials early, by their first seed's score so far in what picks the winner. It needs one objective
+    and one worker a trial."""
     storage: str | None = None
     """A database URL for the study, with its driver installed, in place of the workspace's `optuna.db`."""
     seed: int = 0
