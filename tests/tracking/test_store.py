@@ -32,12 +32,14 @@ def test_a_deleted_experiments_message_holds_the_command_that_restores_it(worksp
 def test_a_sweeps_view_finds_its_trials_whatever_the_rows_name(workspace, name):
     client, experiment = open_store(workspace)
     parent = client.create_run(experiment).info.run_id
+    tags = {"mlflow.parentRunId": parent, "row": name, "kind": "trial", "in_report": "true"}
     trial, *_ = (
-        client.create_run(experiment, tags={"mlflow.parentRunId": parent, "row": row, "kind": kind}).info.run_id
-        for row, kind in ((name, "trial"), ("another", "trial"), (name, "row"))
+        client.create_run(experiment, tags=tags | changes).info.run_id
+        for changes in ({}, {"row": "another"}, {"kind": "row"}, {"in_report": "false"})
     )
     rows = [{"row": name, "trial": 0, "in_table": False, "metrics": {"cider": 1.0}, "params": {"model.words": "glove"}}]
-    results = {"job": "job", "run_id": parent, "rows": rows, "sweeps": [{"row": name, "parameters": ["model.words"]}]}
+    sweep = {"row": name, "parameters": ["model.words"], "picked_by": ["empty"]}
+    results = {"job": "job", "run_id": parent, "rows": rows, "sweeps": [sweep]}
 
     (link,) = views.save_views(client, experiment, results, ["cider"]).values()
 
@@ -45,5 +47,26 @@ def test_a_sweeps_view_finds_its_trials_whatever_the_rows_name(workspace, name):
     view = json.loads(json.loads(client.get_experiment(experiment).tags[tag])["state"])
     assert [run.info.run_id for run in client.search_runs([experiment], view["searchFilter"])] == [trial]
     assert "params.`model.words`" in view["selectedColumns"]
+    assert (view["orderByKey"], view["orderByAsc"]) == ("metrics.`val/empty`", True)
     views.remove_views(client, client.get_run(parent))
     assert tag not in client.get_experiment(experiment).tags
+
+
+def test_the_views_of_a_job_of_any_size_are_stored_whole(workspace):
+    client, experiment = open_store(workspace)
+    parent = client.create_run(experiment).info.run_id
+    rows = [
+        {"row": f"row {max(0, number - 2000)}", "trial": number, "in_table": number > 2000, "split": "val"}
+        | {"run_id": f"{number:032}", "metrics": {"cider": 1.0}, "params": {"train.rate": 1 / (number + 3)}}
+        for number in range(4000)
+    ]
+    sweeps = [{"row": f"row {number}", "parameters": ["train.rate"], "picked_by": ["cider"]} for number in range(70)]
+
+    links = views.save_views(
+        client, experiment, {"job": "job", "run_id": parent, "rows": rows, "sweeps": sweeps}, ["cider"]
+    )
+
+    tags = client.get_experiment(experiment).tags
+    saved = [json.loads(tags[f"mlflow.sharedViewState.{link.rpartition('=')[2]}"]) for link in links.values()]
+    assert len(saved) == 71 and all(parent in json.loads(view["state"])["searchFilter"] for view in saved)
+    assert list(views.saved_links(client.get_run(parent)).items())[:20] == list(links.items())[:20]

@@ -1,6 +1,10 @@
-"""Delivers records in order, in the background, and tries again for as long as the server is away."""
+"""Delivers records in order, in the background, and tries again for as long as the server is away.
+
+A record that the server refuses is set aside, so that it holds up no other.
+"""
 
 import logging
+import re
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -9,39 +13,53 @@ from contextlib import suppress
 from novelcap.errors import cause_of, is_disk_full
 
 _RETRY_SECONDS = 2
+_TRY_LATER = (408, 429, 502, 503, 504)
+_ATTEMPTS_WHILE_UP = 3
 
 
-def is_outage(error: Exception) -> bool:
-    """MLflow reports a server that it cannot reach as an internal error, and requests as an OSError."""
-    status = getattr(error, "get_http_status_code", lambda: 0)()
-    away = status >= 500 or status == 429 or isinstance(error, OSError) or type(error).__name__ == "OperationalError"
-    return away and not is_disk_full(error) and not isinstance(error, FileNotFoundError | PermissionError)
+def _http_status(error: Exception) -> int | None:
+    """What the server answered, where the error tells. MLflow calls a status that it does not know internal, 500."""
+    response = getattr(error, "response", None)
+    if response is not None and hasattr(response, "status_code"):
+        return int(response.status_code)
+    quoted = re.search(r"(?:failed with error code|too many) (\d{3})\b", str(error))
+    if quoted:
+        return int(quoted[1])
+    return int(error.get_http_status_code()) if hasattr(error, "get_http_status_code") else None
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the error shows that another attempt would end the same way."""
+    status = _http_status(error)
+    return is_disk_full(error) or (status is not None and status < 500 and status not in _TRY_LATER)
 
 
 class Outbox:
-    def __init__(self, patient: bool, say: Callable[[str], None]) -> None:
-        """A delivery may be made twice, so it must be harmless to repeat. Only a `patient` outbox waits out outages."""
-        self.patient, self.say, self.away = patient, say, False
+    """`ping` asks the server something small, and raises if it is away. Without it, no failure is waited out.
+
+    `say` tells the user when the server goes and comes back. `failures` are the errors of the records set aside.
+    """
+
+    def __init__(self, ping: Callable[[], object] | None, say: Callable[[str], None]) -> None:
+        self.ping, self.say, self.away = ping, say, False
+        self.failures: list[Exception] = []
         self._waiting: deque[Callable[[], object]] = deque()
         self._changed, self._closed = threading.Condition(), threading.Event()
-        self._failure: Exception | None = None
         threading.Thread(target=self._deliver, daemon=True).start()
 
     def send(self, delivery: Callable[[], object]) -> None:
+        """A delivery may be made twice, so it must be harmless to repeat."""
         with self._changed:
             if delivery not in self._waiting:
                 self._waiting.append(delivery)
                 self._changed.notify_all()
 
     def drain(self, seconds: float) -> bool:
-        """False once the server has been away for `seconds`. Raises what it refused."""
+        """Waits for all records so far. False once the server has been away for `seconds`."""
         with self._changed:
             while self._changed.wait_for(lambda: self.away or not self._waiting) and self._waiting:
                 if not self._changed.wait_for(lambda: not self.away, seconds):
                     return False
-        failure, self._failure = self._failure, None
-        if failure:
-            raise failure
         return True
 
     def close(self) -> None:
@@ -69,11 +87,27 @@ class Outbox:
                 self._closed.wait(_RETRY_SECONDS)
 
     def _attempt(self, delivery: Callable[[], object]) -> bool:
+        """False if the server is away."""
+        for attempt in range(1, _ATTEMPTS_WHILE_UP + 1):
+            try:
+                delivery()
+                break
+            except Exception as error:
+                logging.getLogger(__name__).warning("A record was not delivered: %s", cause_of(error))
+                unclear = self.ping and not _is_refusal(error)
+                if unclear and (_http_status(error) in _TRY_LATER or not self._server_answers()):
+                    return False
+                # A proxy may refuse an upload by hanging up. So a server that answers all else has refused this.
+                if not unclear or attempt == _ATTEMPTS_WHILE_UP:
+                    self.failures.append(error)
+                    break
+            self._closed.wait(_RETRY_SECONDS)
+        return True
+
+    def _server_answers(self) -> bool:
+        assert self.ping
         try:
-            delivery()
+            self.ping()
         except Exception as error:
-            logging.getLogger(__name__).warning("A record was not delivered: %s", cause_of(error))
-            if self.patient and is_outage(error):
-                return False
-            self._failure = self._failure or error
+            return _is_refusal(error)
         return True

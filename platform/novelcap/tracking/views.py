@@ -13,9 +13,12 @@ from typing import Any
 import yaml
 
 from novelcap.config import shipped
+from novelcap.evaluation import headings
 
 _VIEW_TAG = "mlflow.sharedViewState."
 _LINKS_TAG = "novelcap.links"
+# In characters, for a tag of an experiment and of a run.
+_LONGEST_VIEW, _LONGEST_LINKS = 20_000, 8000
 
 
 def runs_page(experiment: str) -> str:
@@ -31,19 +34,23 @@ def save_views(client: Any, experiment: str, results: Mapping[str, Any], metrics
     views = []
     if rows := [row for row in results["rows"] if row["in_table"]]:
         across = " across tracks" if len({row.get("track") for row in rows}) > 1 else ""
-        views.append((f"Rows, best first{across}", _table_view(rows, metrics, ["row", "track"] if across else ["row"])))
+        tags = ["row", "track"] if across else ["row"]
+        views.append((f"Rows, best first{across}", _table_view(results["run_id"], rows, metrics, tags)))
     for sweep in results["sweeps"]:
         own = [row for row in results["rows"] if row["row"] == sweep["row"]]
         if trials := [row for row in own if row["trial"] is not None and row["metrics"]]:
-            views.append((f"Trials of {sweep['row']}", _sweep_view(results["run_id"], sweep, trials, metrics)))
+            views.append((f"Trials of {sweep['row']}", _sweep_view(results, sweep, trials, metrics)))
     links = {}
     for number, (title, view) in enumerate(views):
         key = f"{results['run_id'][:12]}-{number}"
-        saved = {"name": f"{results['job']}: {title}", "createdAt": int(1000 * time.time()), "state": json.dumps(view)}
-        client.set_experiment_tag(experiment, _VIEW_TAG + key, json.dumps(saved))
+        client.set_experiment_tag(experiment, _VIEW_TAG + key, _saved(f"{results['job']}: {title}", view))
         mode = "CHART" if "compareRunCharts" in view else "TABLE"
         links[title] = f"{runs_page(experiment)}&compareRunsMode={mode}&viewStateShareKey={key}"
-    client.set_tag(results["run_id"], _LINKS_TAG, json.dumps(links))
+    # MLflow would cut a longer tag short. The UI's menu has every view all the same.
+    stored = dict(links)
+    while len(json.dumps(stored)) > _LONGEST_LINKS:
+        stored.popitem()
+    client.set_tag(results["run_id"], _LINKS_TAG, json.dumps(stored))
     return links
 
 
@@ -59,24 +66,39 @@ def remove_views(client: Any, parent: Any) -> None:
             client.delete_experiment_tag(experiment.experiment_id, name)
 
 
-def _table_view(rows: Sequence[Mapping[str, Any]], metrics: Sequence[str], tags: Sequence[str]) -> dict[str, Any]:
+def _saved(name: str, view: dict[str, Any]) -> str:
+    """The tag's value. Only the list of closed groups grows with the runs, and without it they are merely open."""
+    saved = {"name": name, "createdAt": int(1000 * time.time()), "state": json.dumps(view)}
+    if len(json.dumps(saved)) > _LONGEST_VIEW:
+        saved["state"] = json.dumps(view | {"groupsExpanded": {}})
+    return json.dumps(saved)
+
+
+def _table_view(
+    parent: str, rows: Sequence[Mapping[str, Any]], metrics: Sequence[str], tags: Sequence[str]
+) -> dict[str, Any]:
     split = "test" if any(row["split"] == "test" for row in rows) else "val"
-    run_ids = ", ".join(dict.fromkeys(f"'{row['run_id']}'" for row in rows))
-    view = _sorted_runs(f"attributes.run_id IN ({run_ids})", [f"metrics.`{split}/{metric}`" for metric in metrics])
+    view = _sorted_runs(
+        f"tags.`mlflow.parentRunId` = '{parent}' and tags.in_table = 'true'",
+        [f"metrics.`{split}/{metric}`" for metric in metrics],
+    )
     return view | _averaged_by("tag", tags, rows)
 
 
 def _sweep_view(
-    parent: str, sweep: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], metrics: Sequence[str]
+    results: Mapping[str, Any], sweep: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], metrics: Sequence[str]
 ) -> dict[str, Any]:
     """Charts for a sweep over one number, and a table with the swept settings for any other."""
     settings = sweep["parameters"]
     # A filter cannot escape a quotation mark, but LIKE takes _ for any character.
     name = re.sub(r"['\"`\\%]", "_", sweep["row"])
+    shown = dict.fromkeys([*sweep["picked_by"], *metrics])
     view = _sorted_runs(
-        f"tags.`mlflow.parentRunId` = '{parent}' and tags.kind = 'trial' and tags.row LIKE '{name}'",
-        [f"metrics.`val/{metric}`" for metric in ("selection", *metrics)] + [f"params.`{each}`" for each in settings],
+        f"tags.`mlflow.parentRunId` = '{results['run_id']}' and tags.kind = 'trial' and tags.in_report = 'true' "
+        f"and tags.row LIKE '{name}'",
+        [f"metrics.`val/{metric}`" for metric in shown] + [f"params.`{setting}`" for setting in settings],
     )
+    view["orderByAsc"] = headings.direction(sweep["picked_by"][0], results) < 0
     params = [row["params"] for row in trials]
     if len(settings) > 1 or not all(type(each.get(settings[0])) in (int, float) for each in params):
         return view
