@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import torch
 
 from novelcap.cache import manifest as manifest_module
 from novelcap.cache.entries import Cache
@@ -14,6 +15,7 @@ from novelcap.stages.features import FeaturesStage
 from novelcap.stages.runner import Runner
 from novelcap.storage import digests
 from novelcap.storage.paths import NODE_CACHE
+from novelcap.storage.weights import is_whole, save_tensors
 from rewriting import as_format_2, zero_the_end
 
 
@@ -120,6 +122,14 @@ def test_an_entry_of_format_2_counts_until_it_is_damaged(project):
     assert project.plan().captioner.vocabulary.done
     zero_the_end(stage.folder / "vocabulary.safetensors")
     assert not project.plan().captioner.vocabulary.done
+
+
+def test_a_checkpoints_own_checksum_shows_zeroed_bytes(tmp_path):
+    tensors = {"weights": torch.rand(50, 50).bfloat16().T, "step": torch.tensor(3), "none": torch.ones(4, 0)}
+    save_tensors(tensors, path := tmp_path / "checkpoint.safetensors", {}, checksum=True)
+    assert is_whole(path)
+    zero_the_end(path)
+    assert not is_whole(path)
 
 
 def test_a_cut_shard_of_an_interrupted_run_is_extracted_again(project, monkeypatch):

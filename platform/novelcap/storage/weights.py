@@ -1,7 +1,10 @@
 """A module's weights as a safetensors file."""
 
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -9,10 +12,12 @@ from torch import Tensor, nn
 from novelcap.storage.files import atomic
 
 FORMAT = "1"
+# A checksum follows the format in one value, since safetensors writes several keys in a random order.
+_FORMAT_KEY = "novelcap_format"
 
 
-def save_weights(model: nn.Module, path: Path) -> None:
-    save_tensors(model.state_dict(), path, {})
+def save_weights(model: nn.Module, path: Path, checksum: bool = False) -> None:
+    save_tensors(model.state_dict(), path, {}, checksum)
 
 
 def load_weights(model: nn.Module, path: Path) -> None:
@@ -20,15 +25,17 @@ def load_weights(model: nn.Module, path: Path) -> None:
 
 
 def is_whole(path: Path) -> bool:
-    """Whether the file is there, and as long as its header says."""
+    """Whether the file is there, is as long as its header says, and agrees with its checksum if it has one."""
     try:
-        with safe_open(path, "pt"):
-            return True
+        with safe_open(path, "pt") as file:
+            _, _, checksum = (file.metadata() or {}).get(_FORMAT_KEY, "").partition(" ")
+            return not checksum or checksum == _checksum_of(map(file.get_tensor, sorted(file.keys())))
     except (FileNotFoundError, SafetensorError):
         return False
 
 
-def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str]) -> None:
+def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str], checksum: bool = False) -> None:
+    """`checksum` is for a file that is read again before a cache manifest vouches for it, as by a resumed training."""
     plain, storages = {}, set()
     for name, tensor in tensors.items():
         plain[name] = tensor.detach().cpu().contiguous()
@@ -36,5 +43,14 @@ def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str
         if plain[name].untyped_storage().data_ptr() in storages:
             plain[name] = plain[name].clone()
         storages.add(plain[name].untyped_storage().data_ptr())
+    described = f"{FORMAT} {_checksum_of(plain[name] for name in sorted(plain))}" if checksum else FORMAT
     with atomic(path) as scratch:
-        save_file(plain, scratch, metadata | {"novelcap_format": FORMAT})
+        save_file(plain, scratch, metadata | {_FORMAT_KEY: described})
+
+
+def _checksum_of(tensors: Iterable[Tensor]) -> str:
+    content = hashlib.sha256()
+    for tensor in tensors:
+        if tensor.numel():
+            content.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()
