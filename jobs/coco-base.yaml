@@ -40,8 +40,6 @@ text:
 model:
   kind: lstm_c
   lambda: 0.2
-  novel_words: copy_only  # the paper generates only the vocabulary of the pairs
-  copy_rate: 20  # ours: at the common rate SGD may never start to copy. Use 1 with Adam.
   words: one_hot+glove
   embedding: 1024
   hidden: 1024

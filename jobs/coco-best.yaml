@@ -13,8 +13,7 @@ detector:
   train: {epochs: 5, max_steps: null, batch_size: 256, optimizer: adam, rate: 0.005, weight_decay: 0, schedule: cosine}
 text:
   train: {epochs: 5, batch_size: 512, optimizer: adam, rate: 0.002, token_weight: null, schedule: cosine}
-model:
-  {lambda: 0.1, novel_words: both, copy_rate: 1, delta_power: 0.5, embedding: 256, hidden: 512, dropout: 0.3, standardize: true}
+model: {lambda: 0.1, novel_words: both, delta_power: 0.5, embedding: 256, hidden: 512, dropout: 0.3, standardize: true}
 train:
   {epochs: 8, patience: 3, batch_size: 512, text_batch_size: 128, optimizer: adam, rate: 0.001, token_weight: null, schedule: cosine}
 decode:

@@ -1,7 +1,7 @@
 format: 1
 name: flickr8k-ablation
 extends: flickr8k-best.yaml
-description: From the paper's LSTM-C to the best recipe, a step at a time, on validation. It trains only flickr8k-best's models
+description: From plain LSTM-C to the best recipe, a step at a time, on validation. It trains only flickr8k-best's models
 evaluate: {test: none}
 rows:
   LSTM-C, picked lambda:

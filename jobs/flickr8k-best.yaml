@@ -1,10 +1,10 @@
 format: 1
 name: flickr8k-best
 extends: flickr8k-base.yaml
-description: The best recipe that validation found, beside the paper's LSTM-C at the lambda that flickr8k-figure4 picks
+description: The best recipe that validation found, beside plain LSTM-C at the lambda that flickr8k-figure4 picks for our reading
 seeds: [0, 1, 2]
 detector: {merge_forms: true}
-model: {lambda: 0.1, delta_power: 0.5}
+model: {lambda: 0.1, novel_words: both, delta_power: 0.5}
 decode:
   method: constrained
   name_once: true

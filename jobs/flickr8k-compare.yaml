@@ -5,7 +5,7 @@ extends: flickr8k-base.yaml
 description: LSTM-C, a pretrained captioner and people on the validation split, on which LSTM-C's epoch is also chosen
 evaluate: {test: none}
 rows:
-  LSTM-C: {}
+  LSTM-C: {model.novel_words: both}
   SmolVLM-256M:
     model.kind: pretrained
     # Splitting would cut each 224-pixel photo into 17 enlarged tiles.

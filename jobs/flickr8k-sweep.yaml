@@ -8,6 +8,6 @@ data:
 text:
   max_vocabulary: 3000
   train: {epochs: 1}
-model: {embedding: 48, hidden: 128}
+model: {novel_words: both, embedding: 48, hidden: 128}
 train: {epochs: 1, text_batch_size: 16}
 sweep: {space: all.yaml, sampler: tpe, trials: 12, objectives: [f1_average, meteor]}

@@ -12,3 +12,5 @@ rows:
   NOC (one-hot+GloVe): {model.kind: noc, sweep.space: table1-noc.yaml}
   LSTM-C (one-hot): {model.words: one_hot}
   LSTM-C (one-hot+GloVe): {}
+  LSTM-C (one-hot), our reading: {model.words: one_hot, model.novel_words: both}
+  LSTM-C (one-hot+GloVe), our reading: {model.novel_words: both}

@@ -10,3 +10,4 @@ rows:
   LSTM-C (one-hot): {model.words: one_hot}
   LSTM-C (one-hot+GloVe): {}
   LSTM-C (one-hot+GloVe), best lambda: {sweep.space: lambda.yaml}
+  LSTM-C (one-hot+GloVe), our reading: {model.novel_words: both, sweep.space: lambda.yaml}

@@ -15,8 +15,8 @@ classifier:
   train: {epochs: 8, batch_size: 64, rate: 0.001, clip: null}
 text: {max_vocabulary: 3200, train: {epochs: 2}}
 train: {epochs: 1, batch_size: 64, text_batch_size: 16, image_batch_size: 32}
-# Chosen on validation. The square root of delta is not the paper's.
-model: {lambda: 0.5, delta_power: 0.5, borrow: whole, borrow_below: 5}
+# Chosen on validation. Generating the words of unpaired text and the square root of delta are not the paper's.
+model: {lambda: 0.5, novel_words: both, delta_power: 0.5, borrow: whole, borrow_below: 5}
 decode: {name_once: true}
 rows:
   NOC, captions: {model.kind: noc}

@@ -14,7 +14,7 @@ detector:
   train: {epochs: 5, batch_size: 256, rate: 0.005, clip: null}
 text:
   train: {epochs: 5, batch_size: 512, rate: 0.002}
-model: {kind: lstm_c, lambda: 0.1, delta_power: 0.5, words: one_hot+glove, embedding: 256, hidden: 512, dropout: 0.3}
+model: {kind: lstm_c, lambda: 0.1, novel_words: both, delta_power: 0.5, embedding: 256, hidden: 512, dropout: 0.3}
 train: {epochs: 8, patience: 3, batch_size: 512, text_batch_size: 128, rate: 0.001}
 decode:
   method: constrained

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from novelcap.config import dotted, shipped
+from novelcap.config import dotted
 from novelcap.config.loader import load_job
 from novelcap.training.loop import WEIGHTS
 from novelcap.vision.detectors import Mil
@@ -34,11 +34,39 @@ def test_captioners_have_caffes_loss_scale_and_only_noc_does_not_clip(name):
         assert job.train.clip == (None if job.model.kind == "noc" else 10)
 
 
-def test_only_the_jobs_that_use_sgd_raise_the_copy_rate():
-    for path in shipped.folder("jobs").glob("*.yaml"):
-        for job in rows(path).values():
-            if job.model.kind == "lstm_c":
-                assert (job.model.copy_rate > 1) == (job.train.optimizer == "sgd"), path.name
+@pytest.mark.parametrize(
+    ("changes", "rate"),
+    [
+        ({"train.optimizer": "sgd"}, 20),
+        ({"train.optimizer": "adam"}, 1),
+        ({"train.optimizer": "sgd", "model.copy_rate": 3}, 3),
+    ],
+)
+def test_the_copy_branch_has_a_rate_that_suits_the_optimizer(project, changes, rate):
+    step = changes | {"train.max_steps": 1}
+    by_default, stated = (
+        load_file(project.trained(step | more).captioner.folder / WEIGHTS) for more in ({}, {"model.copy_rate": rate})
+    )
+    assert by_default["copy.weight"].equal(stated["copy.weight"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["coco-40k-table1", "coco-figure4", "coco-table1", "flickr8k-figure4", "flickr8k-table1", "flickr8k-table1-folds"],
+)
+def test_the_headline_jobs_follow_the_paper_unless_a_row_says_otherwise(name):
+    for row, job in rows(name).items():
+        if job.model.kind == "lstm_c":
+            assert job.model.novel_words == ("both" if "our reading" in (row or "") else "copy_only")
+
+
+def test_the_coco_sample_has_flickr8ks_transformer_and_three_trials_for_each_model():
+    job = load_job("coco-40k-table1")
+    recipe = {"backbone", "detector", "text", "model", "train", "self_critical", "decode"}
+    modern = load_job("flickr8k-modern").job
+    assert rows("coco-40k-table1")["Transformer"].model_dump(include=recipe) == modern.model_dump(include=recipe)
+    trials = {row.name: len(row.space.grid()) for row in job.rows if row.space}
+    assert [trials[name] for name in ("LRCN", "DCC", "NOC", "LSTM-C")] == [3, 3, 3, 3]
 
 
 def test_the_copy_rate_scales_the_step_of_the_copy_weights_alone(project):

@@ -61,8 +61,7 @@ class LstmC(Captioner):
         self.language.freeze_words(self.settings, self.setup.vocabulary)
 
     def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
-        # M_c's gradient is in proportion to the copied share, which is next to nothing beside a pre-trained generator.
-        return self.settings.copy_rate if parameter == "copy.weight" else 1.0
+        return (self.settings.copy_rate or 1.0) if parameter == "copy.weight" else 1.0
 
     def start(self, images: Images) -> State:
         first = self._image(images)

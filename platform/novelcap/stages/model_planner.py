@@ -21,6 +21,10 @@ from novelcap.stages.split_captions import CaptionsStage
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.text_files import read_lines
 
+# M_c's gradient is in proportion to the copied share, which is next to nothing beside a pre-trained generator.
+# Adam scales a small gradient up, but at the common rate SGD may never start to copy.
+_COPY_RATE_OF_SGD = 20.0
+
 
 class ModelPlanner:
     """A job has one, or one for each fold."""
@@ -30,6 +34,8 @@ class ModelPlanner:
         self.cache, self.data_root, self.image_words = inputs.cache, inputs.data_root, ImageWords(self.dataset)
 
     def plan(self, job: Job, seed: int) -> Plan:
+        if job.model.copy_rate is None and job.train.optimizer == "sgd":
+            job = job.model_copy(update={"model": job.model.model_copy(update={"copy_rate": _COPY_RATE_OF_SGD})})
         kind = captioner_class(job.model.kind)
         refuse_mismatch(job, kind)
         features, vocabulary = self.inputs.features(job), self._vocabulary(job)

@@ -43,16 +43,16 @@ class BorrowingSettings(LanguageSettings):
 class LstmCSettings(BorrowingSettings):
     lambda_: Share = Field(0.2, alias="lambda")
     """LSTM-C: the weight of generating a word that can also be copied. Copying has the rest."""
-    novel_words: Literal["both", "copy_only"] = "both"
-    """LSTM-C: whether novel words that the text holds can be generated as well as copied."""
+    novel_words: Literal["both", "copy_only"] = "copy_only"
+    """LSTM-C: the paper generates only the words of the pairs. `both` also generates those of the unpaired text."""
     copy_words: Literal["all", "content"] = "all"
     """LSTM-C: the detector's words that can be copied. `content` leaves out function words."""
     novel_in_pairs: bool = True
     """LSTM-C: whether a novel word counts as a wrong answer in the pairs. False leaves it out of their softmax."""
     text_branches: Literal["generative", "both"] = "generative"
     """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected."""
-    copy_rate: PositiveFloat = 1.0
-    """LSTM-C: the copy branch's learning rate, as a multiple of the job's. Raise it with SGD, but not with Adam."""
+    copy_rate: PositiveFloat | None = None
+    """LSTM-C: the copy branch's learning rate, as a multiple of the job's. Null is 20 under SGD, and 1 under Adam."""
     delta_power: PositiveFloat = 1.0
     """LSTM-C: the detector's probabilities are raised to this power."""
     gate: Literal["fixed", "learnt"] = "fixed"
