@@ -77,7 +77,8 @@ class DetectorStage(Trained):
             self.image_words.label_sets(rows, self.words, getattr(self.settings, "merge_forms", False)), len(self.words)
         )
         held = round(getattr(self.settings, "calibration_share", 0) * len(rows))
-        calibration = rows[sorted(stable_order([self.dataset.photos[row].id for row in rows])[:held])]
+        photos = [self.dataset.photos[row] for row in rows]
+        calibration = rows[sorted(stable_order([photo.original or photo.id for photo in photos])[:held])]
         rows = np.setdiff1d(rows, calibration)
         model, inputs, regions = self._on_pixels(session) if self.backbone else self._on_features(session, rows)
         model.head.start_at(labels.shares(rows), regions)
