@@ -14,7 +14,7 @@ from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
 from novelcap.driver.prepare import Prepared, prepare
 from novelcap.stages.plan import Planner
-from novelcap.stages.runner import Runner
+from novelcap.stages.runner import Ran, Runner
 
 NOVELCAP = [sys.executable, "-m", "novelcap"]
 
@@ -51,7 +51,7 @@ def make_features(job: Path, width: int, regions: tuple[int, int]) -> None:
     """Puts generated ones into the job's cache, in shards that are joined as extraction's are."""
 
     class Generated(Runner):
-        def run_shards(self, stage: Any) -> None:
+        def run_shards(self, stage: Any) -> Ran:
             rng, shapes = np.random.default_rng(0), {"pooled": (width,), "regions": regions}
             arrays = {
                 name: rng.random((stage.shard_size, *shape), np.float32).astype(np.float16)
@@ -65,5 +65,6 @@ def make_features(job: Path, width: int, regions: tuple[int, int]) -> None:
 
             for index in stage.missing_shards():
                 stage.run_shard(work, index, self.place)
+            return Ran("a generator")
 
     Generated().ensure(prepared(job).plans[0].captioner.features.stages)

@@ -5,12 +5,13 @@ import torch
 
 import novelcap
 from novelcap.checks.measure import Card, Cost
-from novelcap.cluster import preflight
+from novelcap.cluster import preflight, train
+from novelcap.cluster.resources import Allocation
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import embedded_ray
 from novelcap.config.loader import load_job
 from novelcap.driver.prepare import prepare
-from novelcap.errors import UserError
+from novelcap.errors import InfrastructureError, UserError
 
 pytestmark = pytest.mark.ray
 CARD = Card("Imagined card", 20 * 10**9)
@@ -37,6 +38,16 @@ def test_a_gpu_that_cannot_be_used_ends_the_job_before_any_work(project):
     with pytest.raises(UserError, match=r"cannot run this job\. Node 127\.0\.0\.1, GPU \d: .*CUDA"):
         novelcap.run(project.job(), workspace=project.workspace, data=project.data)
     assert not project.manifests()
+
+
+def test_each_worker_of_a_training_checks_its_own_card(monkeypatch):
+    tried = []
+    monkeypatch.setattr("novelcap.checks.cuda.cuda_problem", lambda card: tried.append(card) or "It is broken.")
+    monkeypatch.setattr(train, "get_device", lambda: torch.device("cuda", 1))
+    monkeypatch.setattr("ray.train.get_context", lambda: None)
+    with pytest.raises(InfrastructureError, match=r"a GPU that it cannot use\. It is broken"):
+        train._work({"stage": train.ray.put(None), "allocation": Allocation(2, 1, 1)})
+    assert tried == [1]
 
 
 def test_a_stage_too_large_for_the_card_is_refused_before_any_work(project, each_step_takes):

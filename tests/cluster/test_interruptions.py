@@ -20,26 +20,15 @@ def interrupt(project, job, when, how):
         assert driver.poll() is None, driver.stderr.read()
         time.sleep(0.05)
     children = psutil.Process(driver.pid).children(recursive=True)
-    # After a SIGKILL, Ray's two agents keep trying to report it for a while. They do no work and hold no lock.
-    agents = [child for child in children if how == signal.SIGKILL and "Agent" in name_of(child)]
     driver.send_signal(how)
-    for agent in agents:
-        with suppress(psutil.NoSuchProcess):
-            agent.kill()
     driver.communicate(timeout=300)
-    for _ in range(600):
+    for _ in range(300):
         if not (alive := [child for child in children if is_alive(child)]):
             break
         time.sleep(0.1)
     for child in alive:
         child.kill()
     return driver.returncode, alive
-
-
-def name_of(process):
-    with suppress(psutil.NoSuchProcess):
-        return " ".join(process.cmdline()[:1])
-    return ""
 
 
 def is_alive(process):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -56,3 +57,11 @@ def test_a_job_on_the_embedded_ray_stays_on_loopback(project):
     assert [row["status"] for row in project.results()["rows"]] == ["finished"] * 5
     assert (project.report() / "figure4.png").exists()
     assert "Traceback" not in output
+    engines = {}
+    for entry in project.cache.entries():
+        engines.setdefault(entry.stage, set()).add(entry.manifest().engine)
+    assert engines["features"] == engines["objects"] == {"Ray Data"}
+    assert engines["detector"] == engines["language"] == {"Ray Train"}
+    assert engines["captioner"] == {"Ray Train", "Ray Tune"}
+    assert engines["captions"] == {"Ray Data", "Ray Tune"}
+    assert re.search(r"detector mil: done in .*, by Ray Train on 1 worker \(127\.0\.0\.1, \d CPUs?\)", output)

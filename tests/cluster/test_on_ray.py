@@ -12,8 +12,11 @@ import novelcap
 from novelcap.cache.entries import Cache
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import embedded_ray
+from novelcap.driver.find_model import locate
+from novelcap.driver.housekeeping import prune_cache
 from novelcap.errors import UserError
 from novelcap.evaluation.detection import average_precision
+from novelcap.inference.batch import caption_files
 from novelcap.stages.runner import Runner
 from novelcap.storage.workspace import Workspace
 
@@ -121,15 +124,25 @@ def test_trials_with_two_workers(project):
     job = project.job({"resources.train.workers": 2}, sweep={"space": project.space({"model.lambda": {"grid": [0.5]}})})
     results = novelcap.run(job, workspace=project.workspace, data=project.data)
     assert results["status"].tolist() == ["finished"] * 2
+    (trial,) = project.mlflow_runs(kind="trial")
+    assert trial.data.tags["ran.captioner LSTM-C"] == "Ray Train on 2 workers (127.0.0.1, 1 CPU)"
+    assert trial.data.tags["ran.captions val"] == "Ray Data on 1 worker (127.0.0.1, 1 CPU)"
 
 
-def test_a_large_folder_is_captioned_by_ray_data(table, monkeypatch, tmp_path):
-    from novelcap.driver.find_model import locate
-    from novelcap.inference import batch
+def test_many_photos_are_captioned_by_ray_data_and_pruning_waits(table, monkeypatch, tmp_path):
+    paths, workspace = sorted((table.data / "scenes").glob("*2014/*.jpg")), Workspace(tmp_path)
+    ensure = Cluster.ensure
 
-    paths = sorted((table.data / "scenes").glob("*2014/*.jpg"))
-    monkeypatch.setattr(batch, "RAY_FROM", 100)
+    def ensure_and_try_to_prune(cluster, targets):
+        errors = ensure(cluster, targets)
+        with pytest.raises(UserError, match=r"caption-\w+ is running"):
+            prune_cache(workspace, everything=True, dry_run=False)
+        return errors
+
+    monkeypatch.setattr(Cluster, "ensure", ensure_and_try_to_prune)
     with locate("table", Workspace(table.workspace)) as (card, root):
-        found = batch.caption_files(card, root, paths, Workspace(tmp_path))
-    assert [each.caption for each in found] == novelcap.load_model("table", workspace=table.workspace).caption(paths)
-    assert len(list(tmp_path.glob("cache/captions/*/manifest.json"))) == 1
+        described = caption_files(card, root, paths, workspace)
+
+    expected = novelcap.load_model("table", workspace=table.workspace).caption(paths)
+    assert [photo.caption for photo in described] == expected
+    assert [entry.manifest().engine for entry in Cache(workspace.cache).entries("captions")] == ["Ray Data"]

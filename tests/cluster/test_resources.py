@@ -12,20 +12,21 @@ def test_defaults_use_what_the_cluster_has():
     assert LAPTOP.for_shards(Request(), 30, uses_gpu=True) == Allocation(2, 1, 0)
     assert GPUS.for_shards(Request(), 30, uses_gpu=True) == Allocation(8, 4, 1)
     assert GPUS.for_shards(Request(), 30, uses_gpu=False) == Allocation(30, 1, 0)
-    assert [LAPTOP.for_training(Request(), together).cpus for together in (1, 11)] == [2, 1]
-    assert GPUS.for_training(Request(gpus=0.25), 100) == Allocation(1, 1, 0.25)
+    assert [Nodes([(cpus, 0)]).for_training(Request()).cpus for cpus in (1, 2, 4, 16, 128)] == [1, 1, 2, 4, 8]
+    assert Nodes([(16, 0)]).for_training(Request(workers=8)).cpus == 2
+    assert GPUS.for_training(Request(gpus=0.25)) == Allocation(1, 1, 0.25)
 
 
 def test_a_lone_training_leaves_the_other_gpus_their_cpus():
-    assert GPUS.for_training(Request(), 1) == Allocation(1, 4, 1)
+    assert GPUS.for_training(Request()) == Allocation(1, 4, 1)
 
 
 def test_fine_tuning_on_a_gpu_gives_most_of_its_cpus_to_the_readers():
     nodes = Nodes([(0, 0)] + [(8, 1)] * 4)
-    assert nodes.for_training(Request(), 1, reads_images=True) == Allocation(1, 2, 1, readers=6)
-    assert (whole := nodes.for_training(Request(workers=4), 1, reads_images=True)).total_cpus == nodes.cpus
+    assert nodes.for_training(Request(), reads_images=True) == Allocation(1, 2, 1, readers=6)
+    assert (whole := nodes.for_training(Request(workers=4), reads_images=True)).total_cpus == nodes.cpus
     assert Nodes([(8, 1)] * 3).shrunk(whole) == Allocation(3, 2, 1, readers=18)
-    assert LAPTOP.for_training(Request(), 1, reads_images=True) == Allocation(1, 1, 0, readers=1)
+    assert LAPTOP.for_training(Request(), reads_images=True) == Allocation(1, 1, 0, readers=1)
 
 
 def test_fractions_do_not_span_cards():

@@ -163,8 +163,12 @@ def test_a_failure_reaches_only_what_needs_that_stage():
     assert (schedule.waiting, list(schedule.running)) == ([], [other.key])
 
 
-def test_threads_follow_from_the_plan_and_not_from_timing():
-    detector, language = Training("detector", 1, resources="detector"), Training("language", 1)
-    captioner, laptop = Training("captioner", 1, InDriver("objects", 1, detector), language), Nodes([(2, 0)])
-    schedule = Schedule([(captioner, Resources())], laptop.for_stage, lambda: laptop)
-    assert [schedule.allocation(each).cpus for each in (detector, language, captioner)] == [1, 1, 2]
+def test_a_trainings_threads_do_not_depend_on_what_is_cached_or_runs_beside_it():
+    machine = Nodes([(4, 0)])
+
+    def threads_of_the_first(rows, cached):
+        captioners = [Training("captioner", 1, done=number in cached) for number in range(rows)]
+        schedule = Schedule([(stage, Resources()) for stage in captioners], machine.for_stage, lambda: machine)
+        return schedule.allocation(captioners[0]).cpus
+
+    assert threads_of_the_first(4, []) == threads_of_the_first(4, [1, 2, 3]) == threads_of_the_first(1, []) == 2

@@ -130,7 +130,8 @@ def test_a_fold_keeps_its_own_choice_when_the_others_disagree(project, monkeypat
     trials = [Run("row", "", sweep.trial(point)[0], number, point, "finished") for number, point in enumerate(points)]
     by_trial_and_fold = [[50, 50, 50], [90, 49, 90]]
     monkeypatch.setattr(
-        "novelcap.driver.runs.validation_score", lambda runs: by_trial_and_fold[runs[0].trial][runs[0].fold - 1]
+        "novelcap.driver.runs.validation_score",
+        lambda runs, metric="selection": by_trial_and_fold[runs[0].trial][runs[0].fold - 1],
     )
     (pooled,) = picked_by_each_fold(trials, sweep.planner)
     assert [model.job.train.rate for model in pooled.plan.models] == [0.03, 0.02, 0.03]

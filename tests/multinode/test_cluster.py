@@ -41,6 +41,10 @@ def nodes_of(entry):
     return {place.split(",")[0] for place in entry.manifest().places}
 
 
+def leader_of(entry):
+    return read_json(entry.home / "worker-0.place").split(",")[0]
+
+
 def assert_same_features(entry, plan):
     Runner().ensure([expected := plan.captioner.features.stages[0]])
     assert sum(entry.manifest().places.values()) == expected.shards
@@ -157,9 +161,10 @@ def test_a_node_killed_during_extraction(rig, researcher):
     submission = researcher.start(job)
     entry = researcher.unfinished("features", "shard-*.json", at_least=2)
     done = [read_json(entry.home / name)["place"] for name in entry.names("shard-*.json")]
-    rig.kill(done[0])
+    node = done[0].split(",")[0]
+    rig.kill(node)
 
-    assert f"Lost the node {done[0]}" in researcher.wait(submission)
+    assert f"Lost the node {node}" in researcher.wait(submission)
 
     researcher.assert_whole("extraction", trials=1)
     assert entry.manifest().places[done[0]] >= done.count(done[0])
@@ -170,7 +175,7 @@ def test_a_node_killed_during_training(rig, researcher):
     job = researcher.job("training", TWO_WORKERS | LONG)
     submission = researcher.start(job)
     entry = researcher.unfinished("captioner", "checkpoint.safetensors")
-    before, leader = read_json(entry.home / "history.json"), read_json(entry.home / "worker-0.place")
+    before, leader = read_json(entry.home / "history.json"), leader_of(entry)
     rig.kill(leader)
 
     assert f"Lost the node {leader}" in researcher.wait(submission)
@@ -181,7 +186,7 @@ def test_a_node_killed_during_training(rig, researcher):
 
 def test_a_node_killed_during_a_trial(rig, researcher):
     submission = researcher.start(researcher.sweep("trial", [0.35], LONG))
-    rig.kill(read_json(researcher.unfinished("captioner", "checkpoint.safetensors").home / "worker-0.place"))
+    rig.kill(leader_of(researcher.unfinished("captioner", "checkpoint.safetensors")))
     researcher.wait(submission)
     researcher.assert_whole("trial", trials=1)
 

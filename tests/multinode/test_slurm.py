@@ -53,4 +53,4 @@ def test_the_slurm_script_runs_a_job_on_two_nodes(tmp_path, scenes):
     assert ["--object_store_memory=200000000" in line for line in stores] == [True, True]
     assert [row["status"] for row in project.results()["rows"]] == ["finished"] * 2
     (captioner,) = project.cache.entries("captioner")
-    assert set(captioner.manifest().places) == set(NODES.values())
+    assert {place.split(",")[0] for place in captioner.manifest().places} == set(NODES.values())

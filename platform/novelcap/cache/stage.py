@@ -58,6 +58,11 @@ class Stage(Sendable):
         self.forced: bool = self.name in cache.recompute or any(need.forced for need in needs)
 
     @property
+    def heading(self) -> str:
+        """What the terminal calls it, among all the stages of a job."""
+        return self.label
+
+    @property
     def entry(self) -> Entry:
         return self.cache.entry(self.name, self.key)
 
@@ -138,7 +143,6 @@ class Sharded(Stage):
 
     scratch: ClassVar[tuple[str, ...]] = ("shard-*",)
     shards: int
-    worth_a_cluster: bool = True
     uses_gpu: bool = True
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:

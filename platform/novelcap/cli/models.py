@@ -50,11 +50,15 @@ def caption(
     paths, opened = _image_paths(images), Workspace.at(workspace)
     names = [name for listed in objects or () for name in listed.split(",")]
     with locate(model, opened) as located:
-        from novelcap.inference.batch import caption_files
+        from novelcap.inference.batch import A_FEW_PHOTOS, caption_files
+        from novelcap.inference.model import SavedModel
         from novelcap.inference.teach import with_objects
 
         with with_objects(*located, names, trust_code) as (card, root):
-            found = caption_files(card, root, paths, opened, address=address, trust_code=trust_code)
+            if len(paths) < A_FEW_PHOTOS:
+                found = SavedModel(card, root, trust_code=trust_code).describe(paths)
+            else:
+                found = caption_files(card, root, paths, opened, address=address, trust_code=trust_code)
     if as_json:
         print(json.dumps([asdict(each) for each in found], indent=1, ensure_ascii=False))
     for each in found:
@@ -90,6 +94,8 @@ def evaluate(
         model, file.job, split, Workspace.at(workspace), data_root(data), address, trust_code
     )
     print(json.dumps(outcome, indent=1)) if as_json else print_metrics(outcome["metrics"], outcome["intervals"])
+    for warning in outcome["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
     for reason in outcome["departures"]:
         print(f"note: not comparable with published results: {reason}.", file=sys.stderr)
     print(f"Captions and scores: {folder}", file=sys.stderr)

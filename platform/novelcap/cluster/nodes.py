@@ -9,7 +9,6 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from novelcap.cluster.resources import Allocation, Nodes
-from novelcap.cluster.start import EMBEDDED
 from novelcap.errors import InfrastructureError
 
 _ANSWER_WITHIN = 300
@@ -50,29 +49,26 @@ def lost_among(nodes: list[dict[str, Any]]) -> list[str]:
     return [node["NodeManagerAddress"] for node, answer in zip(nodes, answers, strict=True) if answer]
 
 
-def reuses_processes() -> bool:
-    """Whether one worker process may serve several stages, which saves each the seconds of importing PyTorch.
+def use_allocation(allocation: Allocation, card: int = 0) -> str:
+    """Holds this worker to its share, since Ray only does the bookkeeping. Returns its node, CPUs and GPU in words.
 
-    A process cannot change its GPUs once PyTorch has looked for them. And on the user's own Ray, it could outlive an
-    edit to a plug-in.
+    `card` is its own GPU's number among those that it sees.
     """
-    return EMBEDDED in os.environ and not sizes().gpus
-
-
-def use_allocation(allocation: Allocation) -> str:
-    """Holds this worker to its share, since Ray only does the bookkeeping. Returns its node and GPU."""
     import torch
 
     from novelcap.checks.cuda import cuda_problem
 
     torch.set_num_threads(allocation.cpus)
     address = ray.util.get_node_ip_address()
+    place = f"{address}, {allocation.cpus} CPU{'s' * (allocation.cpus > 1)}"
     if not allocation.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    elif problem := cuda_problem():
+        return place
+    problem = cuda_problem(card)
+    if problem:
         raise InfrastructureError(
             f"A worker on node {address} ({socket.gethostname()}) was given a GPU that it cannot use. {problem} "
             "To work on CPUs instead, set `gpus: 0` in each section of `resources`."
         )
-    cards = "".join(f", {allocation.gpus:g} of GPU {card}" for card in ray.get_gpu_ids())
-    return f"{address}{cards}"
+    torch.cuda.set_device(card)
+    return f"{place}, {allocation.gpus:g} of GPU {ray.get_gpu_ids()[0]}, {torch.cuda.get_device_name(card)}"

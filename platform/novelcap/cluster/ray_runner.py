@@ -5,55 +5,36 @@ from collections.abc import Callable
 from typing import Any
 
 from novelcap.cache.stage import Sharded, Stage
+from novelcap.cluster import nodes, shards, train
 from novelcap.cluster.resources import Allocation
 from novelcap.errors import InfrastructureError, UserError, is_infrastructure_error
-from novelcap.stages.runner import Runner
+from novelcap.stages.runner import Ran, Runner
 from novelcap.stages.trained import Trained
 
 
-class NotPlaced(Exception):
-    """A training's workers found no room in time."""
-
-
 class RayRunner(Runner):
-    """Sends shards to Ray Data, and a training with several workers to Ray Train.
+    """Sends shards to Ray Data and trainings to Ray Train, whatever their size."""
 
-    A lone worker is a plain Ray task: it has nobody to synchronise with, and Ray Train would start five processes.
-    """
-
-    def __init__(
-        self,
-        allocation: Allocation,
-        wait_minutes: float = 0,
-        say: Callable[[str], None] = print,
-    ) -> None:
+    def __init__(self, allocation: Allocation, wait_minutes: float = 0, say: Callable[[str], None] = print) -> None:
         super().__init__()
         self.allocation, self.wait_minutes, self.say = allocation, wait_minutes, say
 
-    def run_shards(self, stage: Sharded) -> None:
-        from novelcap.cluster.shards import run_shards
+    def run_shards(self, stage: Sharded) -> Ran:
+        missing = len(stage.missing_shards())
+        self._surviving(shards.run_shards, stage)
+        return Ran("Ray Data", min(self.allocation.workers, missing))
 
-        if stage.worth_a_cluster:
-            self._surviving(run_shards, stage)
-        else:
-            super().run_shards(stage)
-
-    def run_training(self, stage: Trained) -> None:
-        if self.allocation.workers > 1:
-            from novelcap.cluster.train import run_training as run
-        else:
-            from novelcap.cluster.task import run_training as run
-        self._surviving(run, stage)
+    def run_training(self, stage: Trained) -> Ran:
+        self._surviving(train.run_training, stage)
+        return Ran("Ray Train", self.allocation.workers)
 
     def _surviving(self, run: Callable[[Any, Allocation], None], stage: Stage) -> None:
         """Each attempt starts from the shards or the epoch that the last one stored."""
-        from novelcap.cluster import nodes
-
         while True:
             before = nodes.alive()
             try:
                 return run(stage, self.allocation)
-            except NotPlaced:
+            except train.NotPlaced:
                 pass
             except Exception as error:
                 ours = isinstance(error, UserError) or is_infrastructure_error(error)

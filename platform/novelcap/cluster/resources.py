@@ -15,8 +15,8 @@ _PACKED_MEMORY, _MAX_TRIALS_ON_A_CARD = 0.6, 4
 
 
 def needs_ray(stage: Stage) -> bool:
-    """The other stages are quick, and run in the driver."""
-    return isinstance(stage, Trained) or (isinstance(stage, Sharded) and stage.worth_a_cluster)
+    """The other stages are quick and cannot be shared out, so they run in the driver."""
+    return isinstance(stage, Trained | Sharded)
 
 
 def section_of(stage: Stage) -> str:
@@ -81,9 +81,9 @@ class Nodes:
 
         return int(sum(min(node_cpus // cpus, by_gpu(cards)) for node_cpus, cards in self.sizes))
 
-    def for_stage(self, stage: Stage, resources: Resources, together: int = 1) -> Allocation:
+    def for_stage(self, stage: Stage, resources: Resources) -> Allocation:
         if isinstance(stage, Trained):
-            return self.for_training(getattr(resources, stage.resources), together, stage.streams_images)
+            return self.for_training(getattr(resources, stage.resources), stage.streams_images)
         assert isinstance(stage, Sharded)
         return self.for_shards(resources.extract if stage.uses_gpu else Request(), stage.shards, stage.uses_gpu)
 
@@ -93,14 +93,16 @@ class Nodes:
         cpus = request.cpus or (self._cpus_beside(gpus) if gpus else 1)
         return Allocation(min(shards, request.workers or max(1, self.room(cpus, gpus))), cpus, gpus)
 
-    def for_training(self, request: Request, together: int, reads_images: bool = False) -> Allocation:
-        """`together` trainings could run at once, and share the CPUs if there is no GPU."""
+    def for_training(self, request: Request, reads_images: bool = False) -> Allocation:
+        """On CPUs the threads set the weights' last digits, so only the request and the nodes decide them."""
         workers, gpus = request.workers or 1, self._gpus(request)
+        if not gpus and reads_images:
+            # The network takes far longer than the decoding, and everything else waits for a fine-tuning.
+            return Allocation(workers, request.cpus or self._share(workers, 0, spare=1), 0, readers=1)
         if not gpus:
-            # Here the network takes far longer than the decoding, and fine-tuning longer than any other training.
-            readers, together = (1, 1) if reads_images else (0, together)
-            cpus = request.cpus or self._share(min(workers * together, max(1, self.cpus)), 0, readers)
-            return Allocation(workers, cpus, 0, readers)
+            # The square root splits a node evenly between threads and trainings that run side by side.
+            balanced = max(1, math.isqrt(max((cpus for cpus, _ in self.sizes), default=0)))
+            return Allocation(workers, request.cpus or min(balanced, self._share(workers, 0)), 0)
         share = self._cpus_beside(gpus)
         if not reads_images:
             return Allocation(workers, request.cpus or share, gpus)
@@ -115,7 +117,7 @@ class Nodes:
             on_a_card = max(1, min(*limits, cpus_of_a_card // (request.cpus or 1)))
             # Ray keeps four decimals, and the shares must not add up to more than a card.
             request = request.model_copy(update={"gpus": math.floor(1e4 / on_a_card) / 1e4})
-        return self.for_training(request, together)
+        return self.for_training(request)
 
     def shrunk(self, allocation: Allocation) -> Allocation | None:
         """With as many of its workers as fit, if any do."""

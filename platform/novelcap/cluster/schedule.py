@@ -4,17 +4,14 @@ Every ready stage that fits starts, in the pipeline's order; one that does not f
 the workers, so only the cluster's totals are counted here.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from novelcap.cache.stage import Sharded, Stage, upstream
 from novelcap.cluster.resources import Allocation, Nodes, needs_ray
 from novelcap.config.schema import Resources
-from novelcap.stages.trained import Trained
 
-# A stage's allocation, given its settings and how many trainings could run beside each other.
-Allocate = Callable[[Stage, Resources, int], Allocation]
+Allocate = Callable[[Stage, Resources], Allocation]
 
 
 class Schedule:
@@ -29,7 +26,6 @@ class Schedule:
         self.waiting = upstream([target for target, _ in targets], only_missing=True)
         self.running: dict[str, Allocation | None] = {}  # None stands for the driver
         self.errors: dict[str, Exception] = {}
-        self._together = _trainings_side_by_side(self.waiting)
 
     def resources(self, stage: Stage) -> Resources:
         return self._resources[stage.key]
@@ -37,7 +33,7 @@ class Schedule:
     def allocation(self, stage: Stage) -> Allocation | None:
         if not needs_ray(stage):
             return None
-        return self._allocate(stage, self.resources(stage), self._together.get(stage.key, 1))
+        return self._allocate(stage, self.resources(stage))
 
     def ready(self) -> list[Stage]:
         unfinished = self.running.keys() | {stage.key for stage in self.waiting}
@@ -76,16 +72,3 @@ class Schedule:
         cpus = allocation.total_cpus + sum(each.total_cpus for each in held)
         gpus = allocation.total_gpus + sum(each.total_gpus for each in held)
         return cpus <= nodes.cpus and (not allocation.gpus or gpus <= nodes.gpus + 1e-9)
-
-
-def _trainings_side_by_side(stages: list[Stage]) -> dict[str, int]:
-    """For each training, how many have as many trainings before them.
-
-    On CPUs this sets the number of threads, and so the last digits of the weights. It must not depend on timing.
-    """
-    depth: dict[str, int] = {}
-    for stage in stages:
-        depth[stage.key] = isinstance(stage, Trained) + max((depth.get(need.key, 0) for need in stage.needs), default=0)
-    trainings = [stage.key for stage in stages if isinstance(stage, Trained)]
-    counts = Counter(depth[key] for key in trainings)
-    return {key: counts[depth[key]] for key in trainings}

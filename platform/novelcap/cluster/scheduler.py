@@ -6,12 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from importlib import import_module
 
 from novelcap.cache.stage import Sharded, Stage
 from novelcap.checks.node import Needs
 from novelcap.cluster.preflight import card_shares, check_nodes
-from novelcap.cluster.ray_runner import RayRunner
 from novelcap.cluster.resources import Allocation, Nodes, refuse_idle_workers, section_of
 from novelcap.cluster.schedule import Schedule
 from novelcap.cluster.start import cluster_address, ray_session
@@ -36,7 +34,6 @@ class Cluster:
         self._seen: set[str] = set()  # every node so far
         self._said: set[str] = set()
         self._shrank = False
-        self._warm = False
 
     def __enter__(self) -> "Cluster":
         return self
@@ -60,13 +57,13 @@ class Cluster:
         self._seen |= alive
         return nodes.sizes()
 
-    def allocate(self, stage: Stage, resources: Resources, together: int = 1) -> Allocation:
+    def allocate(self, stage: Stage, resources: Resources) -> Allocation:
         """Refuses a request that does not fit, after giving an autoscaler `wait_minutes` to make room."""
         refuse_idle_workers(stage, resources)
         deadline, asked = time.monotonic() + 60 * resources.wait_minutes, False
         while True:
             nodes = self.nodes()
-            allocation = nodes.for_stage(stage, resources, together)
+            allocation = nodes.for_stage(stage, resources)
             if self._shrank:
                 allocation = nodes.shrunk(allocation) or allocation
             try:
@@ -89,7 +86,7 @@ class Cluster:
         self, captioner: Stage, stages: Sequence[Stage], resources: Resources, together: int = 1
     ) -> Allocation:
         """For one of `together` trials, which compute such `stages`. By default, small trials share a GPU."""
-        allocation = self.allocate(captioner, resources, together)
+        allocation = self.allocate(captioner, resources)
         on_gpu = [stage for stage in stages if isinstance(stage, Trained | Sharded)]
         shares = card_shares([(stage, allocation) for stage in on_gpu], self._say_once)
         if not shares or any(stage.key not in shares for stage in on_gpu):
@@ -105,12 +102,10 @@ class Cluster:
         # A request that cannot fit is refused here, before any work.
         if on_ray := [(stage, each) for stage in schedule.waiting if (each := schedule.allocation(stage))]:
             card_shares(on_ray, self._say_once)
-            self._import_ahead(on_ray)
         ended: queue.Queue[tuple[Stage, Exception | None]] = queue.Queue()
         while schedule.waiting or schedule.running:
             for stage, allocation in schedule.start():
-                wait_minutes = schedule.resources(stage).wait_minutes
-                runner = RayRunner(allocation, wait_minutes, self.say) if allocation else Runner()
+                runner = self._runner(allocation, schedule.resources(stage))
                 self.on_start(stage)
                 threading.Thread(target=_compute, args=[runner, stage, ended], daemon=True).start()
             stage, error = ended.get()
@@ -124,22 +119,13 @@ class Cluster:
             self._said.add(text)
             self.say(text)
 
-    def _import_ahead(self, on_ray: list[tuple[Stage, Allocation]]) -> None:
-        """Lets the workers and the driver import their libraries side by side."""
-        from novelcap.cluster.nodes import reuses_processes
-        from novelcap.cluster.shards import uses_ray_data
-        from novelcap.cluster.warm_up import warm_up
+    def _runner(self, allocation: Allocation | None, resources: Resources) -> Runner:
+        if not allocation:
+            return Runner()
+        # Imported here, not by the stages' threads: two that import Ray's libraries at once can deadlock.
+        from novelcap.cluster.ray_runner import RayRunner
 
-        if reuses_processes() and not self._warm:
-            self._warm = True
-            warm_up(max(allocation.workers for _, allocation in on_ray))
-        # Two threads that import Ray's libraries at once can deadlock, so the stages' threads must find them loaded.
-        import_module("novelcap.cluster.task")
-        for stage, allocation in on_ray:
-            if isinstance(stage, Sharded) and uses_ray_data(stage):
-                import_module("ray.data")
-            elif isinstance(stage, Trained) and allocation.workers > 1:
-                import_module("novelcap.cluster.train")
+        return RayRunner(allocation, resources.wait_minutes, self.say)
 
 
 def _compute(runner: Runner, stage: Stage, ended: "queue.Queue[tuple[Stage, Exception | None]]") -> None:

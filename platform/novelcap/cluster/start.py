@@ -12,9 +12,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
+from novelcap.cluster.reaper import reaping
 from novelcap.errors import InfrastructureError, UserError, cause_of
 from novelcap.package import PACKAGE_FOLDER
 
@@ -32,9 +35,7 @@ _LOCAL_ONLY = {
     "GLOO_SOCKET_IFNAME": _LOOPBACK,
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
-EMBEDDED = "NOVELCAP_EMBEDDED_RAY"
 _ONE_NODE = {
-    EMBEDDED: "1",
     # One node is never drained, and the watcher costs each training a process.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     # Workers that Ray starts ahead lack our runtime environment, so they would never be used.
@@ -43,8 +44,7 @@ _ONE_NODE = {
     # Without the dashboard nobody reads these.
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
-    # An idle worker has imported PyTorch, and the next stage will want it.
-    "RAY_idle_worker_killing_time_threshold_ms": "60000",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
 }
 # Ray reads its token once in a process, so every embedded start in this one uses the same.
 _TOKEN = secrets.token_hex(32)
@@ -129,14 +129,15 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[N
         _never_start_by_itself()
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}\n")
         try:
-            _start_in(home, cpus, gpus)
-            yield
+            with reaping(_start_in(home, cpus, gpus), home):
+                yield
         finally:
             with _keeping_sigterm_handler():
                 ray.shutdown()
 
 
-def _start_in(home: str, cpus: int | None, gpus: int | None) -> None:
+def _start_in(home: str, cpus: int | None, gpus: int | None) -> list[psutil.Process]:
+    """Returns the processes that Ray has started."""
     import ray
 
     real_home = str(Path.home())
@@ -157,6 +158,13 @@ def _start_in(home: str, cpus: int | None, gpus: int | None) -> None:
         raise InfrastructureError(
             f"Ray did not start ({cause}). Check that this machine is not overloaded, or short of memory or disk."
         ) from error
+    # Ray's own processes are told of the folder, and the agents are their children. Any other child is the caller's.
+    processes = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(home in argument for argument in child.cmdline()):
+                processes += [child, *child.children()]
+    return processes
 
 
 @contextmanager

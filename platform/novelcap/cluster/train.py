@@ -1,8 +1,10 @@
-"""Trains one stage on several workers, with Ray Train."""
+"""Trains one stage with Ray Train, on one worker or many."""
 
 import os
+import socket
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -12,13 +14,12 @@ import ray.train
 import torch
 import torch.distributed as distributed
 from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from novelcap.cluster.image_stream import stream
 from novelcap.cluster.nodes import use_allocation
-from novelcap.cluster.ray_runner import NotPlaced
 from novelcap.cluster.resources import Allocation
-from novelcap.cluster.start import EMBEDDED
 from novelcap.errors import InfrastructureError, UserError
 from novelcap.stages.trained import Trained
 from novelcap.storage.paths import node_folder
@@ -29,49 +30,61 @@ from novelcap.training.workers import Worker
 COLLECTIVE_TIMEOUT = timedelta(hours=6)
 
 
-@dataclass
-class _Rendezvous(TorchConfig):
-    """The embedded Ray's workers meet at a file, since PyTorch's usual rendezvous listens on every interface."""
+class NotPlaced(Exception):
+    """A training's workers found no room in time."""
 
-    file: str | None = None
-    whole_gpus: bool = False
+
+class _SharedCards(Backend):
+    share_cuda_visible_devices = True  # NCCL needs to see the cards of the node's other workers
+
+
+class _OwnRendezvous(TorchConfig):
+    """Leaves the process group to `_joined`, since Ray Train's own rendezvous is always over TCP."""
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return _Backend
+        return _SharedCards
 
 
-class _Backend(Backend):
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, config: _Rendezvous) -> None:
-        if (size := len(worker_group)) > 1:
-            meeting = f"file://{config.file}" if config.file else worker_group.execute_single(0, _free_address)
-            joining = (config.whole_gpus, meeting)
-            ray.get([worker_group.execute_single_async(rank, _join, *joining, rank, size) for rank in range(size)])
-
-
-def _free_address() -> str:
-    from ray._common.network_utils import build_address
-    from ray.train._internal.utils import get_address_and_port
-
-    return f"tcp://{build_address(*get_address_and_port())}"
+def _meeting_point(on_one_node: bool, scratch: str) -> str:
+    """Workers on one node meet at a file. PyTorch's TCP rendezvous listens on every interface, and asks DNS."""
+    if on_one_node:
+        return f"file://{scratch}/rendezvous"
+    host = ray.util.get_node_ip_address()
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, 0), family=family) as probe:
+        port = probe.getsockname()[1]
+    return f"tcp://[{host}]:{port}" if family == socket.AF_INET6 else f"tcp://{host}:{port}"
 
 
-def _join(whole_gpus: bool, meeting: str, rank: int, size: int) -> None:
-    # NCCL cannot put two workers on one card. A worker without CUDA says so itself, in `use_allocation`.
-    backend = "nccl" if whole_gpus and torch.cuda.is_available() else "gloo"
-    os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")
-    distributed.init_process_group(backend, init_method=meeting, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
+@contextmanager
+def _joined(worker: Worker, whole_gpu: bool) -> Iterator[None]:
+    """Connects a training's workers, if there are several."""
+    if worker.size == 1:
+        yield
+        return
+    on_one_node = ray.train.get_context().get_local_world_size() == worker.size
+    with tempfile.TemporaryDirectory(prefix="meeting-", ignore_cleanup_errors=True) as scratch:
+        meeting = broadcast_from_rank_zero(_meeting_point(on_one_node, scratch) if worker.leads else None)
+        backend = "nccl" if whole_gpu else "gloo"  # NCCL cannot put two workers on one card
+        os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")
+        distributed.init_process_group(
+            backend, init_method=meeting, rank=worker.rank, world_size=worker.size, timeout=COLLECTIVE_TIMEOUT
+        )
+        yield
 
 
 def _work(config: dict[str, Any]) -> None:
     stage, allocation = ray.get(config["stage"]), config["allocation"]
-    node, context = use_allocation(allocation), ray.train.get_context()
-    device = get_device() if allocation.gpus and torch.cuda.is_available() else torch.device("cpu")
+    context = ray.train.get_context()
+    # A worker sees every card that its group has on the node, so only Ray Train knows which is its own.
+    card = (get_device().index or 0) if allocation.gpus else 0
+    place = use_allocation(allocation, card)
+    device = torch.device("cuda", card) if allocation.gpus else torch.device("cpu")
     worker = Worker(context.get_world_rank(), context.get_world_size(), device)
     # Progress goes through the stage's folder. ray.train.report would stall each epoch for the controller's poll.
-    stage.train(worker, node, stream=partial(stream, readers=allocation.readers // allocation.workers))
+    with _joined(worker, whole_gpu=allocation.gpus == 1):
+        stage.train(worker, place, stream=partial(stream, readers=allocation.readers // allocation.workers))
 
 
 def run_training(stage: Trained, allocation: Allocation) -> None:
@@ -80,9 +93,7 @@ def run_training(stage: Trained, allocation: Allocation) -> None:
         trainer = TorchTrainer(
             _work,
             train_loop_config={"stage": ray.put(stage), "allocation": allocation},
-            torch_config=_Rendezvous(
-                file=f"{scratch}/rendezvous" if EMBEDDED in os.environ else None, whole_gpus=allocation.gpus == 1
-            ),
+            torch_config=_OwnRendezvous(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=allocation.workers, use_gpu=allocation.gpus > 0, resources_per_worker=allocation.bundle
             ),

@@ -22,7 +22,7 @@ class Trial:
 
 class TrialSource(Protocol):
     def next_trial(self) -> Trial | None:
-        """None when there are no more."""
+        """None if there is none for now. More may follow once a running trial has ended."""
 
     def should_stop(self, number: int, epoch: int, best: float) -> bool: ...
 

@@ -10,9 +10,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from novelcap.cache.stage import Sharded
 from novelcap.cluster.nodes import here, use_allocation
-from novelcap.cluster.ray_runner import RayRunner
 from novelcap.cluster.resources import Allocation
 from novelcap.cluster.trial import PackedTrial, Trial, TrialSource
 from novelcap.errors import DISK_FULL, InfrastructureError, UserError, cause_of, is_disk_full, is_infrastructure_error
@@ -23,13 +21,6 @@ from novelcap.training.loop import History, best_epoch
 
 # A trial whose process or node dies starts again from its last epoch. Its own errors are results, not failures.
 _RESTARTS = 2
-
-
-class _NestedRunner(RayRunner):
-    """In a trial with several workers: Ray Train for the trainings, and this process for the rest."""
-
-    def run_shards(self, stage: Sharded) -> None:
-        Runner.run_shards(self, stage)
 
 
 def _run_trial(config: dict[str, Any], shared: Sequence[object], allocation: Allocation) -> dict[str, Any]:
@@ -43,10 +34,13 @@ def _run_trial(config: dict[str, Any], shared: Sequence[object], allocation: All
                 tune.report({"epoch": len(history), "best": best})
 
         if allocation.workers > 1:
+            from novelcap.cluster.ray_runner import RayRunner
+
+            # This actor only waits. Its workers train in Ray Train, and then caption in Ray Data.
             use_allocation(Allocation(1, 1, 0))
-            runner: Runner = _NestedRunner(allocation, trial.job.resources.wait_minutes)
+            runner: Runner = RayRunner(allocation, trial.job.resources.wait_minutes)
         else:
-            runner = Runner(report, use_allocation(allocation))
+            runner = Runner(report, use_allocation(allocation), "Ray Tune")
         runner.ensure(trial.targets)
     except Exception as error:
         logging.getLogger(__name__).exception("Trial %s failed", config["number"])
@@ -72,9 +66,13 @@ class _SourceSearcher(_Unsaved, Searcher):
         self.numbers: dict[str, int] = {}  # by Tune's id
         self.infrastructure_error: str | None = None
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | str:
-        if self.infrastructure_error or not (trial := self.drawn.pop() if self.drawn else self.source.next_trial()):
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        if self.infrastructure_error:
             return str(Searcher.FINISHED)
+        trial = self.drawn.pop() if self.drawn else self.source.next_trial()
+        if not trial:
+            # The source may be waiting for a running trial's result. After None, Tune asks again.
+            return None if self.numbers else str(Searcher.FINISHED)
         self.numbers[trial_id] = trial.number
         return {"number": trial.number, "trial": PackedTrial(trial, self.shared)}
 

@@ -23,13 +23,15 @@ from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Resources
 from novelcap.driver.prepare import Prepared
 from novelcap.errors import UserError
-from novelcap.stages.plans import AnyPlan, TrainedPlan
+from novelcap.stages.plans import TrainedPlan
 from novelcap.stages.trained import Trained
 from novelcap.sweeps.plan import SweepPlan
 
-# Allowances in seconds for what is not timed: starting Ray and writing the report; starting a stage's workers and
-# loading its inputs; and scoring one caption.
-START_UP, STAGE_START, SCORING = 30.0, 2.0, 0.002
+# Allowances in seconds for what is not timed.
+START_UP = 30.0  # starting Ray, and writing the report
+STAGE_START = 8.0  # starting a stage's workers, and loading its inputs
+TRIAL_STAGE_START = 1.0  # the same in a trial's actor, which is already there
+SCORING = 0.002  # one caption
 
 Measure = Callable[[Step, Allocation], Cost]
 
@@ -81,30 +83,17 @@ def estimate_job(prepared: Prepared, nodes: Nodes, measure: Measure) -> Estimate
     """Refuses a job that does not fit the nodes or their GPUs."""
     estimator, tested = _Estimator(nodes, measure), prepared.job.evaluate.test
     splits = ["val"] if tested == "none" else ["val", "test"]
-    wanted: list[tuple[AnyPlan, list[str]]] = [(run.plan, splits) for run in prepared.fixed]
-    in_turn = []
-    for sweep in prepared.sweeps:
-        if not sweep.drawn_at_once:
-            in_turn.append(sweep)
-            continue
-        # Such a sweep's trials are scheduled with everything else. A random one's stand in by the grid or the probes.
-        planned, grid = sweep.space.planned(sweep.settings.trials), sweep.space.grid()
-        trials = [sweep.trial(point) for point in grid[:planned]] if grid else sweep.probes[:planned]
-        for number, plans in enumerate(trials):
-            wanted += [(plan, splits if tested == "all" or number == 0 else ["val"]) for plan in plans]
-        if planned and len(trials) < planned:
-            estimator.result.notes.append(f"{sweep.row}: only {len(trials)} of its {planned} trials are counted.")
     targets: list[tuple[Stage, Resources]] = [
-        (part, plan.job.resources)
-        for plan, own_splits in wanted
-        for split, stage in plan.captions.items()
-        if split in own_splits
+        (part, run.plan.job.resources)
+        for run in prepared.fixed
+        for split, stage in run.plan.captions.items()
+        if split in splits
         for part in stage.parts
     ]
-    for sweep in in_turn:
+    for sweep in prepared.sweeps:
         targets += [(stage, sweep.job.resources) for stage in sweep.shared_stages()]
     estimator.add_stages(targets)
-    for sweep in in_turn:
+    for sweep in prepared.sweeps:
         estimator.add_sweep(sweep, tested)
     return estimator.result
 
@@ -121,7 +110,7 @@ class _Estimator:
         now, order = 0.0, count()
         while schedule.waiting or schedule.running:
             for stage, allocation in schedule.start():
-                line = self._line(stage, allocation or self._alone(stage, schedule.resources(stage)))
+                line = self._line(stage, allocation)
                 self.result.lines.append(line)
                 self._counted.add(stage.key)
                 heapq.heappush(ends, (now + line.seconds, next(order), stage))
@@ -137,14 +126,10 @@ class _Estimator:
         if not (trials := [stages for stages in trials if stages]):
             return
         together = settings.concurrency or (len(trials) if planned else self.nodes.cpus)
-        allocation = self._allocate(sweep.captioner, resources, together)
+        allocation = self._allocate(sweep.captioner, resources)
         at_once = min(together, self.nodes.room(allocation.cpus, allocation.gpus) // allocation.workers)
-        # A trial runs its sharded stages itself.
-        lines = [
-            self._line(stage, allocation if isinstance(stage, Trained) else replace(allocation, workers=1))
-            for stages in trials
-            for stage in stages
-        ]
+        start = TRIAL_STAGE_START if allocation.workers == 1 else STAGE_START
+        lines = [self._line(stage, allocation, start) for stages in trials for stage in stages]
         each = sum(line.seconds for line in lines) / len(trials)
         rounds = math.ceil(len(trials) / at_once) if planned else math.inf
         if settings.minutes:
@@ -154,29 +139,22 @@ class _Estimator:
         self.result.lines += _merged(lines, ran / len(trials))
         self.result.notes.append(f"{sweep.row}: {ran} trials, {at_once} at a time.")
         if tested != "none":
-            stages = [plan.captions["test"] for plan in sweep.probes[0]]
-            lines = [self._line(stage, self._alone(stage, resources)) for stage in stages]
+            stages = [part for plan in sweep.probes[0] for part in plan.captions["test"].parts]
+            lines = [self._line(stage, self._allocate(stage, resources)) for stage in stages]
             for line in _merged(lines, ran if tested == "all" else 1):
                 self.result.lines.append(line)
                 self.result.seconds += line.times * line.seconds
 
     def _uncounted(self, plans: list[TrainedPlan]) -> list[Stage]:
-        missing = upstream((plan.captions["val"] for plan in plans), only_missing=True)
+        missing = upstream((part for plan in plans for part in plan.captions["val"].parts), only_missing=True)
         return [stage for stage in missing if stage.key not in self._counted]
 
-    def _allocate(self, stage: Stage, resources: Resources, together: int) -> Allocation:
-        allocation = self.nodes.for_stage(stage, resources, together)
+    def _allocate(self, stage: Stage, resources: Resources) -> Allocation:
+        allocation = self.nodes.for_stage(stage, resources)
         self.nodes.refuse_misfit(allocation, section_of(stage))
         return allocation
 
-    def _alone(self, stage: Stage, resources: Resources) -> Allocation | None:
-        """For a stage that is not a trial's and may be too small to send to Ray."""
-        if not isinstance(stage, Sharded):
-            return None
-        allocation = self._allocate(stage, resources, 1)
-        return allocation if stage.worth_a_cluster else replace(allocation, workers=1)
-
-    def _line(self, stage: Stage, allocation: Allocation | None) -> Line:
+    def _line(self, stage: Stage, allocation: Allocation | None, start: float = STAGE_START) -> Line:
         workers = allocation.workers if allocation else 1
         if not (work := work_of(stage, workers)):
             return self._unknown(stage, "novelcap has no step to time for it")
@@ -195,8 +173,8 @@ class _Estimator:
             seconds /= workers
         if stage.name == "captions":
             seconds += SCORING * work.steps[0][1]
-        elif allocation:
-            seconds += STAGE_START
+        if allocation:
+            seconds += start
         return Line(stage.label, work.amount, seconds, disk, memory, allocation)
 
     def _cost(self, step: Step, allocation: Allocation) -> Cost:

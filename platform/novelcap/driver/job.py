@@ -83,8 +83,7 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
             Trials(plan, session.workspace, session.monitor, session.begin, session.end) for plan in prepared.sweeps
         ]
     shared = [(stage, plan.job.resources) for plan in prepared.sweeps for stage in plan.shared_stages()]
-    drawn = [run for sweep in sweeps if sweep.plan.drawn_at_once for run in sweep.draw_all()]
-    targets = [*_targets([*prepared.fixed, *drawn], "val"), *shared]
+    targets = [*_targets(prepared.fixed, "val"), *shared]
     for stage in prepared.stages():
         if stage.done:
             session.monitor.warn_about(stage)

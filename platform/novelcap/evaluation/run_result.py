@@ -46,6 +46,7 @@ class RunResult:
     fold: int | None = None
     departures: list[str] = field(default_factory=list)  # those that are known before any split is scored
     splits: dict[str, SplitResult] = field(default_factory=dict)
+    stages: list[dict[str, Any]] = field(default_factory=list)  # each one's engine and machines, and its seconds
     # The rest is for trained models only.
     epoch: int | None = None
     history: Callable[[], Sequence[dict[str, float]]] = list  # the epochs so far

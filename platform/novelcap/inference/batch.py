@@ -1,4 +1,4 @@
-"""A saved model over many images, sharded by Ray Data when they are enough to pay for it."""
+"""A saved model over many images, as a stage that Ray Data computes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,7 +24,8 @@ from novelcap.storage.files import read_json, write_json
 from novelcap.storage.paths import sizes_and_times
 from novelcap.storage.workspace import Workspace
 
-RAY_FROM = 500
+# `novelcap caption` answers for fewer photos itself, as `load_model` does: somebody is waiting for them.
+A_FEW_PHOTOS = 500
 _SHARD = 128
 
 
@@ -79,20 +80,18 @@ def caption_files(
     address: str | None = None,
     trust_code: bool = False,
 ) -> list[Captioned]:
-    """A few photos touch neither Ray nor the workspace. Many are cached shard by shard, so a killed run goes on."""
-    if len(paths) < RAY_FROM:
-        return SavedModel(card, root, decoding, trust_code).describe(paths)
+    """The captions are cached shard by shard, so a killed run goes on."""
     on_cluster = bool(cluster_address(address))
     cache, absolute = Cache(workspace.create().cache, on_cluster=on_cluster), [path.absolute() for path in paths]
     stage = PhotoCaptions(ModelCopy(cache, card, root, trust_code), decoding, absolute)
     needs = Needs(workspace, list(islice(filter(lambda path: path.exists(), absolute), 1)))
     with (
+        # No job rests on these entries, so only the lock keeps `cache prune` from them.
+        workspace.job_lock(f"caption-{stage.key}"),
         job_log(workspace, "caption") as console,
         Monitor(console) as monitor,
         Cluster(address, monitor.watch, monitor.say, needs) as cluster,
     ):
         cluster.ensure([(stage, resources or Resources())])
-    return [
-        Captioned(**each | {"image": str(path)})
-        for each, path in zip(read_json(stage.folder / "captions.json"), paths, strict=True)
-    ]
+        records = read_json(stage.folder / "captions.json")
+    return [Captioned(**record | {"image": str(path)}) for record, path in zip(records, paths, strict=True)]

@@ -14,8 +14,6 @@ from novelcap.stages.named_detector import NamedDetectorStage
 from novelcap.training.arrays import chunks
 from novelcap.vision.saved_detector import detect_in_files, load_detector
 
-# Region logits in all. Below this, starting actors would take longer than the arithmetic.
-_WORTH_A_CLUSTER = 2e9
 _AT_ONCE = 32
 
 
@@ -23,14 +21,8 @@ class ObjectsStage(ImageArrays):
     name = "objects"
 
     def __init__(self, cache: Cache, detector: DetectorStage | NamedDetectorStage, features: Features) -> None:
-        self.detector, self.features, self.words, self.images = (
-            detector,
-            features,
-            detector.words,
-            len(detector.dataset.photos),
-        )
-        regions = features.stages[0].grid ** 2 if detector.array == "regions" else 1
-        self.worth_a_cluster = detector.streams_images or self.images * regions * len(self.words) > _WORTH_A_CLUSTER
+        self.detector, self.features, self.words = detector, features, detector.words
+        self.images = len(detector.dataset.photos)
         super().__init__(cache, [detector, *features.stages], {}, detector.kind)
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from novelcap.cache.stage import Sharded, Stage, upstream
 from novelcap.errors import InfrastructureError
@@ -13,12 +14,25 @@ from novelcap.training.loop import History
 from novelcap.training.workers import Worker
 
 
+class Ran(NamedTuple):
+    """What computed a stage, for its manifest."""
+
+    engine: str
+    workers: int = 1
+
+
 class Runner:
     """Locks a stage's cache entry, computes what it lacks, and commits it."""
 
-    def __init__(self, on_epoch: Callable[[Trained, History], None] | None = None, place: str = "driver") -> None:
-        """`place` says, for the manifests, where this process is."""
-        self.on_epoch, self.place = on_epoch or (lambda stage, history: None), place
+    def __init__(
+        self,
+        on_epoch: Callable[[Trained, History], None] | None = None,
+        place: str = "driver",
+        engine: str = "the driver",
+    ) -> None:
+        """For the manifests, `place` says where this process is, and `engine` what it is a part of."""
+        self.on_epoch = on_epoch or (lambda stage, history: None)
+        self.place, self.engine = place, engine
 
     def ensure(self, stages: Iterable[Stage]) -> None:
         missing = upstream(stages, only_missing=True)
@@ -41,14 +55,17 @@ class Runner:
             stage.check_source()
             stage.entry.begin(inputs, discard=stage.outdated)
             stage.prepare()
+            ran = Ran(self.engine)
             if isinstance(stage, Sharded) and stage.missing_shards():
-                self.run_shards(stage)
+                ran = self.run_shards(stage)
             elif isinstance(stage, Trained):
-                self.run_training(stage)
+                ran = self.run_training(stage)
             collected = stage.entry.collect()
             about = {
                 "inputs": inputs,
                 "novelcap": __version__,
+                "engine": ran.engine,
+                "workers": ran.workers,
                 "places": dict(stage.places()),
                 "metadata": stage.finish(),
                 "seconds": round(time.monotonic() - started, 1),
@@ -57,13 +74,15 @@ class Runner:
             _refuse_replaced_inputs(stage, inputs)
             stage.entry.commit(stage.label, about, collected, stage.scratch, new_build=stage.forced)
 
-    def run_shards(self, stage: Sharded) -> None:
+    def run_shards(self, stage: Sharded) -> Ran:
         work = stage.shard_worker()
         for index in stage.missing_shards():
             stage.run_shard(work, index, self.place)
+        return Ran(self.engine)
 
-    def run_training(self, stage: Trained) -> None:
+    def run_training(self, stage: Trained) -> Ran:
         stage.train(Worker(), self.place, lambda history: self.on_epoch(stage, history))
+        return Ran(self.engine)
 
 
 def _refuse_replaced_inputs(stage: Stage, builds: dict[str, str]) -> None:

@@ -6,11 +6,13 @@ from statistics import fmean
 from typing import Any
 
 from novelcap.cache.keys import digest
+from novelcap.cache.stage import upstream
 from novelcap.config import dotted
 from novelcap.config.schema import Job
 from novelcap.decoding import decode
 from novelcap.models.registry import captioner_class
 from novelcap.models.settings import settings_read_by
+from novelcap.stages.monitor import ran_on
 from novelcap.stages.plans import AnyPlan, Plan, PooledPlan
 from novelcap.stages.scores import ScoresStage
 
@@ -61,6 +63,15 @@ class Run:
             tree = job.model_dump(include={"data", "predictions"})
             tree["model"] = {"kind": self.kind, "options": job.model.options if self.kind == "pretrained" else {}}
         return {path: value for path, value in dotted.flatten(tree).items() if value not in (None, {})} | self.swept
+
+    def stages(self) -> list[dict[str, Any]]:
+        """What computed each stage behind its captions, whether in this run of the job or an earlier one."""
+        records = []
+        for stage in upstream(self.plan.captions[split] for split in self.scores):
+            manifest = stage.manifest()
+            if manifest:
+                records.append({"stage": stage.label, "ran": ran_on(manifest), "seconds": manifest.seconds})
+        return records
 
     def folds(self) -> list["Run"]:
         """Under cross-validation, each fold's part of the run as it stands now."""

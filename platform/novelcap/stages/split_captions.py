@@ -24,7 +24,7 @@ from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.files import atomic
 
-_SHARD = 2048
+_SHARD = 256
 LAYOUT = pa.schema(
     [
         ("row", pa.int64()),
@@ -37,7 +37,7 @@ LAYOUT = pa.schema(
 
 class CaptionsStage(PredictionsStage, Sharded):
     origin = "trained"
-    version = 2
+    version = 3
 
     def __init__(
         self,
@@ -54,10 +54,13 @@ class CaptionsStage(PredictionsStage, Sharded):
         if self.detectors:
             self.detector_stages = [captioner.vocabulary, *captioner.features.stages, *self.detectors]
         self.shards = math.ceil(len(self.rows) / _SHARD)
-        self.worth_a_cluster = self.shards > 2
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
         super().__init__(cache, needs, {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
+
+    @property
+    def heading(self) -> str:
+        return f"{self.label}, of {self.captioner.label}"
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         trained, device = self.captioner, default_device()

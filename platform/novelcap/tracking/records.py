@@ -64,7 +64,8 @@ def write_epochs(client: Any, run_id: str, history: Sequence[Mapping[str, float]
 
 
 def write_outputs(client: Any, run_id: str, run: RunResult, job: TrackedJob) -> None:
-    tables = dict(run.tables)
+    write(client, run_id, tags={f"ran.{stage['stage']}": stage["ran"] for stage in run.stages})
+    tables = run.tables | {"stages": run.stages}
     for name, split in run.splits.items():
         references = dict(zip(job.benchmarks[name].ids, job.benchmarks[name].references, strict=True))
         tables[f"objects_{name}"] = split.objects

@@ -11,7 +11,8 @@ class Request(Settings):
     workers: PositiveInt | None = None
     """Processes that share the work. Null is one for a training; for extraction, one for each GPU, or else each CPU."""
     cpus: PositiveInt | None = None
-    """CPUs, and so threads, of each worker. Null is a share of the node's, up to 8."""
+    """CPUs, and so threads, of each worker. Null is its GPU's share of the node's, up to 8. Without a GPU it is one
+    for extraction, and the square root of the node's for a training."""
     gpus: NonNegativeFloat | None = None
     """Each worker's part of a GPU, from 0 to 1. Null is a whole one if the cluster has any."""
 
