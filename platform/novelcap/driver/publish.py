@@ -89,7 +89,7 @@ def _results(
         "identity": identity,  # another one moves the report that stands there to earlier/
         "state": digest([identity, rows, sweeps, builds, [path.read_text(encoding="utf-8") for path in layout]]),
         "counts": asdict(prepared.census),
-        "versions": provenance(planner.dataset),
+        "versions": provenance(planner.dataset, planner.cache.commits),
         "custom_metrics": planner.evaluator.custom_metrics,
         "sweeps": sweeps,
         "rows": rows,

@@ -73,7 +73,7 @@ def _character(character: str) -> str:
         return _COMMANDS[character]
     if character.isascii():
         return character
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and all(mark in _ACCENTS for mark in marks):
         letter = base
         for mark in marks:

@@ -99,6 +99,7 @@ class Outbox:
                     return False
                 # A proxy may refuse an upload by hanging up. So a server that answers all else has refused this.
                 if not unclear or attempt == _ATTEMPTS_WHILE_UP:
+                    logging.getLogger(__name__).exception("The record is set aside")
                     self.failures.append(error)
                     break
             self._closed.wait(_RETRY_SECONDS)
