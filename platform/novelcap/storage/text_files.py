@@ -1,22 +1,35 @@
 """The one place where users' bytes become text."""
 
 import bz2
+import codecs
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
-from bs4 import UnicodeDammit
+import webencodings
 
 from novelcap.errors import UserError
 
 COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
-_HEAD_BYTES = 1 << 20
+MAX_UNPACKED_BYTES = 500_000_000  # of a compressed file that is read whole
+_HEAD_BYTES = 1 << 16
 _LFS_POINTER = b"version https://git-lfs"
+_BETWEEN_JSON_VALUES = re.compile(r"[\s,\ufeff]*")
+
+
+def _as_windows_text(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("windows-1252", "replace"), error.end
+
+
+# With this handler, just the bytes that are not UTF-8 are read as Windows writes them.
+_AS_WINDOWS = "novelcap.windows-1252"
+codecs.register_error(_AS_WINDOWS, _as_windows_text)
 
 
 def is_system_file(name: str) -> bool:
@@ -43,16 +56,30 @@ def _refuse_pointer(file: IO[bytes], path: Path) -> None:
     file.seek(0)
 
 
-def _decoded(data: bytes, source: Path) -> UnicodeDammit:
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    if "\0" in (decoded.unicode_markup or ""):
+def _text_and_encoding(data: bytes, source: object) -> tuple[str, str]:
+    """The encoding is UTF-8, unless a byte-order mark says UTF-16."""
+    text, encoding = webencodings.decode(data, "utf-8", errors=_AS_WINDOWS)
+    if "\0" in text:
         raise UserError(f"{source} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.")
-    return decoded
+    return text, encoding.name
+
+
+def decode(data: bytes, source: object) -> str:
+    """A user's bytes as text. `source` names them in a message."""
+    return _text_and_encoding(data, source)[0]
 
 
 def read_text(path: Path) -> str:
     with open_bytes(path) as stream:
-        return _decoded(stream.read(), path).unicode_markup or ""
+        # A small archive can hold more than fits in memory.
+        is_compressed = path.suffix.lower() in COMPRESSED
+        data = stream.read(MAX_UNPACKED_BYTES if is_compressed else -1)
+        if is_compressed and stream.read(1):
+            raise UserError(
+                f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e6:,.0f} MB. "
+                "If it is the right file, unpack it first."
+            )
+    return decode(data, path)
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
@@ -68,28 +95,21 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
 def stream_lines(
     stream: IO[bytes], source: Path, piece: int = 0, pieces: int = 1, begins: bytes = b""
 ) -> Iterator[tuple[int, str]]:
-    """Numbered lines of a file too large to hold. Its first megabyte settles the encoding.
+    """Numbered lines of a file too large to hold.
 
     With several `pieces`, only those of one. Pieces meet at a line that `begins` so, and each counts its lines from 1.
     """
-    head = stream.read(_HEAD_BYTES)
-    if len(head) == _HEAD_BYTES:
-        head = head[: head.rfind(b"\n") & ~1] if b"\0" in head else head[: head.rfind(b"\n") + 1]
-    encoding = _decoded(head, source).original_encoding or "utf-8"
+    _, encoding = _text_and_encoding(stream.read(_HEAD_BYTES), source)
     stream.seek(0)
-    if pieces > 1 and b"\0" not in head:
+    if pieces > 1 and encoding == "utf-8":
         size = stream.seek(0, io.SEEK_END)
         start, end = (_line_from(stream, size * at // pieces, begins) for at in (piece, piece + 1))
         stream.seek(start)
         stream = io.BytesIO(stream.read(end - start))
     elif piece:
         return  # UTF-16 cannot be cut at a newline's byte, so its first piece has every line
-    number = 0
-    try:
-        for number, line in enumerate(io.TextIOWrapper(stream, encoding), 1):
-            yield number, line.rstrip("\n").removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise UserError(f"{source} starts as {encoding} but is not after line {number}. Save it as UTF-8.") from error
+    for number, line in enumerate(io.TextIOWrapper(stream, encoding, _AS_WINDOWS), 1):
+        yield number, line.rstrip("\n").removeprefix("\ufeff")
 
 
 def _line_from(stream: IO[bytes], offset: int, begins: bytes) -> int:
@@ -103,24 +123,40 @@ def _line_from(stream: IO[bytes], offset: int, begins: bytes) -> int:
     return found
 
 
-def parse_json(text: str, source: Path, first_line: int = 1) -> Any:
+@contextmanager
+def _json_errors(source: Path, first_line: int = 1) -> Iterator[None]:
     try:
-        return json.loads(text, strict=False)
+        yield
     except json.JSONDecodeError as error:
         raise UserError(f"{source}, line {first_line + error.lineno - 1}: not valid JSON: {error.msg}.") from error
     except RecursionError:
         raise UserError(f"{source} is nested deeper than the limit of about 1,000 levels.") from None
 
 
+def parse_json(text: str, source: Path, first_line: int = 1) -> Any:
+    with _json_errors(source, first_line):
+        return json.loads(text, strict=False)
+
+
 def read_json_or_lines(path: Path) -> Any:
-    """A JSON document, or the list of a JSON Lines file's records."""
     return parse_json_or_lines(read_text(path), path)
 
 
 def parse_json_or_lines(text: str, source: Path) -> Any:
-    if not text.strip():
+    """A JSON document, or the list of several values that follow one another, on one line each or on many."""
+    decoder = json.JSONDecoder(strict=False)
+    values = []
+    at = _next_value(text, 0)
+    with _json_errors(source):
+        while at < len(text):
+            value, end = decoder.raw_decode(text, at)
+            values.append(value)
+            at = _next_value(text, end)
+    if not values:
         raise UserError(f"{source} is empty.")
-    first, _, rest = text.strip().replace("\r", "\n").partition("\n")
-    if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
-        return [parse_json(line, source, number) for number, line in numbered_lines(text)]
-    return parse_json(text, source)
+    return values if len(values) > 1 else values[0]
+
+
+def _next_value(text: str, start: int) -> int:
+    gap = _BETWEEN_JSON_VALUES.match(text, start)
+    return gap.end() if gap else start
