@@ -43,7 +43,7 @@ def awkward_text(rng):
             return rng.choice(INVISIBLE)
         return chr(rng.randrange(32, rng.choice([0x7F, 0x7F, 0x250, 0x3000, 0xD800])))
 
-    return "".join(piece() + rng.choice(["", " ", " "]) for _ in range(rng.randrange(12)))
+    return "".join(piece() + rng.choice(["", "", " ", " ", " ", "  "]) for _ in range(rng.randrange(12)))
 
 
 def related_phrases(rng):

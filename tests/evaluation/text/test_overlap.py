@@ -8,8 +8,11 @@ from pycocoevalcap.bleu.bleu import Bleu as StockBleu
 from pycocoevalcap.cider.cider import Cider as StockCider
 from pycocoevalcap.rouge.rouge import Rouge as StockRouge
 
+from novelcap.errors import UserError
 from novelcap.evaluation.text.bleu import Bleu
 from novelcap.evaluation.text.cider import Cider
+from novelcap.evaluation.text.meteor import matches
+from novelcap.evaluation.text.meteor.metric import Meteor
 from novelcap.evaluation.text.rouge import RougeL
 
 
@@ -45,3 +48,16 @@ def test_one_set_of_captions_leaves_no_trace_in_the_next(kind):
     np.testing.assert_array_equal(used.statistics(captions), kind(references).statistics(captions))
     with pytest.raises(ValueError):
         used.statistics(captions[:1])
+
+
+def test_meteor_aligns_fewer_images_at_once_when_matches_are_many(monkeypatch):
+    references = [["a dog and a cat " * count, "a dog"] for count in range(1, 6)]
+    captions = ["a cat and a dog " * count for count in range(1, 6)]
+    expected = Meteor(references).statistics(captions)
+    monkeypatch.setattr(matches, "MAX_MATCHES", 250)
+    np.testing.assert_array_equal(Meteor(references).statistics(captions), expected)
+
+
+def test_meteor_refuses_an_image_whose_matches_would_fill_the_memory():
+    with pytest.raises(UserError, match="repeat the same words so often"):
+        Meteor([["a dog"], ["a " * 999] * 5]).statistics(["a dog", "a " * 999])

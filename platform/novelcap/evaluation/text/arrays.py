@@ -26,12 +26,15 @@ def ranges(starts: np.ndarray | int, counts: np.ndarray) -> tuple[np.ndarray, np
     return which, np.arange(len(which)) + (starts + counts - np.cumsum(counts))[which]
 
 
-def join(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All `i` and `j` for which `left[i] == right[j]`."""
+def join(left: np.ndarray, right: np.ndarray, limit: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+    """All `i` and `j` for which `left[i] == right[j]`. Raises MemoryError if there are more than `limit`."""
     order = np.argsort(right)
     ordered = right[order]
     first = np.searchsorted(ordered, left)
-    i, j = ranges(first, np.searchsorted(ordered, left, side="right") - first)
+    counts = np.searchsorted(ordered, left, side="right") - first
+    if counts.sum() > limit:
+        raise MemoryError(f"A join would have {counts.sum():,} pairs.")
+    i, j = ranges(first, counts)
     return i, order[j]
 
 

@@ -123,7 +123,7 @@ _AS_IT_STANDS = _Action()
 
 
 def _ptb_lines(document: str) -> list[str]:
-    """The jar's output for a document whose only white space is single spaces and line ends."""
+    """The jar's output for a document whose only line breaks are line feeds."""
     # Java sees a character beyond U+FFFF as two.
     units = np.frombuffer(document.encode("utf-16-le"), dtype="<u2")
     text, classes = units.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass"), lexer().classify(units)

@@ -9,6 +9,7 @@ from novelcap.evaluation.text.meteor.paraphrases import paraphrases
 from novelcap.evaluation.text.meteor.sentences import Sentences, Spans
 
 MATCHERS = EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
+MAX_MATCHES = 1_000_000  # that are held at once. A word repeated n times on both sides gives n * n
 
 
 class Matches(NamedTuple):
@@ -78,7 +79,7 @@ def _locate(
     wanted = captions.sentence[ours] * references.terms + their_terms[link]
     present = image[references.sentence] * references.terms + references.term
     hopeful = np.flatnonzero(np.isin(wanted, present, kind="table"))  # few are, and this is quicker than the join
-    found, theirs = join(wanted[hopeful], present)
+    found, theirs = join(wanted[hopeful], present, MAX_MATCHES)
     ours, link = ours[hopeful[found]], link[hopeful[found]]
     matches = Matches(
         references.sentence[theirs],

@@ -1,16 +1,18 @@
 """METEOR's statistics and its formula (Denkowski and Lavie, 2014)."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
+from novelcap.errors import UserError
 from novelcap.evaluation.text import java
 from novelcap.evaluation.text.arrays import ratio, run_starts
 from novelcap.evaluation.text.base import Implementation, check_count
 from novelcap.evaluation.text.meteor.aligner import align
-from novelcap.evaluation.text.meteor.matches import MATCHERS, find_matches
+from novelcap.evaluation.text.meteor.matches import MATCHERS, MAX_MATCHES, find_matches
 from novelcap.evaluation.text.meteor.sentences import Sentences
 
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
@@ -35,11 +37,9 @@ class Meteor:
         if self._implementation == "java":
             return _forgive_whole_matches(java.meteor_statistics(captions, self._references))
         best = []
-        for at, references in enumerate(self._batches):
-            batch = captions[at * _BATCH : (at + 1) * _BATCH]
-            statistics = _forgive_whole_matches(_by_reference(Sentences(batch, np.arange(len(batch))), references))
-            order = np.lexsort((-_fraction(statistics), references.image))  # of equal references, the first
-            best.append(statistics[order[run_starts(references.image)]])
+        for number, sentences in enumerate(self._batches):
+            batch = slice(number * _BATCH, (number + 1) * _BATCH)
+            best.append(_best_statistics(captions[batch], self._references[batch], sentences))
         return np.concatenate(best)
 
     @staticmethod
@@ -48,11 +48,31 @@ class Meteor:
 
     @cached_property
     def _batches(self) -> list[Sentences]:
-        batches = [self._references[at : at + _BATCH] for at in range(0, len(self._references), _BATCH)]
-        return [
-            Sentences(list(chain(*batch)), np.repeat(np.arange(len(batch)), [len(texts) for texts in batch]))
-            for batch in batches
-        ]
+        return [_as_sentences(self._references[at : at + _BATCH]) for at in range(0, len(self._references), _BATCH)]
+
+
+def _as_sentences(references: Sequence[Sequence[str]]) -> Sentences:
+    images = np.repeat(np.arange(len(references)), [len(texts) for texts in references])
+    return Sentences(list(chain(*references)), images)
+
+
+def _best_statistics(captions: Sequence[str], references: Sequence[Sequence[str]], sentences: Sentences) -> np.ndarray:
+    """Each caption's statistics with its best reference. `sentences` are the `references`, made ready."""
+    with suppress(MemoryError):
+        statistics = _forgive_whole_matches(_by_reference(Sentences(captions, np.arange(len(captions))), sentences))
+        order = np.lexsort((-_fraction(statistics), sentences.image))  # of equal references, the first
+        return statistics[order[run_starts(sentences.image)]]
+    # The batch has too many matches to hold, so its halves are aligned in turn.
+    if len(captions) == 1:
+        raise UserError(
+            f"The caption '{captions[0]:.40}...' and its references repeat the same words so often that METEOR has "
+            f"more than its limit of {MAX_MATCHES:,} matches to choose from. Shorten them."
+        )
+    middle = len(captions) // 2
+    halves = slice(middle), slice(middle, None)
+    return np.concatenate(
+        [_best_statistics(captions[half], references[half], _as_sentences(references[half])) for half in halves]
+    )
 
 
 def _by_reference(captions: Sentences, references: Sentences) -> np.ndarray:
