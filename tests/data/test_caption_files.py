@@ -73,6 +73,24 @@ REFERENCE_FILES = {
     "markers": coco([(key, f"<start> {text} <end>") for key, text in PAIRS]),
     "bare markers": coco([(key, f"start {text} end") for key, text in PAIRS]),
     "only an end": coco([(key, f"{text} eos") for key, text in PAIRS]),
+    "words": {key: [text.split() for text in texts] for key, texts in REFERENCES.items()},
+    "words of each annotation": coco([(key, text.split()) for key, text in PAIRS]),
+    "json in a cell": "".join(f"{key}\t{json.dumps({'text': texts})}\n" for key, texts in REFERENCES.items()),
+    "conversations": [
+        {"image": f"{key}.jpg", "conversations": [{"from": "human", "value": "Say"}, {"from": "gpt", "value": text}]}
+        for key, text in PAIRS
+    ],
+    "label studio": [
+        {
+            "id": task,
+            "data": {"image": f"/upload/{file_name(key)}"},
+            "annotations": [
+                {"was_cancelled": False, "result": [{"type": "textarea", "value": {"text": texts}}]},
+                {"was_cancelled": True, "result": [{"type": "textarea", "value": {"text": ["a slip"]}}]},
+            ],
+        }
+        for task, (key, texts) in enumerate(REFERENCES.items())
+    ],
     "flags": coco(
         annotations=[
             *({"image_id": key, "caption": text, "is_rejected": False} for key, text in PAIRS),
@@ -128,6 +146,31 @@ RESULT_FILES = {
     "a mapping a line": lines(lambda key, text: {file_name(key): text}),
     "an empty field": records(lambda key, text: {"image_id": key, "image": None, "caption": text}),
     "duplicates": standard() * 2,
+    "back to back": "".join(json.dumps(record, indent=1) for record in standard()),
+    "with commas": "".join(json.dumps(record) + ",\n" for record in standard()),
+    "a list for each batch": "\n".join(json.dumps([record]) for record in standard()),
+    "a pair a line": lines(lambda key, text: [key, text]),
+    "columns and data": {"columns": ["prediction", "image_id"], "data": records(lambda key, text: [text, key])},
+    "an index": {"columns": ["caption"], "index": list(RESULTS), "data": records(lambda key, text: [text])},
+}
+REPLIES = {
+    "chat completion": lambda text: {"body": {"choices": [{"message": {"role": "assistant", "content": text}}]}},
+    "responses": lambda text: {"body": {"output": [{"type": "reasoning"}, {"content": [{"text": text}]}]}},
+    "messages": lambda text: {"message": {"content": [{"type": "thinking"}, {"type": "text", "text": text}]}},
+    "candidates": lambda text: {
+        "candidates": [{"content": {"parts": [{"text": "so", "thought": True}, {"text": text}]}}]
+    },
+    "pipeline": lambda text: [{"generated_text": [{"role": "user", "content": "Say it"}, {"content": text}]}],
+    "printed pipeline": lambda text: repr([{"generated_text": text, "score": None}]),
+    "printed bytes": lambda text: repr(text.encode()),
+    "printed tuple": lambda text: repr((text,)),
+    "printed array": lambda text: f"array([{text!r}], dtype=object)",
+    "printed object": lambda text: f"Message(content={text!r}, role='assistant', audio=None)",
+    "fenced json": lambda text: f"```json\n{json.dumps({'caption': text})}\n```",
+}
+RESULT_FILES |= {
+    form: lines(lambda key, text, reply=reply: {"id": f"request_{key}", "custom_id": key, "response": reply(text)})
+    for form, reply in REPLIES.items()
 }
 
 
@@ -150,6 +193,11 @@ def test_results_in_every_shape(results, form):
         "< start > {} < end >",
         "{}<|eot_id|>user",
         "<BOS> {}<end_of_utterance>",
+        "{}<|endofchunk|>",
+        "{}<|end|>Is there a pizza?",
+        "{}<｜end▁of▁sentence｜>more",
+        "{} <end> and so on",
+        "[ unused0 ] {}",
     ],
 )
 def test_markers_are_dropped_with_a_note(results, wrapping):
@@ -159,11 +207,23 @@ def test_markers_are_dropped_with_a_note(results, wrapping):
 
 
 @pytest.mark.parametrize(
-    "text", ["a <unk> in a field", "a ze@@ bra", "a UNK in a field", "<CAPTION>a zebra", "7", "7.jpg"]
+    "text",
+    ["a <unk> in a field", "a ze@@ bra", "a UNK in a field", "<CAPTION>a zebra", "7", "7.jpg", "{'caption': 'a zeb"],
 )
 def test_what_is_no_word_stays_with_a_warning(results, text):
     found = results(RESULTS | {7: text})
     assert (found.captions["7"], len(found.warnings)) == (text, 1)
+
+
+@pytest.mark.parametrize("text", ["a key with [END] on it", "the tag </s> closes it", "a sign that says [END]."])
+def test_a_rare_marker_inside_a_sentence_is_a_word_in_results_and_references_alike(results, write, text):
+    assert results(RESULTS | {7: text}).captions["7"] == text
+    assert read_references(write({7: text})).photos[0].captions == [text]
+
+
+@pytest.mark.parametrize("text", ["[a dog]", "(sic)", "dog(s)", "{}", "b'day cake of '99", "[1] a dog (wet)", "[x, y]"])
+def test_brackets_and_quotes_are_text(results, text):
+    assert results(RESULTS | {7: text}).captions["7"] == text
 
 
 def test_a_word_that_ends_some_captions_is_no_marker(results):
@@ -180,10 +240,47 @@ def test_a_photo_that_could_not_be_captioned_counts_as_empty(results):
     assert results(content).captions == {"7": "a zebra", "42": ""}
 
 
-def test_a_field_that_looks_like_the_results_is_named(results):
-    found = results(records(lambda key, text: {"image_id": key, "caption": "the truth", "blip_caption": text}))
-    assert "'blip_caption'" in found.notes[0]
-    assert "--caption-field" in found.notes[0]
+@pytest.mark.parametrize(
+    ("plain", "telling"),
+    [("caption", "blip_caption"), ("text", "answer"), ("caption", "response"), ("text", "predict")],
+)
+def test_two_fields_that_could_be_the_caption_are_refused(results, plain, telling):
+    content = records(lambda key, text: {"image_id": key, plain: f"what is in {key}", telling: text})
+    with pytest.raises(UserError, match=f"fields {plain} and {telling}.*--caption-field"):
+        results(content)
+    assert results(content, caption_field=telling).captions == EXPECTED
+
+
+@pytest.mark.parametrize("telling", ["answer", "references", "output"])
+def test_two_fields_that_could_be_the_references_are_refused(write, telling):
+    content = records(lambda key, texts: {"image_id": key, "text": "Describe it.", telling: texts}, REFERENCES)
+    with pytest.raises(UserError, match=f"fields text and {telling}.*--reference-caption-field"):
+        read_references(write(content))
+
+
+def test_a_field_that_only_resembles_the_results_is_named(results):
+    found = results(records(lambda key, text: {"image_id": key, "prediction": text, "old_output": "an old one"}))
+    assert found.captions == EXPECTED
+    assert "'old_output'" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    "path", ["my-reply.0.says", '"my-reply"[0].says', "\"my-reply\"[?by=='me'].says", '$."my-reply"[-2].says']
+)
+def test_a_path_leads_through_lists(results, path):
+    def record(key, text):
+        return {"job": [{"pic": key}], "my-reply": [{"by": "me", "says": text}, {"by": "you", "says": "no more"}]}
+
+    assert results(records(record), id_field="job.0.pic", caption_field=path).captions == EXPECTED
+
+
+def test_a_request_that_failed_counts_as_empty_and_a_wrong_path_is_refused(results):
+    content = [{"custom_id": "7", "response": {"said": ["a zebra"]}}, {"custom_id": "42", "response": None}]
+    assert results(content, caption_field="response.said.0").captions == {"7": "a zebra", "42": ""}
+    with pytest.raises(UserError, match=r"has no 'response.sad.0'. It has: custom_id, response"):
+        results(content, caption_field="response.sad.0")
+    with pytest.raises(UserError, match="no valid JMESPath"):
+        results(content, caption_field="response[")
 
 
 def test_fields_by_name(results, write):
@@ -223,6 +320,9 @@ def test_a_list_of_images_keeps_their_fields(write):
         (RESULTS | {7: ["a zebra", "a horse"]}, None, r"several captions for 1 images \(7\)"),
         (RESULTS | {8: "a cat"}, None, "1 of the 3 images .* --common"),
         (RESULTS | {7: "word " * 1001}, None, "limit of 1,000 words"),
+        (RESULTS | {7: "a,b;" * 4900}, None, "limit of 1,000 words"),
+        ({7: "一只斑马在草地上吃草。", 42: "赤いバスが走っている"}, None, "no spaces between their words"),
+        (RESULTS, {7: "ม้าลายกำลังกินหญ้าในทุ่ง", 42: "a bus"}, "no spaces between their words"),
         ([{"image_id": 7, "caption": "a", "prediction": "b"}], None, "caption and prediction.*--caption-field"),
         ([{f"field{at}": 1 for at in range(5000)}], None, r"no 'image_id'. It has: field0.*\.\.\..*--id-field"),
         ([{"image_id": 7, "caption": [101, 102]}], None, "a caption must be text"),
@@ -230,7 +330,7 @@ def test_a_list_of_images_keeps_their_fields(write):
         ({"0.jpg": "a dog"}, {"a/0.jpg": "a dog", "b/0.jpg": "a cat"}, "fits several images"),
         ({"train/0.jpg": "a dog"}, {"test/0.jpg": "a dog"}, "1 of the 1 images"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_an_ambiguous_file_gets_a_short_message(results, tmp_path, content, references, message):
     with pytest.raises(UserError, match=message) as error:

@@ -125,9 +125,7 @@ captions = st.text(
 def test_any_caption_survives_a_table(texts, delimiter, encoding):
     content = table([("a.jpg", text) for text in texts], delimiter=delimiter).encode(encoding)
     with tempfile.TemporaryDirectory() as root:
-        assert read(Path(root), "table", "captions.csv", content) == {
-            "a.jpg": [" ".join(text.split()) for text in texts]
-        }
+        assert read(Path(root), "table", "captions.csv", content) == {"a.jpg": [text.strip() for text in texts]}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -276,12 +274,12 @@ def test_what_looks_like_a_split_is_named_when_one_is_drawn(tmp_path):
     assert "is not used" not in splits_and_notes(tmp_path, "table", splits={"test": "test.txt"})[1]
 
 
-def test_a_list_of_words_is_one_caption_and_a_list_of_tags_is_several(tmp_path):
-    content = json.dumps({"a.jpg": ["a", "wet", "dog"], "b.jpg": ["dog", "puppy", "hound"]})
-    assert read(tmp_path, "table", "captions.json", content) == {
-        "a.jpg": ["a wet dog"],
-        "b.jpg": ["dog", "puppy", "hound"],
-    }
+def test_a_list_of_words_is_one_caption_unless_the_files_lists_hold_sentences(tmp_path):
+    words = {"a.jpg": ["a", "wet", "dog"], "b.jpg": ["striped", "zebra", "grazing"]}
+    expected = {"a.jpg": ["a wet dog"], "b.jpg": ["striped zebra grazing"]}
+    assert read(tmp_path, "table", "captions.json", json.dumps(words)) == expected
+    sentences = {"a.jpg": ["a wet dog", "a dog"], "b.jpg": ["dog", "puppy", "hound"]}
+    assert read(tmp_path, "table", "captions.json", json.dumps(sentences)) == sentences
 
 
 def test_folders_of_subjects_are_no_splits(tmp_path):

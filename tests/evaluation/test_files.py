@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 from typer.testing import CliRunner
@@ -46,6 +47,23 @@ def test_any_text_is_scored(score, caption):
     assert metrics["cider"] > 0
 
 
+def test_composed_and_decomposed_accents_score_alike(score):
+    references, caption = REFERENCES | {3: ["a piñata in a café"]}, "a café with a piñata"
+    decomposed = unicodedata.normalize("NFD", caption)
+    assert score(references, RESULTS | {3: decomposed}) == score(references, RESULTS | {3: caption})
+
+
+def test_a_run_of_white_space_parts_a_fraction_as_in_pycocoevalcap(score):
+    references = REFERENCES | {3: ["a shoe of size 12 , 1/2 off"]}
+    parted, whole = (score(references, RESULTS | {3: f"size 12{gap}1/2 off"})["rouge_l"] for gap in ("\n\n", " "))
+    assert parted == score(references, RESULTS | {3: "size 12 , 1/2 off"})["rouge_l"] > whole
+
+
+def test_chinese_is_scored_once_its_words_are_spaced(score):
+    captions = {1: "一只 斑马 在 草地 上", 2: "一辆 红色 的 公共汽车"}
+    assert score(captions, captions)["bleu4"] == pytest.approx(100)
+
+
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_ids_order_and_json_lines_do_not_matter(score, ending):
     lines = ending.join(json.dumps({"image_id": str(key), "caption": text}) for key, text in reversed(RESULTS.items()))
@@ -67,7 +85,7 @@ def test_two_names_on_one_line_are_shown_as_one_objects_forms(write, write_capti
     files = write_captions("references.json", REFERENCES, {}), [write_captions("results.json", RESULTS)]
     assert CaptionFiles(*files, Options(objects=write("a.txt", "zebra, zebras\nbus"))).notes == []
     [note] = CaptionFiles(*files, Options(objects=write("b.txt", "zebra, bus"))).notes
-    assert note.endswith("one object a line, with its other forms: 'zebra' (bus).")
+    assert note.endswith("one object a line, with its other forms: 'zebra' (bus, buses, busses).")
 
 
 def test_any_field_names_subsets_and_nocaps_domains_need_no_option(score):

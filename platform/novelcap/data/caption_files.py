@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from novelcap.data.caption_checks import check_variety
 from novelcap.data.folders import is_image_name
 from novelcap.data.markers import leftover_warnings, tidy_captions
+from novelcap.data.pairing import pair_with_images
 from novelcap.data.readers.any_file import read_caption_file
 from novelcap.data.readers.common import Listing, Photo, some_names, split_name
 from novelcap.data.readers.fields import Fields
-from novelcap.data.readers.names import match_names
 from novelcap.data.splits import take_splits_from_folders
 from novelcap.errors import UserError, examples
 
@@ -27,7 +28,8 @@ def read_references(
     path: Path, *, split: str | None = None, id_field: str | None = None, caption_field: str | None = None
 ) -> Listing:
     """The images of a file of references, sorted by id. In a mere list of images, none has a caption."""
-    listing = read_caption_file(path, Fields("references", id_field, caption_field))
+    fields = Fields("references", id_field, caption_field)
+    listing = read_caption_file(path, fields)
     photos = sorted(listing.photos, key=lambda photo: photo.id)
     if split:
         take_splits_from_folders(photos)
@@ -37,6 +39,7 @@ def read_references(
     notes = listing.notes + tidy_captions(photos, path)
     if not any(photo.captions for photo in photos):
         return Listing(photos, notes=notes)
+    notes += check_variety(photos, path, fields)
     for photo in photos:
         photo.captions = [caption for caption in photo.captions if caption]
     uncaptioned = [photo for photo in photos if not photo.captions]
@@ -56,18 +59,23 @@ def read_results(
     ignored: Sequence[Photo] = (),
     id_field: str | None = None,
     caption_field: str | None = None,
+    by_id: bool = False,
     subset: bool = False,
     common: bool = False,
 ) -> Results:
     """The file's caption for each of `photos`, which come from `source`.
 
     `subset` allows fewer images, and `common` allows others as well. The file may also have those of `ignored`.
+    `by_id` says that the user named the field of the photos' ids, so that no other numbering is tried.
     """
-    listing = read_caption_file(path, Fields("results", id_field, caption_field))
+    fields = Fields("results", id_field, caption_field)
+    listing = read_caption_file(path, fields)
     notes = listing.notes + tidy_captions(listing.photos, path, generated=True)
-    given, foreign, rule = _matched(listing.photos, [*photos, *ignored], str(path), source)
-    if rule != "id":
-        notes.append(f"the images of {path} are matched to {source} by {rule}.")
+    warnings = check_variety(listing.photos, path, fields)
+    pairing = pair_with_images(listing.photos, [*photos, *ignored], str(path), source, by_id)
+    given, foreign = pairing.captions, pairing.foreign
+    if pairing.rule != "id":
+        notes.append(f"the images of {path} are matched to {source} by {pairing.rule}.")
     if several := [key for key, captions in given.items() if len(set(captions)) > 1]:
         raise UserError(
             f"{path} has several captions for {len(several):,} images ({examples(several)}). Keep one each."
@@ -75,15 +83,14 @@ def read_results(
     if repeats := sum(len(captions[1:]) for captions in given.values()):
         notes.append(f"{repeats:,} identical duplicates in {path} count once.")
     captions = {photo.id: (given[photo.id] or [""])[0] for photo in photos if photo.id in given}
-    if not captions or (foreign and not common):
+    is_implausible = not captions or pairing.is_chance
+    if is_implausible or (foreign and not common):
+        mend = "Are both of the same split? To score only the images that both have, pass --common."
+        if is_implausible or pairing.is_unrelated:
+            mend = "They may be of another split, or numbered another way: see --id-field and --reference-id-field."
         raise UserError(
             f"{len(foreign):,} of the {len(listing.photos):,} images in {path} are not in {source} "
-            f"({examples(foreign)}; the references have {examples(photo.id for photo in photos)}). "
-            + (
-                "Are both of the same split? To score only the images that both have, pass --common."
-                if captions
-                else "Are both of the same split? If another field names the images, pass --id-field."
-            )
+            f"({examples(foreign)}; the references have {examples(photo.id for photo in photos)}). {mend}"
         )
     if foreign:
         notes.append(f"{len(foreign):,} images of {path} are not in {source} and are left out: {examples(foreign)}")
@@ -96,7 +103,12 @@ def read_results(
                 mend = f"It has the whole of one split: pass --split {splits.pop()}."
             raise UserError(f"{lack} ({examples(photo.id for photo in missing)}). {mend}")
         notes.append(f"{lack}, so {len(captions):,} are scored.")
-    warnings = leftover_warnings(list(captions.values()), path)
+    if pairing.is_unrelated:
+        warnings.append(
+            f"The captions of {path} fit their own images' references no better than other images'. "
+            "Are the images numbered alike in both? See --id-field and --reference-id-field."
+        )
+    warnings += leftover_warnings(list(captions.values()), path)
     if wordless := [key for key, caption in captions.items() if _is_an_id(caption)]:
         warnings.append(
             f"{len(wordless):,} captions of {path} hold no word, only a number or a file name ({examples(wordless)}). "
@@ -108,21 +120,3 @@ def read_results(
 def _is_an_id(caption: str) -> bool:
     is_numbers = any(map(str.isdigit, caption)) and not any(map(str.isalpha, caption))
     return is_numbers or (is_image_name(caption) and " " not in caption)
-
-
-def _matched(
-    results: list[Photo], photos: list[Photo], path: str, source: str
-) -> tuple[dict[str, list[str]], list[str], str]:
-    """The results' captions by the id of the photo, the results that fit no photo, and the rule that matched them."""
-    names = [result.id for result in results]
-    matches = match_names(names, photos, path, source)
-    # Beside a file name, an id may be only the row's number.
-    if (files := [result.file for result in results]) != names:
-        by_file = match_names(files, photos, path, source)
-        if len(by_file.photos) >= len(matches.photos):
-            names, matches = files, by_file
-    given: dict[str, list[str]] = {}
-    for name, result in zip(names, results, strict=True):
-        if name in matches.photos:
-            given.setdefault(matches.photos[name].id, []).extend(result.captions)
-    return given, [name for name in names if name not in matches.photos], matches.rule

@@ -4,52 +4,76 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from novelcap.data.readers.common import Photo
-from novelcap.errors import UserError, examples
+from novelcap.data.answers import keep_answers
+from novelcap.data.caption_checks import UNSPACED, check_scorable
+from novelcap.data.readers.common import Photo, clean
+from novelcap.errors import examples
 
-MAX_CAPTION_WORDS = 1_000
-MAX_CAPTION_CHARACTERS = 20_000
-
+_SAMPLE = 1_000
 _NAMES = "s|start|begin|end|stop|go|bos|sos|eos|boc|eoc|eol|eot|pad|cls|sep|mask|null|unk|unknown|oov|image"
 _MARKER = re.compile(
-    rf"< ?/? ?(?:{_NAMES}|(?:start|end|begin)_?(?:of_?[a-z]+|seq|token)|extra_id_\d+) ?>"
+    rf"< ?/? ?(?:{_NAMES}|(?:start|end|begin)_?(?:of_?[a-z]+|seq|token)|extra_id_\d+) ?>|</(?:answer|conclusion)>"
     r"|<[|｜][^<>\s]{1,40}[|｜]>"
-    r"|\[(?:start|end|bos|sos|eos|pad|cls|sep|mask|unk|dec|enc|unused\d+)\]"
+    r"|\[ ?(?:start|end|bos|sos|eos|pad|cls|sep|mask|unk|dec|enc|unused\d+) ?\]"
     r"|\b(?:(?:start|end)_?(?:of_?)?seq|[se]ostok|_+(?:start|end|unk)_*|(?:start|end)_+|(?-i:UNK))\b",
     re.IGNORECASE,
 )
+# These two match a marker's name: its letters and slash. A new turn of a chat ends the caption too.
 _END = re.compile(
-    r"</s>|<(?:end|eos|stop|end_of_turn|\|(?:endoftext|im_end|eot_id)\|)>|\[(?:end|eos|sep)\]|endseq", re.IGNORECASE
+    r"(?:end|eo)(?!.*(?:image|img|vision|i$)).*|/s|/answer|/conclusion|im(?:end|start)|stop|sep|return|user"
 )
-_UNKNOWN = re.compile(r"unk|oov", re.IGNORECASE)
+_UNKNOWN = re.compile(r"unk(?:nown)?|oov")
+_GOES_ON = re.compile(r",? [a-z]|[.,]")
 _BARE_START = re.compile(r"^(?:start|sos|bos) ", re.IGNORECASE)
 _BARE_END = re.compile(r" (?:end|eos)$", re.IGNORECASE)
 _OTHER_TAG = re.compile(r"</?[A-Za-z_][\w-]{0,30}>|\[/?[A-Z_]{3,30}\]|&lt;/?\w{1,30}&gt;")
-_WORD_PIECE = re.compile(r"\w@@(?: |$)| ##\w|[▁Ġ]\w|\w</w>")
+_LEFTOVERS = {
+    "a tokenizer's word pieces": re.compile(r"\w@@(?: |$)| ##\w|[▁Ġ]\w|\w</w>"),
+    "part of a printed value": re.compile(r"""^[\[({]+\s*['"]|^```|^(?:\w+\()?\w+=['"\[]"""),
+    "text without spaces between its words": UNSPACED,
+}
 
 
-def _may_have_marker(text: str) -> bool:
-    """Far quicker than the pattern, which a corpus or COCO would run a million times."""
+def _markers_in(text: str) -> list[re.Match[str]]:
+    # This test is far quicker than the pattern, which a corpus or COCO would run a million times.
     lower = text.lower()
-    return "<" in text or "[" in text or "_" in text or "UNK" in text or "seq" in lower or "ostok" in lower
+    may_have = "<" in text or "[" in text or "_" in text or "UNK" in text or "seq" in lower or "ostok" in lower
+    return list(_MARKER.finditer(text)) if may_have else []
+
+
+def _name(marker: re.Match[str]) -> str:
+    return re.sub("[^a-z/]", "", marker[0].lower())
 
 
 def without_markers(text: str) -> str:
-    return re.sub(" +", " ", _MARKER.sub(" ", text)).strip() if _may_have_marker(text) else text
+    return re.sub(" +", " ", _MARKER.sub(" ", text)).strip() if _markers_in(text) else text
 
 
-def _generated(text: str) -> str:
-    """A model's caption ends at its end marker. An unknown word stays, since leaving it out would raise the score."""
-    for end in _END.finditer(text):
-        if without_markers(text[: end.start()]).strip():
-            text = text[: end.start()]
-            break
-    return " ".join(_MARKER.sub(lambda found: found[0] if _UNKNOWN.search(found[0]) else " ", text).split())
+def _drop_markers(text: str, usual: set[str], keeps_unknown: bool) -> tuple[str, list[str]]:
+    """The text up to its end marker, without the other markers, and the markers that went.
+
+    `usual` are the markers that most captions of the file have. Any other may be a word, as in "the [END] key".
+    """
+    dropped: list[str] = []
+    kept, start = "", 0
+    for marker in _markers_in(text):
+        before = kept + text[start : marker.start()]
+        is_end = before.strip() and _END.fullmatch(_name(marker))
+        is_in_sentence = re.fullmatch(r"[\w,] ", before[-2:]) and _GOES_ON.match(text, marker.end()) and not dropped
+        if is_end and is_in_sentence and marker[0] not in usual and marker[0][:2] != "<|":
+            continue
+        if keeps_unknown and _UNKNOWN.fullmatch(_name(marker)):
+            continue  # leaving out an unknown word would raise the score
+        dropped.append(marker[0])
+        if is_end:
+            return before.strip(), dropped
+        kept, start = before.rstrip() + " ", marker.end()
+        start += text.startswith(" ", start)
+    return (kept + text[start:]).strip(), dropped
 
 
-def _bare_markers(captions: Sequence[str]) -> list[re.Pattern[str]]:
+def _bare_markers(sample: Sequence[str]) -> list[re.Pattern[str]]:
     """Without brackets "start" and "end" are also words, so they count only where nearly every caption has them."""
-    sample = captions[:1000]
 
     def is_usual(pattern: re.Pattern[str]) -> bool:
         return sum(bool(pattern.search(caption)) for caption in sample) >= max(2, 0.9 * len(sample))
@@ -58,47 +82,55 @@ def _bare_markers(captions: Sequence[str]) -> list[re.Pattern[str]]:
     return [_BARE_START, _BARE_END] if is_usual(_BARE_START) else list(filter(is_usual, [_BARE_END]))
 
 
+def _usual_markers(sample: Sequence[str]) -> set[str]:
+    counts = Counter(marker for caption in sample for marker in {match[0] for match in _markers_in(caption)})
+    return {marker for marker, count in counts.items() if count > max(1, len(sample) / 2)}
+
+
 def tidy_captions(photos: Sequence[Photo], source: object, generated: bool = False) -> list[str]:
-    """Drops the markers from the captions, in place, and returns notes on them. Refuses endless ones."""
+    """Leaves only the captions' own words, in place, and returns notes on what went. Refuses what cannot be scored.
+
+    References and results are treated alike, except that `generated` captions keep their unknown-word markers.
+    """
+    notes = keep_answers(photos, source)
+    sample = [caption for photo in photos[:_SAMPLE] for caption in photo.captions if caption]
+    bare, usual = _bare_markers(sample), _usual_markers(sample)
     markers, changed = Counter[str](), 0
-    bare = _bare_markers([caption for photo in photos for caption in photo.captions if caption])
+    where = str(source)
     for photo in photos:
         for at, caption in enumerate(photo.captions):
-            tidy, found = caption, []
+            caption, dropped = _drop_markers(clean(caption, where), usual, generated)
             for pattern in bare:
-                found += [marker.strip() for marker in pattern.findall(tidy)]
-                tidy = pattern.sub("", tidy)
-            if _may_have_marker(tidy):
-                tidy = _generated(tidy) if generated else without_markers(tidy)
-                found += [marker for marker in _MARKER.findall(caption) if marker not in tidy]
-            if tidy != caption:
-                photo.captions[at] = tidy
-                markers.update(found)
+                dropped += [marker.strip() for marker in pattern.findall(caption)]
+                caption = pattern.sub("", caption)
+            photo.captions[at] = caption
+            if dropped:
+                markers.update(dropped)
                 changed += 1
-            if tidy.count(" ") >= MAX_CAPTION_WORDS or len(tidy) > MAX_CAPTION_CHARACTERS:
-                raise UserError(
-                    f"A caption of {photo.id} in {source} is longer than the limit of {MAX_CAPTION_WORDS:,} words or "
-                    f"{MAX_CAPTION_CHARACTERS:,} characters. Shorten it."
-                )
-    notes = (
-        [f"the markers {examples(markers, 6)} are dropped from {changed:,} captions of {source}."] if changed else []
-    )
+    check_scorable(photos, source)
+    if changed:
+        notes.append(f"the markers {examples(markers, 6)} are dropped from {changed:,} captions of {source}.")
     return notes if generated else notes + _other_tags([text for photo in photos for text in photo.captions], source)
 
 
 def _other_tags(captions: Sequence[str], source: object) -> list[str]:
     """A tag of no known decoder may stand for a word, as <PERSON> does, so it is named and left in."""
     suspects = (text for text in captions if "<" in text or "[" in text or "&" in text)
-    tags = [match[0] for text in suspects if (match := _OTHER_TAG.search(without_markers(text)))]
+    tags = _first_matches(_OTHER_TAG, [without_markers(text) for text in suspects])
     if not tags:
         return []
     return [f"{len(tags):,} captions of {source} hold a tag such as {tags[0]}, which counts as a word."]
 
 
+def _first_matches(pattern: re.Pattern[str], captions: Sequence[str]) -> list[str]:
+    return [match[0].strip() for match in map(pattern.search, captions) if match]
+
+
 def leftover_warnings(captions: Sequence[str], source: object) -> list[str]:
-    """About what a tokenizer left in generated captions that cannot be undone."""
+    """About what a program left in generated captions that cannot be undone."""
     warnings = _other_tags(captions, source)
-    for pattern, what in ((_MARKER, "an unknown-word marker"), (_WORD_PIECE, "a tokenizer's word pieces")):
-        if found := [match[0].strip() for caption in captions if (match := pattern.search(caption))]:
-            warnings.append(f"{len(found):,} captions of {source} hold {what} ({found[0]}), scored as wrong words.")
+    for what, pattern in ({"a marker": _MARKER} | _LEFTOVERS).items():
+        matches = _first_matches(pattern, captions)
+        if matches:
+            warnings.append(f"{len(matches):,} captions of {source} hold {what} ({matches[0]:.20}), scored as words.")
     return warnings

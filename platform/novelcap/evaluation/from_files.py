@@ -75,6 +75,7 @@ class CaptionFiles:
                 ignored=listing.uncaptioned,
                 id_field=options.id_field,
                 caption_field=options.caption_field,
+                by_id=bool(options.reference_id_field),
                 subset=options.subset,
                 common=options.common,
             )
@@ -110,11 +111,11 @@ class CaptionFiles:
         file = self.options.objects
         if not isinstance(file, str | Path) or file in PROTOCOLS:
             return []
-        joined = [
-            f"'{each.name}' ({examples(each.forms[1:])})"
-            for each in self.objects
-            if not set(each.forms[1:]) <= set(inflections(each.forms[0]))
-        ]
+        joined = []
+        for novel in self.objects:
+            others = [form for form in novel.forms[1:] if form not in inflections(novel.forms[0])]
+            if others:
+                joined.append(f"'{novel.name}' ({examples(others)})")
         return [f"{file} has one object a line, with its other forms: {examples(joined)}."] if joined else []
 
 

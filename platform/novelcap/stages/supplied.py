@@ -19,7 +19,15 @@ class FileCaptionsStage(PredictionsStage):
         """A `smoke` run has only a few of the file's images."""
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
         photos = [dataset.photos[row] for row in self.rows]
-        results = read_results(path, photos, source=f"the {split} split", common=smoke)
+        try:
+            results = read_results(path, photos, source=f"the {split} split", by_id=smoke, common=smoke)
+        except UserError as error:
+            if " --" not in str(error):
+                raise
+            raise UserError(
+                f"{error} Those flags are for `novelcap score`. For a row, give the file just `file_name` and "
+                "`caption` for each image of the split."
+            ) from error
         self._captions = {
             int(row): results.captions[photo.id]
             for row, photo in zip(self.rows, photos, strict=True)

@@ -28,6 +28,13 @@ _WRAPPERS = (
 
 def read_caption_file(path: Path, fields: Fields) -> Listing:
     """The file's images in its own order, each with its file's name as it is written there."""
+    try:
+        return _read(path, fields)
+    except MemoryError:
+        raise UserError(f"{path} does not fit in this machine's memory. Is it the right file?") from None
+
+
+def _read(path: Path, fields: Fields) -> Listing:
     if path.suffix.lower() in _WORKBOOKS:
         records, notes = tables.workbook_records(path, fields)
         listing = listing_of(records, fields, str(path), is_table=True)
@@ -61,7 +68,7 @@ def _from_json(text: str, path: Path, fields: Fields) -> Listing:
 
 
 def _repeated_keys(text: str, distinct: int, path: Path) -> list[str]:
-    pairs = json.loads(text, strict=False, object_pairs_hook=list)
+    pairs, _ = json.JSONDecoder(strict=False, object_pairs_hook=list).raw_decode(text, text.index("{"))
     if len(pairs) == distinct:
         return []
     if len(set(map(repr, pairs))) > distinct:
@@ -71,6 +78,8 @@ def _repeated_keys(text: str, distinct: int, path: Path) -> list[str]:
 
 def _json_records(content: Any, path: Path, fields: Fields) -> list[Record]:
     if isinstance(content, list):
+        if content and all(isinstance(batch, list) and batch and isinstance(batch[0], dict) for batch in content):
+            content = [record for batch in content for record in batch]
         if all(isinstance(item, dict) and len(item) == 1 for item in content) and len(set().union(*content)) > 1:
             return [record for item in content for record in _mapping_records(item, path, fields)]
         if all(isinstance(item, dict) for item in content[:1]):
@@ -80,8 +89,11 @@ def _json_records(content: Any, path: Path, fields: Fields) -> list[Record]:
         return tables.headerless_records(lines, fields, path)
     if not isinstance(content, dict):
         raise UserError(f"{path} holds no captions.")
+    if isinstance(content.get("columns"), list) and isinstance(content.get("data"), list):
+        return _records(_under_columns(content, path, fields), f"{path}, row")
     names = list(content)[:100]
-    if (images := fields.image_fields(names)) and fields.caption_fields(names):
+    images = fields.image_fields(names)
+    if images and fields.caption_fields(names + list(fields.follow_paths(content))):
         if not isinstance(content[images[0]], list | dict):
             return _records([content], f"{path}, record")
         return _records(_transposed(content, images[0]), f"{path}, record")
@@ -107,6 +119,18 @@ def _mapping_records(mapping: dict[str, Any], path: Path, fields: Fields) -> lis
         for item in value if is_record_list else [value]:
             values = _flat(item) if isinstance(item, dict) else {fields.caption or "caption": item}
             records.append(Record(f"{path}, key {key!r:.60}", {"key": key} | values))
+    return records
+
+
+def _under_columns(table: dict[str, Any], path: Path, fields: Fields) -> list[dict[str, Any]]:
+    """Records from `columns` and `data`, as pandas' orient="split" and a Weights & Biases table have them."""
+    names, rows = [str(name) for name in table["columns"]], table["data"]
+    if not all(isinstance(row, list) and len(row) == len(names) for row in rows):
+        raise UserError(f"{path}: each row of 'data' must have a value for each of the {len(names)} 'columns'.")
+    records = [dict(zip(names, row, strict=True)) for row in rows]
+    if not fields.image_fields(names) and isinstance(table.get("index"), list):
+        for record, key in zip(records, table["index"], strict=False):
+            record["key"] = key
     return records
 
 

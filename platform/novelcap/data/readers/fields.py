@@ -1,9 +1,13 @@
 """Which field of a record names the image, and which hold its captions."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
+
+import jmespath
 
 from novelcap.data.readers.common import some_names
 from novelcap.errors import UserError
@@ -13,7 +17,7 @@ FILES = """
     file_name image image_name image_path image_file image_filename img img_name img_path file file_path path photo
     picture image.path image_url
 """.split()  # noqa: SIM905
-IDS = ["cocoid", "image_id", "img_id", "image_key", "photo_id"]
+IDS = ["cocoid", "image_id", "img_id", "image_key", "photo_id", "custom_id"]
 # These may number the rows rather than the images.
 WEAK_IDS = ["key", "id", "question_id", "name"]
 SPLITS = ["subset", "set", "partition", "phase"]
@@ -27,12 +31,22 @@ _REFERENCE_GROUPS = [
     ["reference", "references", "refs", "reference_strs", "raw", "sentences_raw", "texts", "ground_truth", "gt", "gts"],
     ["annotations_captions", "target", "answer", "answers"],
     ["comment", "comments"],
+    ["conversations", "messages", "annotations"],
 ]
 _PREDICTIONS = """
     prediction predictions pred preds predicted predicted_caption pred_caption generated generated_caption
     generated_text generation hypothesis hyp candidate filtered_resps
 """.split()  # noqa: SIM905
-_RESULT_GROUPS = [["caption", *_PREDICTIONS], ["output", "response", "result"], _CAPTIONS, ["answer"]]
+_RESULT_GROUPS = [
+    ["caption", *_PREDICTIONS],
+    ["output", "response", "result"],
+    _CAPTIONS,
+    ["answer"],
+    ["outputs", "choices", "conversations", "messages"],
+]
+# `caption` and `text` do not say whose words they hold. Beside a field that does, they may be a prompt or the truth.
+_SAYS_PREDICTED = re.compile(r"^(?!gt|ref|true|ground).+caption$|pred|generat|output|response|answer")
+_SAYS_TRUE = re.compile(r"^(ref|gt|groundtruth|target|answer|output|response)")
 
 _OPTIONS = {
     "job": ("data.paired.image_column", "data.paired.caption_column"),
@@ -56,6 +70,16 @@ def present(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
     return [name for each in wanted for name in names if plain(name) == plain(each)]
 
 
+@cache
+def _compiled(path: str) -> Any:
+    """A JMESPath expression, which `choices.0.text` and JSONPath's leading `$.` are made into."""
+    path = path.removeprefix("$.")
+    if "[" not in path:
+        steps = [f"[{step}]" if step.isdecimal() else f".{json.dumps(step)}" for step in path.split(".")]
+        path = "".join(steps).removeprefix(".")
+    return jmespath.compile(path)
+
+
 @dataclass(frozen=True)
 class Fields:
     """What a file is read for, and the fields that the user named, if any."""
@@ -72,13 +96,25 @@ class Fields:
     def caption_option(self) -> str:
         return _OPTIONS[self.purpose][1]
 
+    def follow_paths(self, record: dict[str, Any]) -> dict[str, Any]:
+        """What the user's paths, such as `choices[0].text`, lead to in a record. Each is under its path as a name."""
+        reached = {}
+        for path in (self.image, self.caption):
+            if not path or not re.search(r"[.\[]", path) or present([path], list(record)):
+                continue
+            try:
+                reached[path] = _compiled(path).search(record)
+            except jmespath.exceptions.JMESPathError as error:
+                raise UserError(f"{path} is no field's name, and no valid JMESPath such as choices[0].text.") from error
+        return {path: value for path, value in reached.items() if value not in (None, [])}
+
     def image_fields(self, names: Sequence[str]) -> list[str]:
         if self.image:
             return present([self.image], names)
         wanted = FILES + IDS + WEAK_IDS
         # An evaluation harness keeps the image's id inside one of its own objects.
         nested = [name for each in wanted for name in names if plain(name).endswith("." + plain(each))]
-        return present(wanted, names) or nested
+        return present(wanted, names) + nested
 
     def caption_fields(self, names: Sequence[str]) -> list[list[str]]:
         """The likeliest fields, each with its numbered fellows, as in `caption, caption2, caption3`."""
@@ -99,10 +135,23 @@ class Fields:
         # JSON records are written by programs, for which `caption` is COCO's own field.
         is_coco_record = not is_table and captions[0] == ["caption"] and self.purpose != "results"
         if len(captions) > 1 and not is_coco_record:
-            rivals = " and ".join(family[0] for family in captions)
-            kind = "columns" if is_table else "fields"
-            raise UserError(f"{source} has the {kind} {rivals}. Name the right one in {self.caption_option}.")
+            raise self.ambiguous([family[0] for family in captions], source, is_table)
         return images, captions[0]
+
+    def outranks(self, name: str, chosen: str) -> bool:
+        """Whether a field's name says more plainly than the chosen one's that it holds what the file is read for."""
+        telling = _SAYS_PREDICTED if self.purpose == "results" else _SAYS_TRUE
+        return bool(present(_CAPTIONS, [chosen]) and telling.search(plain(name)))
+
+    def resembles_captions(self, name: str) -> bool:
+        if self.purpose == "results":
+            return bool(_SAYS_PREDICTED.search(plain(name)))
+        return "caption" in plain(name) or plain(name) in ("text", "description")
+
+    def ambiguous(self, rivals: Sequence[str], source: str, is_table: bool) -> UserError:
+        kind = "columns" if is_table else "fields"
+        names = " and ".join(rivals)
+        return UserError(f"{source} has the {kind} {names}. Name the one with the captions in {self.caption_option}.")
 
     def lacking(self, what: Literal["image", "caption"], names: Sequence[str], source: str) -> UserError:
         given, option = (self.image, self.image_option) if what == "image" else (self.caption, self.caption_option)

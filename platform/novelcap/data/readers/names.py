@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ _COCO_STEM = re.compile(r"coco_(?:(?:train|val|test)\d{4}_)?(\d+)", re.IGNORECAS
 @dataclass
 class Matches:
     photos: dict[str, Photo]  # by name, for those names that mean an image
-    rule: str  # "id", "file name", "file stem" or "COCO id"
+    rule: str  # such as "id" or "file stem"
 
 
 def _parts(name: str) -> list[str]:
@@ -23,18 +24,19 @@ def _parts(name: str) -> list[str]:
 
 
 def _file_name(name: str) -> str:
-    return name.replace("\\", "/").rpartition("/")[2]
+    # macOS stores the accents in a file's name apart from their letters.
+    return unicodedata.normalize("NFC", name).replace("\\", "/").rpartition("/")[2]
 
 
-def _stem(name: str) -> str:
+def file_stem(name: str) -> str:
     name = _file_name(name)
     stem = name.rpartition(".")[0] if is_image_name(name) else name
     return stem.lstrip("0") or "0" if stem.isdigit() else stem
 
 
 def _coco_id(name: str) -> str:
-    stem = _stem(name)
-    return _stem(match[1]) if (match := _COCO_STEM.fullmatch(stem)) else stem
+    stem = file_stem(name)
+    return file_stem(match[1]) if (match := _COCO_STEM.fullmatch(stem)) else stem
 
 
 def match_names(names: Sequence[str], photos: Sequence[Photo], source: str, target: str) -> Matches:
@@ -45,7 +47,7 @@ def match_names(names: Sequence[str], photos: Sequence[Photo], source: str, targ
     by_id = {photo.id: photo for photo in photos}
     best: dict[str, list[Photo]] = {name: [by_id[name]] for name in names if name in by_id}
     best_rule, distinct = "id", len(set(names))
-    for rule, key in (("file name", _file_name), ("file stem", _stem), ("COCO id", _coco_id)):
+    for rule, key in (("file name", _file_name), ("file stem", file_stem), ("COCO id", _coco_id)):
         if len(best) == distinct:
             break
         found = _candidates(names, photos, key)
@@ -53,6 +55,11 @@ def match_names(names: Sequence[str], photos: Sequence[Photo], source: str, targ
             found |= best  # a list may mix ids and file names
         if len(found) > len(best):
             best, best_rule = found, rule
+    if len(best) < distinct:
+        # A program may have saved each image under its id, as 0.jpg or 000042.png.
+        saved = {name: [by_id[_coco_id(name)]] for name in names if _coco_id(name) in by_id}
+        if len(saved) > len(best):
+            best, best_rule = saved, "the id in their file names"
     for name, candidates in best.items():
         if len(candidates) > 1:
             files = examples(posixpath.normpath(photo.file) for photo in candidates)

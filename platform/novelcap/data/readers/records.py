@@ -1,61 +1,25 @@
 """From records of named values, whatever file they came from, to images with their captions."""
 
-import ast
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from novelcap.data.english import FUNCTION_WORDS
+from novelcap.data.caption_values import captions_in, is_flagged, is_word_list, printed_value, unflagged
 from novelcap.data.folders import is_image_name
 from novelcap.data.markers import without_markers
 from novelcap.data.readers import fields as usual
-from novelcap.data.readers.common import Listing, Photo, clean, field_of, image_id, other_fields, split_name
+from novelcap.data.readers.common import Listing, Photo, field_of, image_id, other_fields, split_name
 from novelcap.data.readers.fields import Fields, plain, present
 from novelcap.errors import UserError
 
-# VizWiz marks spam and its stock sentence for unreadable photos, and its own scorer leaves both out.
-FLAGS = ("is_rejected", "is_precanned", "rejected", "is_spam")
 _SAMPLE = 200
-_LIKE_CAPTIONS = re.compile(r"caption|^(text|description)$")
-_LIKE_RESULTS = re.compile(r"^(?!gt|ref|true|ground).+caption$|pred|generat|output|response")
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_PRINTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,]*)*[\])}}]")
+_TWO_WORDS = re.compile(r"[^\W\d] [^\W\d]")
 _MISSING = ("", "nan", "none", "null", "n/a", "#n/a")  # as programs write an empty cell
 
 
 class Record(NamedTuple):
     where: str  # the file and line, for messages
     values: dict[str, Any]
-
-
-@lru_cache(maxsize=256)
-def _flags_among(names: tuple[str, ...]) -> list[str]:
-    return present(FLAGS, names)
-
-
-def _is_true(value: Any) -> bool:
-    return str(value).strip().lower() in ("true", "1", "1.0", "yes")
-
-
-def is_flagged(values: dict[str, Any]) -> bool:
-    return any(_is_true(values[flag]) for flag in _flags_among(tuple(values)))
-
-
-def unflagged(captions: Any, values: dict[str, Any]) -> tuple[Any, int]:
-    """A list of captions without the flagged ones, and their number. The flags are in them, or in lists beside them."""
-    if not isinstance(captions, list):
-        return captions, 0
-    beside = [values[flag] for flag in _flags_among(tuple(values)) if isinstance(values[flag], list)]
-    places = {at for flags in beside for at, flag in enumerate(flags) if _is_true(flag)}
-    kept = [
-        each
-        for at, each in enumerate(captions)
-        if at not in places and not (isinstance(each, dict) and is_flagged(each))
-    ]
-    return kept, len(captions) - len(kept)
 
 
 def flagged_note(count: int, source: object) -> list[str]:
@@ -67,12 +31,21 @@ def flagged_note(count: int, source: object) -> list[str]:
 def listing_of(records: Sequence[Record], fields: Fields, source: str, is_table: bool = False) -> Listing:
     if not records:
         raise UserError(f"{source} holds no captions.")
+    if fields.image or fields.caption:
+        records = [Record(where, values | fields.follow_paths(values)) for where, values in records]
     names = list(dict.fromkeys(name for record in records for name in record.values))
     candidates, caption_names = fields.choose(names, source, is_table)
     id_name, file_name = _id_and_file(records, candidates, fields)
     split_field = _split_field(records, names)
     separator, notes = (None, []) if fields.purpose == "results" else _separator(records, caption_names[0], source)
-    notes += _unread_fields(records, [name for name in names if name not in caption_names], fields, source)
+    if not fields.caption:
+        notes += _unread_fields(records, names, caption_names, fields, source, is_table)
+    elif "." in fields.caption or "[" in fields.caption:
+        # A path leads nowhere in the record of a request that failed.
+        records = [Record(where, {caption_names[0]: None} | values) for where, values in records]
+    joins_words = _has_word_lists(records, caption_names[0])
+    if joins_words:
+        notes.append(f"a list of single words in {source} is read as one caption.")
     used = {id_name, file_name, *caption_names}
     photos: dict[str, Photo] = {}
     flagged = 0
@@ -89,7 +62,8 @@ def listing_of(records: Sequence[Record], fields: Fields, source: str, is_table:
             raise UserError(f"{where}: {file} is in both {photo.split} and {split}. An image belongs to one split.")
         value, dropped = unflagged(field_of(values, caption_names, where), values)
         flagged += dropped
-        captions = captions_in("" if _is_missing(value) and not isinstance(value, str) else value, where, separator)
+        is_blank = _is_missing(value) and not isinstance(value, str)
+        captions = captions_in("" if is_blank else value, where, separator, joins_words)
         if len(caption_names) > 1:
             filled = [values[name] for name in caption_names if not _is_missing(values.get(name))]
             captions = [caption for value in filled for caption in captions_in(value, where, separator) if caption]
@@ -105,40 +79,14 @@ def _is_missing(value: Any) -> bool:
     return str(value).strip().lower() in _MISSING
 
 
-def captions_in(value: Any, where: str, separator: str | None = None) -> list[str]:
-    """The captions in one value: text, a list, or objects such as Karpathy's `{"raw": ...}`."""
-    if isinstance(value, str):
-        value = _list_in_text(value)
-    if isinstance(value, str) and separator:
-        value = [part for part in value.split(separator) if part.strip()] or ""
-    if isinstance(value, dict):
-        names = ["caption", "raw", "text", "sentence", "generated_text"]
-        return [] if is_flagged(value) else captions_in(field_of(value, names, where), where)
-    if not isinstance(value, list):
-        return [clean(value, where)]
-    is_words = len(value) > 2 and all(isinstance(word, str) and len(word.split()) == 1 for word in value)
-    if is_words and not FUNCTION_WORDS.isdisjoint(map(str.lower, value)):
-        return [clean(" ".join(value), where)]  # one caption, cut into words
-    return [caption for item in value for caption in captions_in(item, where)]
-
-
-def _list_in_text(text: str) -> Any:
-    """The list that JSON, Python or NumPy wrote into a cell, or else the text."""
-    stripped = text.strip()
-    if stripped[:1] + stripped[-1:] not in ("[]", "()", "{}") or stripped in ("()", "{}"):
-        return text
-    with suppress(ValueError, RecursionError):
-        if stripped[0] == "[" and all(isinstance(item, str | dict | list) for item in json.loads(stripped)):
-            return json.loads(stripped)
-    if _PRINTED_LIST.fullmatch(stripped):
-        # One by one, since NumPy prints no commas and Python would join the strings.
-        with suppress(ValueError, SyntaxError):
-            return [ast.literal_eval(item) for item in re.findall(_QUOTED, stripped)]
-    return text
-
-
 def _sample(records: Sequence[Record], name: str) -> list[Any]:
     return [values[name] for _, values in records[:_SAMPLE] if values.get(name) not in (None, "")]
+
+
+def _has_word_lists(records: Sequence[Record], name: str) -> bool:
+    """Whether the field's captions are cut into words. Where they are not, `["dog", "puppy"]` is two short ones."""
+    sample = [printed_value(value) for value in _sample(records, name)]
+    return sum(map(is_word_list, sample)) > len(sample) / 2
 
 
 def _id_and_file(records: Sequence[Record], candidates: list[str], fields: Fields) -> tuple[str, str]:
@@ -201,12 +149,30 @@ def _separator(records: Sequence[Record], name: str, source: str) -> tuple[str |
     return None, []
 
 
-def _unread_fields(records: Sequence[Record], others: Sequence[str], fields: Fields, source: str) -> list[str]:
-    if fields.caption:
-        return []
-    pattern = _LIKE_RESULTS if fields.purpose == "results" else _LIKE_CAPTIONS
-    alike = [name for name in others if pattern.search(plain(name))]
-    unread = [name for name in alike if any(" " in str(value) for value in _sample(records, name))]
-    return [
-        f"'{name}' in {source} is not read. To read it instead, set {fields.caption_option}." for name in unread[:3]
-    ]
+def _unread_fields(
+    records: Sequence[Record], names: list[str], chosen: list[str], fields: Fields, source: str, is_table: bool
+) -> list[str]:
+    """Notes on the other fields that may hold captions. Refuses the file if one is as likely as the chosen one."""
+    notes = []
+    for name in names:
+        is_rival = fields.outranks(name, chosen[0])
+        is_chosen = name.partition(".")[0] in chosen or name in chosen
+        if is_chosen or not (is_rival or fields.resembles_captions(name)):
+            continue
+        if not _has_other_sentences(records, name, chosen[0]):
+            continue
+        if is_rival:
+            raise fields.ambiguous([chosen[0], name], source, is_table)
+        notes.append(f"'{name}' in {source} is not read. To read it instead, set {fields.caption_option}.")
+    return notes[:3]
+
+
+def _has_other_sentences(records: Sequence[Record], name: str, chosen: str) -> bool:
+    """Whether a field mostly holds sentences, and not just the chosen field's again."""
+    sample = [values for _, values in records[:_SAMPLE]]
+    count = 0
+    for values in sample:
+        value = values.get(name)
+        text = " | ".join(map(str, value)) if isinstance(value, list) else str(value)
+        count += bool(_TWO_WORDS.search(text)) and value != values.get(chosen) and str(values.get(chosen)) not in text
+    return count > len(sample) / 2
