@@ -9,7 +9,6 @@ from novelcap.models.registry import KINDS
 
 # The serving test hides every package that these do not bring.
 _ALWAYS = (
-    "beautifulsoup4",
     "filelock",
     "mlflow",
     "numpy",
@@ -22,6 +21,7 @@ _ALWAYS = (
     "timm",
     "torch",
     "torchvision",
+    "webencodings",
 )
 
 
