@@ -17,7 +17,7 @@ from novelcap.reports.render import render
 from novelcap.stages.runner import Runner
 from novelcap.storage.files import write_json
 
-TABLE1_ROWS = list(yaml.safe_load((shipped.folder("jobs") / "flickr8k-table1.yaml").read_text())["rows"])
+TABLE1_ROWS = list(yaml.safe_load((shipped.folder("jobs") / "flickr8k-table1.yaml").read_text())["rows"])[:7]
 TABLE1_OBJECTS = [each.name for each in PROTOCOLS["heldout-flickr8k"]]
 
 
@@ -56,7 +56,7 @@ def made_up(scores, seeds=(0,), objects=TABLE1_OBJECTS, protocol="heldout-flickr
 
 
 def like_table1(**changes):
-    """With the seven rows of flickr8k-table1. The last is a sweep's winner, so its name gains its lambda."""
+    """With the first seven rows of flickr8k-table1. The last is a sweep's winner, so its name gains its lambda."""
     results, resampled = made_up({name: 10.0 * number for number, name in enumerate(TABLE1_ROWS, 1)}, **changes)
     for row in results["rows"]:
         row |= {"trial": 0, "selection": 1.0} if row["row"] == TABLE1_ROWS[-1] else {}

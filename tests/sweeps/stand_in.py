@@ -1,4 +1,4 @@
-"""Runs a job's stages and a sweep's trials in this process, in place of Ray."""
+"""Runs a sweep's trials in this process, in place of Ray Tune. It goes with the fixture `in_process`."""
 
 from contextlib import suppress
 from types import SimpleNamespace
@@ -50,12 +50,7 @@ def without_ray(monkeypatch, room=8, pick=max):
                 del trials[number]
                 source.trial_ended(number, failure, bool(failure))
 
-    def ensure(self, targets):
-        Runner().ensure(stage for stage, _ in targets)
-        return {}
-
     monkeypatch.setattr("novelcap.cluster.tune.run_trials", run_trials)
-    monkeypatch.setattr(Cluster, "ensure", ensure)
     monkeypatch.setattr(Cluster, "allocate_trial", lambda *_: SimpleNamespace(cpus=1, gpus=0, workers=1))
     monkeypatch.setattr(Cluster, "nodes", lambda _: SimpleNamespace(room=lambda cpus, gpus: room))
     return handed_out

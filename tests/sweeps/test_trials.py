@@ -19,7 +19,7 @@ LAMBDAS = {"decode.lambda": {"linear": [0, 1]}}
 
 
 @pytest.fixture
-def project(table, tmp_path, monkeypatch):
+def project(table, tmp_path, monkeypatch, in_process):
     project = cached_project(table, tmp_path)
     project.handed_out = without_ray(monkeypatch)
     # Saving MLflow's form of the model takes seconds, and has tests of its own.

@@ -106,6 +106,7 @@ def result_of(run: Run) -> RunResult:
         splits={split: _split_result(stage) for split, stage in run.scores.items()},
         folds=[result_of(fold) for fold in run.folds()],
         card=card_of(run),
+        stages=run.stages(),
     )
     if not isinstance(plan, Plan):
         return result

@@ -55,11 +55,6 @@ class SweepPlan:
         return self._trials[point]
 
     @property
-    def drawn_at_once(self) -> bool:
-        """No score steers a sweep under cross-validation, so all its trials and folds can run side by side."""
-        return bool(self.planner.folds)
-
-    @property
     def captioner(self) -> CaptionerStage:
         """One that is like the trials', to size their resources by."""
         return self.probes[0][0].models[0].captioner
@@ -111,7 +106,7 @@ def _checked(settings: Sweep, job: Job, space: Space) -> Sweep:
         raise UserError("sweep.asha compares trials by their best epoch so far, so it needs train.keep=best.")
     if job.data.paired.folds and (settings.sampler == "tpe" or settings.asha or settings.minutes):
         raise UserError(
-            "With data.paired.folds all trials are drawn at the start, since one fold's validation images are "
+            "With data.paired.folds no score may steer a sweep, since one fold's validation images are "
             "another's test images. Use sweep.trials with the grid or random sampler, and no asha or minutes."
         )
     if settings.sampler != "auto":

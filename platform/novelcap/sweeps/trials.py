@@ -52,14 +52,6 @@ class Trials:
         self._in_tune = False
         self._started, self._timed = time.monotonic(), 0  # since when trials have run, and how many have ended
 
-    def draw_all(self) -> list[Run]:
-        """The runs of every trial that is still to end, for a sampler that reads no scores. `run` then ends them."""
-        while self.study.ask():
-            pass
-        runs = [run for trial in self.study.unfinished() for run in self._runs_of(trial) if run.status == "running"]
-        self.on_begin(runs)
-        return runs
-
     def run(self, cluster: Cluster) -> list[Run]:
         """The runs of all the study's trials. Those that an earlier run of the job finished are not yet scored."""
         self._started, self._resumed = time.monotonic(), self.study.unfinished()
