@@ -198,6 +198,8 @@ def test_results_in_every_shape(results, form):
         "{}<｜end▁of▁sentence｜>more",
         "{} <end> and so on",
         "[ unused0 ] {}",
+        "<s><CAPTION>{}<turn|>",
+        "{}###",
     ],
 )
 def test_markers_are_dropped_with_a_note(results, wrapping):
@@ -242,7 +244,7 @@ def test_a_photo_that_could_not_be_captioned_counts_as_empty(results):
 
 @pytest.mark.parametrize(
     ("plain", "telling"),
-    [("caption", "blip_caption"), ("text", "answer"), ("caption", "response"), ("text", "predict")],
+    [("caption", "blip_caption"), ("text", "answer"), ("caption", "response"), ("text", "model_reply")],
 )
 def test_two_fields_that_could_be_the_caption_are_refused(results, plain, telling):
     content = records(lambda key, text: {"image_id": key, plain: f"what is in {key}", telling: text})
@@ -272,6 +274,12 @@ def test_a_path_leads_through_lists(results, path):
         return {"job": [{"pic": key}], "my-reply": [{"by": "me", "says": text}, {"by": "you", "says": "no more"}]}
 
     assert results(records(record), id_field="job.0.pic", caption_field=path).captions == EXPECTED
+
+
+def test_a_dotted_path_takes_every_item_of_a_list(write):
+    content = records(lambda key, texts: {"job": [{"pic": key}], "by": [{"says": text} for text in texts]}, REFERENCES)
+    photos = read_references(write(content), id_field="job.pic", caption_field="by.says").photos
+    assert {int(photo.id): photo.captions for photo in photos} == REFERENCES
 
 
 def test_a_request_that_failed_counts_as_empty_and_a_wrong_path_is_refused(results):

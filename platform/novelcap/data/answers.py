@@ -17,25 +17,27 @@ _TAG = re.compile(r"<[^<>\s]*>")
 _REASONING = r"(?:\w+:)?(?:think|thinking|thought|reasoning|analysis)"
 _REASONING_START = re.compile(rf"\s*(?:[<\[◁]{_REASONING}[>\]▷]|<\|begin_of_thought\|>|<\|channel\|>analysis)", re.I)
 _ANSWER_START = re.compile(
-    rf"[<\[◁]/{_REASONING}[>\]▷]|<\|end_of_thought\|>|<(?:answer|conclusion)>|final<\|message\|>|assistantfinal", re.I
+    rf"[<\[◁]/{_REASONING}[>\]▷]|<\|end_of_thought\|>|<(?:answer|conclusion)>"
+    r"|final<\|message\|>|assistantfinal|\.\.\.done thinking\.",
+    re.I,
 )
 
 _ROLES = "system|user|human|assistant"
-_ANSWERING = ("assistant", "model", "gpt", "bot", "chatbot", "answer", "response", "/inst")
+_ANSWERING = ("assistant", "model", "gpt", "ai", "a", "bot", "chatbot", "answer", "response", "/inst")
 # In each alternative, the only group is the speaker.
 _TURN = re.compile(
     rf"<[^<>\s]*(?:im_start|turn|header|role|\|start)[^<>\s]*> ?({_ROLES}|model)\b"
     r"(?:<[^<>\s]*(?:header|role)[^<>\s]*>)?"
-    rf"|<[|｜]?({_ROLES}|bot|chatbot)(?:_token)?[|｜]?>:?"
+    rf"|[<\[][|｜]?({_ROLES}|bot|chatbot)(?:_token)?[|｜]?[>\]]:?"
     r"|\[(/?INST)\]"
-    rf"|(?:#+ ?)?\b({_ROLES}|gpt|question|answer|instruction|response) ?:"
+    rf"|(?:#+ ?)?\b({_ROLES}|gpt|ai|question|answer|(?-i:Q|A)|instruction|response) ?:"
     # Decoding without the special tokens leaves the speaker at the end of a line.
     r"|(?-i:(?:^|(?<=[\n.?!]))(system|user|model)\n|(?<! )(assistant)(?:\n|$))",
     re.IGNORECASE,
 )
 
 _PROMPT_FIELDS = ("prompt", "question", "instruction", "query", "input")
-_SENTENCE_END = re.compile(r"(?:[.?!:](?:\s+|(?=[A-Z]))|\n\s*)(?:(?:assistant|model)\s+)?")
+_SENTENCE_END = re.compile(r"(?:[.?!:]\**(?:\s+|(?=[A-Z]))|\n\s*)(?:(?:assistant|model)\s+)?")
 _PRINTED_START = re.compile(r"\[?\{|```")
 _REQUEST = re.compile(
     r"\?|\b(?:describe|write|provide|give|generate|create|caption|summari[sz]e|explain|tell)\b"
@@ -66,6 +68,7 @@ def keep_answers(photos: Sequence[Photo], source: object) -> list[str]:
         "reasoning that never reaches an answer is dropped from": _without_open_reasoning,
         "the record's own prompt is dropped from": lambda texts: list(map(_after_prompt, texts, prompts)),
         "a prompt that recurs at the start is dropped from": _without_shared_prompts,
+        "an opening question or order is dropped from": _without_own_requests,
         "the caption is taken out of the printed value in": lambda texts: [_unwrapped(text, source) for text in texts],
     }
     notes = []
@@ -88,7 +91,9 @@ def _has_words(text: str) -> bool:
 
 def _after_reasoning(text: str) -> str:
     """After the last closing tag, since a prompt may name the tags too, and may hold the opening one."""
-    if "/" not in text and "<" not in text and "final" not in text:  # far quicker than the pattern
+    if (
+        "/" not in text and "<" not in text and "final" not in text and "..." not in text
+    ):  # far quicker than the pattern
         return text
     return _ANSWER_START.split(text)[-1].strip()
 
@@ -157,6 +162,19 @@ def _without_shared_prompts(texts: list[str]) -> list[str]:
         if is_request(prompt) or not prompt.rstrip().endswith((".", "!")):
             texts = [text.removeprefix(prompt) for text in texts]
     return texts
+
+
+def _without_own_requests(texts: list[str]) -> list[str]:
+    """Where most texts open with a question or an order, each has a prompt of its own."""
+    sample = texts[:_SAMPLE]
+    if sum(_after_request(text) != text for text in sample) <= max(1, len(sample) / 2):
+        return texts
+    return [_after_request(text) for text in texts]
+
+
+def _after_request(text: str) -> str:
+    end = _SENTENCE_END.search(text)
+    return text[end.end() :] if end and is_request(text[: end.end()]) else text
 
 
 def _unwrapped(answer: str, source: object) -> str:

@@ -24,8 +24,9 @@ _END = re.compile(
 )
 _UNKNOWN = re.compile(r"unk(?:nown)?|oov")
 _GOES_ON = re.compile(r",? [a-z]|[.,]")
-_BARE_START = re.compile(r"^(?:start|sos|bos) ", re.IGNORECASE)
-_BARE_END = re.compile(r" (?:end|eos)$", re.IGNORECASE)
+_ANY_TAG = r"<(?!unk|person)[^<>\s]{1,40}>|\[\|\w{1,40}\|\]"
+_BARE_START = re.compile(rf"^(?:(?:start|sos|bos) |(?:{_ANY_TAG}) ?)", re.IGNORECASE)
+_BARE_END = re.compile(rf"(?: (?:end|eos)| ?(?:{_ANY_TAG}|###))$", re.IGNORECASE)
 _OTHER_TAG = re.compile(r"</?[A-Za-z_][\w-]{0,30}>|\[/?[A-Z_]{3,30}\]|&lt;/?\w{1,30}&gt;")
 _LEFTOVERS = {
     "a tokenizer's word pieces": re.compile(r"\w@@(?: |$)| ##\w|[▁Ġ]\w|\w</w>"),
@@ -73,7 +74,7 @@ def _drop_markers(text: str, usual: set[str], keeps_unknown: bool) -> tuple[str,
 
 
 def _bare_markers(sample: Sequence[str]) -> list[re.Pattern[str]]:
-    """Without brackets "start" and "end" are also words, so they count only where nearly every caption has them."""
+    """A bare "start" or "end", or any other tag, is a marker only if nearly every caption opens or closes with one."""
 
     def is_usual(pattern: re.Pattern[str]) -> bool:
         return sum(bool(pattern.search(caption)) for caption in sample) >= max(2, 0.9 * len(sample))
@@ -94,9 +95,10 @@ def tidy_captions(photos: Sequence[Photo], source: object, generated: bool = Fal
     """
     notes = keep_answers(photos, source)
     sample = [caption for photo in photos[:_SAMPLE] for caption in photo.captions if caption]
-    bare, usual = _bare_markers(sample), _usual_markers(sample)
-    markers, changed = Counter[str](), 0
+    usual = _usual_markers(sample)
     where = str(source)
+    bare = _bare_markers([_drop_markers(clean(caption, where), usual, generated)[0] for caption in sample])
+    markers, changed = Counter[str](), 0
     for photo in photos:
         for at, caption in enumerate(photo.captions):
             caption, dropped = _drop_markers(clean(caption, where), usual, generated)

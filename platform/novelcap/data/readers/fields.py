@@ -34,18 +34,18 @@ _REFERENCE_GROUPS = [
     ["conversations", "messages", "annotations"],
 ]
 _PREDICTIONS = """
-    prediction predictions pred preds predicted predicted_caption pred_caption generated generated_caption
+    prediction predictions pred preds predict predicted predicted_caption pred_caption generated generated_caption
     generated_text generation hypothesis hyp candidate filtered_resps
 """.split()  # noqa: SIM905
 _RESULT_GROUPS = [
     ["caption", *_PREDICTIONS],
-    ["output", "response", "result"],
+    ["output", "response", "result", "completion"],
     _CAPTIONS,
     ["answer"],
     ["outputs", "choices", "conversations", "messages"],
 ]
 # `caption` and `text` do not say whose words they hold. Beside a field that does, they may be a prompt or the truth.
-_SAYS_PREDICTED = re.compile(r"^(?!gt|ref|true|ground).+caption$|pred|generat|output|response|answer")
+_SAYS_PREDICTED = re.compile(r"^(?!gt|ref|true|ground).+caption$|pred|generat|output|response|answer|completion|reply")
 _SAYS_TRUE = re.compile(r"^(ref|gt|groundtruth|target|answer|output|response)")
 
 _OPTIONS = {
@@ -70,13 +70,20 @@ def present(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
     return [name for each in wanted for name in names if plain(name) == plain(each)]
 
 
+def _is_index(step: str) -> bool:
+    return step.removeprefix("-").isdecimal()
+
+
 @cache
 def _compiled(path: str) -> Any:
     """A JMESPath expression, which `choices.0.text` and JSONPath's leading `$.` are made into."""
     path = path.removeprefix("$.")
     if "[" not in path:
-        steps = [f"[{step}]" if step.isdecimal() else f".{json.dumps(step)}" for step in path.split(".")]
-        path = "".join(steps).removeprefix(".")
+        steps = path.split(".")
+        if any(map(_is_index, steps)):
+            path = "@" + "".join(f"[{step}]" if _is_index(step) else f".{json.dumps(step)}" for step in steps)
+        else:  # through every item of any list on the way
+            path = "[@]" + "".join(f"[].{json.dumps(step)}" for step in steps)
     return jmespath.compile(path)
 
 
@@ -103,10 +110,12 @@ class Fields:
             if not path or not re.search(r"[.\[]", path) or present([path], list(record)):
                 continue
             try:
-                reached[path] = _compiled(path).search(record)
+                value = _compiled(path).search(record)
             except jmespath.exceptions.JMESPathError as error:
                 raise UserError(f"{path} is no field's name, and no valid JMESPath such as choices[0].text.") from error
-        return {path: value for path, value in reached.items() if value not in (None, [])}
+            if value not in (None, []):
+                reached[path] = value[0] if isinstance(value, list) and len(value) == 1 else value
+        return reached
 
     def image_fields(self, names: Sequence[str]) -> list[str]:
         if self.image:
