@@ -1,8 +1,9 @@
 """Lists of classes: the one that `novelcap classes` builds, and NOC's lists of ImageNet images."""
 
+import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from novelcap.storage.text_files import read_lines
 _LISTED_IMAGE = re.compile(
     r"(?:\S*?/)??(?:(?P<folder>[^/\s]+)/)?(?P<file>(?P<id>n\d{8})_\d+\.(?i:jpe?g))(?:[\s,]+(?P<label>\S.*))?"
 )
+_NAMES = r"(class|display)?.?(names?|labels?|words?|class(es)?|categor(y|ies)|objects?|forms?|synonyms?|plurals?)"
+_NAMES_HEADING = re.compile(rf"(other.?)?{_NAMES}", re.IGNORECASE)
+_HEADING = re.compile(rf"^((other.?)?{_NAMES}|(class|wn|wordnet|synset)?.?ids?|folders?|synsets?)$", re.IGNORECASE)
 
 
 def class_object(names: Sequence[str]) -> NovelObject:
@@ -25,20 +29,68 @@ def class_object(names: Sequence[str]) -> NovelObject:
 
 
 def read_class_list(path: Path, available: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The names of each listed folder, from lines of a folder and perhaps its names, with or without a header."""
     if not path.is_file():
         raise UserError(f"Cannot find the class list {path}. `novelcap classes` builds one; see docs/imagenet.md.")
+    lines = [(number, line) for number, line in read_lines(path) if not line.startswith("#")]
+    # A class may also be listed by its usual name, if no other has it.
+    uses = Counter(names[0] for names in available.values())
+    folders = {names[0]: folder for folder, names in available.items() if uses[names[0]] == 1}
+    folders |= {folder: folder for folder in available}
+    rows = [(number, _cells(line, folders)) for number, line in lines]
+    header = rows.pop(0)[1] if len(rows) > 1 and _is_header(rows[0][1], folders) else []
+    if not rows:
+        raise UserError(f"{path} lists no class.")
+    # The folders may come after a column of numbers.
+    width = len(rows[0][1])
+    folder_at = max(range(width), key=lambda at: sum(cells[at] in folders for _, cells in rows if at < len(cells)))
     chosen = {}
-    for number, line in read_lines(path):
-        if line.startswith("#"):
-            continue
-        folder, *rest = [line] if line in available else line.split("\t" if "\t" in line else None, 1)
-        if folder not in available:
-            raise UserError(f"{path}, line {number}: there is no class folder '{folder}'. {nearest(folder, available)}")
+    for number, cells in rows:
+        where, listed = f"{path}, line {number}", cells[min(folder_at, len(cells) - 1)]
+        if listed not in folders:
+            raise UserError(f"{where}: there is no class folder '{listed}'. {nearest(listed, folders)}")
+        folder = folders[listed]
         if folder in chosen:
-            raise UserError(f"{path}, line {number}: {folder} is listed twice.")
-        forms = [name.strip() for name in "".join(rest).split(",") if any(map(str.isalpha, name))]
-        chosen[folder] = forms or available[folder][:1]
+            raise UserError(f"{where}: {folder} is listed twice.")
+        names = ",".join(_name_cells(cells, folder_at, header, path)).split(",")
+        chosen[folder] = [name.strip() for name in names if _has_letters(name)] or available[folder][:1]
     return chosen
+
+
+def _cells(line: str, folders: Collection[str]) -> list[str]:
+    """Cut at tabs, or else at the space after the folder, or else at semicolons, bars or commas."""
+    if line in folders:
+        return [line]
+    if "\t" not in line:
+        first, _, rest = line.partition(" ")
+        if first in folders and rest[0] not in ",;|":
+            return [first, rest]
+        if first.isdigit() and rest.partition(" ")[0] in folders:
+            return [first, *_cells(rest, folders)]
+    delimiter = next((mark for mark in "\t;|," if mark in line), None)
+    if not delimiter and line[0] not in "\"'":
+        return line.split(maxsplit=1)
+    cells = next(csv.reader([line], delimiter=delimiter or ",", skipinitialspace=True))
+    return [cell.strip(" '") for cell in cells]
+
+
+def _has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def _is_header(cells: Sequence[str], folders: Collection[str]) -> bool:
+    return not any(cell in folders for cell in cells) and any(map(_HEADING.search, cells))
+
+
+def _name_cells(cells: Sequence[str], folder_at: int, header: Sequence[str], path: Path) -> list[str]:
+    """Those that name the class. A further column, such as a gloss or a count, does not."""
+    others = [at for at in range(len(cells)) if at != folder_at and _has_letters(cells[at])]
+    others = [at for at in others if not WORDNET_ID.fullmatch(cells[at])]
+    if not header:
+        return [cells[at] for at in others[:1]]
+    if len(cells) > len(header):
+        raise UserError(f"{path}: the line of {cells[folder_at]} has more cells than the header. Quote its names.")
+    return [cells[at] for at in others if _NAMES_HEADING.fullmatch(header[at])]
 
 
 @dataclass

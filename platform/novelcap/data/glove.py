@@ -15,6 +15,7 @@ from novelcap.storage.text_files import is_system_file, open_bytes, stream_lines
 
 Row = tuple[int, str, str | bytes]  # its number, its word, and its values as the file has them
 _PROGRAMS_OWN = (".bin", ".kv", ".model", ".npy", ".npz", ".pt", ".pkl", ".safetensors")
+_SPELLINGS_SHOWN = 4
 
 
 def glove_file(path: Path) -> Path:
@@ -57,29 +58,53 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def read_glove(path: Path, words: Collection[str], max_rows: int | None = None) -> tuple[dict[str, np.ndarray], int]:
-    """The vectors of those `words` that the file has, and their width."""
-    vectors: dict[str, np.ndarray] = {}
+@contextmanager
+def _rows(path: Path) -> Iterator[tuple[int, Iterator[Row]]]:
+    """The vectors' width, and the rows."""
     with _opened(path) as stream:
         start = stream.read(4096)
         stream.seek(0)
         header = re.match(rb"(\d+) (\d+) ?\n", start)
         if header and re.search(rb"[\0-\x08\x0e-\x1f]", start):
-            width = int(header[2])
-            rows = _binary_rows(stream, int(header[1]), width, path)
+            yield int(header[2]), _binary_rows(stream, int(header[1]), int(header[2]), path)
         elif path.suffix.lower() in _PROGRAMS_OWN and b"\0" in start:
             raise UserError(
                 f"{path} is neither text nor binary word2vec. Export the vectors as text: fastText's .vec file, "
                 "or gensim's save_word2vec_format."
             )
         else:
-            width, rows = _text_rows(stream, path)
+            yield _text_rows(stream, path)
+
+
+def read_glove(path: Path, words: Collection[str], max_rows: int | None = None) -> tuple[dict[str, np.ndarray], int]:
+    """The vectors of those `words` that the file has, and their width."""
+    vectors: dict[str, np.ndarray] = {}
+    with _rows(path) as (width, rows):
         for where, word, numbers in islice(rows, max_rows):
-            key = word.lower().replace(" ", "_")
+            key = _as_key(word)
             # In a cased file the lower-case spelling wins, and else the first, which is the commonest.
             if key in words and (key not in vectors or word.islower()):
                 vectors[key] = _vector(numbers, f"{path}, {'line' if isinstance(numbers, str) else 'word'} {where}")
     return vectors, width
+
+
+def refuse_foreign_words(path: Path, words: Collection[str]) -> None:
+    """Refuses a file that has none of the `words`, as one does that writes `/c/en/dog` or `dog_NOUN`."""
+    spellings: list[str] = []
+    with _rows(path) as (_, rows):
+        for _, word, _ in rows:
+            if _as_key(word) in words:
+                return
+            if len(spellings) < _SPELLINGS_SHOWN:
+                spellings.append(word)
+    raise UserError(
+        f"{path} has a vector for none of the captions' words. It writes its words as {examples(spellings)}. "
+        "Give data.glove a file of plain words in the captions' language, or take the prefixes and tags off these."
+    )
+
+
+def _as_key(word: str) -> str:
+    return word.lower().replace(" ", "_")
 
 
 def _binary_rows(stream: IO[bytes], count: int, width: int, path: Path) -> Iterator[Row]:

@@ -41,6 +41,12 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     photos, notes = listing.photos, listing.notes
     for photo in photos:
         photo.captions = [caption for caption in photo.captions if caption]
+    if photos and not any(photo.captions for photo in photos):
+        others = f" Its other fields are {examples(photos[0].fields, 8)}." if photos[0].fields else ""
+        raise UserError(
+            f"The captions of all {len(photos):,} images in {within(data_root, settings.root)} are empty. "
+            f"Fill them in, or name another column in data.paired.caption_column.{others}"
+        )
     _refuse_repeats(photos)
     photos = _settle_restval(photos, settings, notes)
     files = listing.split_files | {split: within(data_root, name) for split, name in settings.splits.items()}
@@ -132,6 +138,8 @@ def _captioned(photos: list[Photo], listing: Listing) -> list[Photo]:
     kept = list(filter(is_usable, photos))
     if silent := [photo.id for photo in photos if not is_usable(photo)]:
         listing.notes.append(f"{len(silent):,} images have no caption and are left out: {examples(silent)}")
+    if any(photo.split == "train" for photo in photos) and not any(photo.split == "train" for photo in kept):
+        raise UserError(f"The captions of all training images are empty ({examples(silent)}). Fill them in.")
     for split in ("val", "test"):
         if any(photo.split == split for photo in photos) and not any(photo.split == split for photo in kept):
             listing.notes.append(f"the data's own {split} split is empty, as it has no captions, and is replaced.")

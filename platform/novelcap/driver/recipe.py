@@ -7,7 +7,6 @@ from novelcap.cache.keys import digest
 from novelcap.cache.source import write_user_modules
 from novelcap.config.standalone import standalone_job
 from novelcap.config.yaml_reader import as_yaml
-from novelcap.data.glove import glove_file
 from novelcap.driver.prepare import Prepared
 from novelcap.driver.provenance import code_versions, without_passwords
 from novelcap.stages.backbone import BackboneStage
@@ -18,7 +17,6 @@ from novelcap.stages.named_detector import NamesStage
 from novelcap.stages.pretrained import PretrainedCaptionsStage, PretrainedWeightsStage
 from novelcap.stages.runs import Run
 from novelcap.stages.vocabulary import VocabularyStage
-from novelcap.storage.digests import content_digest
 from novelcap.storage.files import write_json, write_text
 from novelcap.storage.paths import is_remote, sizes_and_times
 
@@ -49,7 +47,7 @@ def write_recipe(prepared: Prepared, runs: Sequence[Run], folder: Path) -> None:
 
 def content_fingerprints(prepared: Prepared) -> dict[str, str]:
     """The digests that the stages' keys hold of the user's files. Photos in a bucket have none that a copy shares."""
-    dataset, memory = prepared.planner.dataset, prepared.planner.cache.digests
+    dataset = prepared.planner.dataset
     digests = {}
     for stage in prepared.stages():
         if isinstance(stage, FeaturesStage) and not is_remote(stage.files.images.root):
@@ -64,9 +62,9 @@ def content_fingerprints(prepared: Prepared) -> dict[str, str]:
         elif isinstance(stage, PretrainedWeightsStage | NamesStage):
             digests[f"the model {stage.model_name}"] = stage.weights_identity
         elif isinstance(stage, CorpusStage):
-            digests[f"the corpus {stage.title}"] = digest([content_digest(file, memory=memory) for file in stage.files])
-        elif isinstance(stage, VocabularyStage) and stage.glove:
-            digests[f"the word vectors {stage.glove.name}"] = content_digest(glove_file(stage.glove), memory=memory)
+            digests[f"the corpus {stage.title}"] = stage.content
+        elif isinstance(stage, VocabularyStage) and stage.glove and stage.glove_content:
+            digests[f"the word vectors {stage.glove.name}"] = stage.glove_content
     return digests
 
 

@@ -53,8 +53,9 @@ class CorpusStage(Sharded):
         sizes = [size for size, _ in sizes_and_times(self.files)]
         self._groups = _in_shards(self.files, sizes)[: 1 if few else None]
         self.shards = len(self._groups)
+        self.content = content_digest(self.files[0] if few else path, memory=cache.digests)
         inputs = {
-            "content": content_digest(self.files[0] if few else path),
+            "content": self.content,
             "names": [file.name for file in self.files],  # they tell the format
             "settings": settings.model_dump(exclude={"path", "weight"}),
             "few": few,

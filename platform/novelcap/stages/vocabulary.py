@@ -10,13 +10,15 @@ from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.data.dataset import Dataset
-from novelcap.data.glove import glove_file, read_glove
+from novelcap.data.glove import glove_file, read_glove, refuse_foreign_words
 from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import Vocabulary, build_vocabulary
 from novelcap.errors import examples
 from novelcap.stages.corpus import CorpusStage
 from novelcap.storage.digests import content_digest
 from novelcap.training.batches import TextMix
+
+_PHOTOS_CHECKED = 1000
 
 
 class VocabularyStage(Stage):
@@ -27,18 +29,23 @@ class VocabularyStage(Stage):
     ) -> None:
         self.dataset, self.settings, self.corpora, self.glove = dataset, settings, corpora, glove
         self.captions_are_text = "captions" in settings.corpora
+        self.glove_content = content_digest(glove_file(glove), memory=cache.digests) if glove else None
         inputs = settings.model_dump(include={"min_count", "max_vocabulary", "max_words"}) | {
             "train": dataset.digest("train"),
             "paired": dataset.paired_rows,
             "objects": dataset.objects,
             "captions_are_text": self.captions_are_text,
-            "glove": glove and [glove.name, content_digest(glove_file(glove))],
+            "glove": glove and [glove.name, self.glove_content],
         }
         super().__init__(cache, corpora, inputs, "+".join(settings.corpora))
 
     def check(self) -> None:
         if self.glove:
             read_glove(self.glove, (), max_rows=1000)
+            photos = (self.dataset.photos[row] for row in self.dataset.paired_rows[:_PHOTOS_CHECKED])
+            words = {word for photo in photos for text in photo.captions for word in self.dataset.tokenizer(text)}
+            novel = {token for novel in self.dataset.objects for token in novel.tokens}
+            refuse_foreign_words(self.glove, set(filter(str.isalpha, words)) | novel)
 
     def finish(self) -> dict[str, Any]:
         dataset, settings = self.dataset, self.settings
