@@ -4,14 +4,27 @@ import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from novelcap.cli import options
 from novelcap.errors import UserError, examples
 
+if TYPE_CHECKING:
+    from novelcap.config.schema import Job
+    from novelcap.data.dataset import ImageSet
+
 commands = typer.Typer()
+
+
+def _pairs(job: "Job", root: Path, workspace: str | None) -> "ImageSet":
+    """The workspace is written to only if photos must be unpacked or generated."""
+    from novelcap.cache.entries import Cache
+    from novelcap.stages.data import read_pairs
+    from novelcap.storage.workspace import Workspace
+
+    return read_pairs(job, Cache(Workspace.at(workspace).cache), root)
 
 
 @commands.command()
@@ -23,18 +36,19 @@ def classes(
         Path | None, typer.Option(help="The wanted classes, one a line.", show_default="all folders")
     ] = None,
     data: options.Data = None,
+    workspace: options.Workspace = None,
 ) -> None:
     """Build a list of the classes that a job's captions never name."""
     from novelcap.config.loader import load_job
     from novelcap.data.class_folders import class_names, find_class_folders
     from novelcap.data.class_lists import build_class_list
     from novelcap.data.classes import MIN_IMAGES
-    from novelcap.data.dataset import read_captioned
     from novelcap.storage.files import write_text
     from novelcap.storage.text_files import read_lines
     from novelcap.storage.workspace import data_root
 
-    settings, root = load_job(job, overrides or ()).job.data, data_root(data)
+    loaded, root = load_job(job, overrides or ()).job, data_root(data)
+    settings = loaded.data
     if not settings.classes:
         raise UserError(f"{job} has no data.classes to build a list for.")
     if out.exists():
@@ -42,10 +56,7 @@ def classes(
     folders = find_class_folders(settings.classes, root)
     available = class_names(folders, settings.classes, root)
     captions = [
-        text
-        for photo in read_captioned(settings.paired, root)[0].photos
-        if photo.split == "train"
-        for text in photo.captions
+        text for photo in _pairs(loaded, root, workspace).photos if photo.split == "train" for text in photo.captions
     ]
     found = build_class_list(available, captions, [line for _, line in read_lines(words)] if words else None)
     small = [folder for folder in found.chosen if len(folders.files(folder)) < MIN_IMAGES]
@@ -78,18 +89,18 @@ def objects(
         str | None, typer.Option(help="Count these names, with commas between, and suggest none.", metavar="A,B")
     ] = None,
     data: options.Data = None,
+    workspace: options.Workspace = None,
     as_json: options.Json = False,
 ) -> None:
     """Suggest objects to hold out, with their images in each split, their forms and near forms."""
     from novelcap.config.loader import load_job
     from novelcap.data.candidates import count_objects, suggest_objects
-    from novelcap.data.dataset import read_captioned
     from novelcap.data.near_forms import near_forms, near_forms_note
     from novelcap.data.objects import NovelObject
     from novelcap.reports.census import candidates_table
     from novelcap.storage.workspace import data_root
 
-    images, _ = read_captioned(load_job(job, overrides or ()).job.data.paired, data_root(data))
+    images = _pairs(load_job(job, overrides or ()).job, data_root(data), workspace)
     for note in images.notes:
         print(f"note: {note}", file=sys.stderr)
     if words:

@@ -17,7 +17,7 @@ from novelcap.data.copies import leaked_note, with_their_copies
 from novelcap.data.markers import tidy_captions
 from novelcap.data.objects import PROTOCOLS, Matcher, NovelObject, load_objects
 from novelcap.data.protocols import FULL_PROTOCOLS
-from novelcap.data.readers.common import Photo
+from novelcap.data.readers.common import Listing, Photo
 from novelcap.data.readers.layouts import READERS
 from novelcap.data.splits import SPLITS, assign_splits
 from novelcap.data.tokens import Tokenizer
@@ -37,6 +37,7 @@ class ImageSet:
     root: Path
     photos: list[Photo]
     notes: Sequence[str] = ()  # what was left out, and why
+    written_by: str = ""  # the key of the stage that wrote the files, if they are in the cache
 
     def path(self, index: int) -> Path:
         return within(self.root, self.photos[index].file)
@@ -126,10 +127,10 @@ class Dataset(Sendable):
         return self._digests[split]
 
 
-def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
-    """The captioned images, and whether a seed made one of their splits."""
+def read_captioned(settings: Paired, data_root: Path, listing: Listing | None = None) -> tuple[ImageSet, bool]:
+    """The captioned images, and whether a seed made one of their splits. A `listing` stands in for the reader's."""
     root = within(data_root, settings.root)
-    listing = READERS[settings.kind](settings, root)
+    listing = listing or READERS[settings.kind](settings, root)
     listing.notes += tidy_captions(listing.photos, root)
     for photo in listing.photos:
         photo.file = posixpath.normpath(photo.file)
@@ -137,8 +138,8 @@ def read_captioned(settings: Paired, data_root: Path) -> tuple[ImageSet, bool]:
     return ImageSet(root, photos, listing.notes), seeded
 
 
-def load_dataset(settings: Data, data_root: Path, smoke: bool = False) -> Dataset:
-    captioned, seeded = read_captioned(settings.paired, data_root)
+def load_dataset(settings: Data, data_root: Path, smoke: bool = False, listing: Listing | None = None) -> Dataset:
+    captioned, seeded = read_captioned(settings.paired, data_root, listing)
     objects = load_objects(settings.held_out, data_root) if settings.held_out else ()
     if settings.classes:
         found = read_classes(settings.classes, data_root)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from novelcap.storage.paths import files_in, is_remote
@@ -25,15 +25,20 @@ def is_image_name(name: str) -> bool:
 
 def image_files(folder: Path) -> list[str]:
     """Image files at any depth, relative to `folder`, sorted."""
+    return files_named(folder, is_image_name)
+
+
+def files_named(folder: Path, is_wanted: Callable[[str], bool]) -> list[str]:
+    """The files at any depth whose names are wanted and not hidden, relative to `folder`, sorted."""
     if is_remote(folder):
-        listed = (name for name in files_in(folder) if is_image_name(name))
+        listed = (name for name in files_in(folder) if is_wanted(name))
         return sorted(name for name in listed if not any(map(is_system_file, name.split("/"))))
-    found = []
+    files = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not is_system_file(name)]
         prefix = "" if Path(parent) == folder else Path(parent).relative_to(folder).as_posix() + "/"
-        found += [prefix + name for name in names if is_image_name(name) and not is_system_file(name)]
-    return sorted(found)
+        files += [prefix + name for name in names if is_wanted(name) and not is_system_file(name)]
+    return sorted(files)
 
 
 def has_images(folder: Path) -> bool:

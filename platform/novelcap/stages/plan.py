@@ -8,17 +8,15 @@ from novelcap.cache.stage import upstream
 from novelcap.config.schema import Job
 from novelcap.config.schema.evaluation import Pretrained
 from novelcap.config.validation import validate
-from novelcap.data.dataset import Dataset, load_dataset
-from novelcap.data.folds import CrossValidation, cross_validation
+from novelcap.data.folds import CrossValidation
 from novelcap.errors import nearest
 from novelcap.evaluation.evaluator import Evaluator
+from novelcap.stages.data import read_data as read_data
 from novelcap.stages.model_planner import ModelPlanner
 from novelcap.stages.plans import AnyPlan, Plan, PooledPlan, TrainedPlan, UntrainedPlan
 from novelcap.stages.pooled_captions import PooledCaptionsStage
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.pretrained import PretrainedCaptionsStage
-from novelcap.stages.runner import Runner
-from novelcap.stages.scenes import ScenesStage
 from novelcap.stages.scores import ScoresStage
 from novelcap.stages.shared_inputs import SharedInputs
 from novelcap.stages.supplied import FileCaptionsStage, HumanCaptionsStage
@@ -32,8 +30,7 @@ class Planner:
         self.cache, self.data_root, self.threads = cache, data_root, threads or {}
         self.dataset = read_data(job, cache, data_root)
         self.evaluator = Evaluator(self.dataset, job.evaluate, job.select, data_root)
-        self._scenes = ScenesStage(cache, job.data.paired) if job.data.paired.kind == "scenes" else None
-        self.inputs = SharedInputs(cache, self.dataset, data_root, self._scenes.key if self._scenes else "")
+        self.inputs = SharedInputs(cache, self.dataset, data_root)
         self.folds = self.dataset.folds if isinstance(self.dataset, CrossValidation) else []
         evaluators = [Evaluator(fold, job.evaluate, job.select, data_root) for fold in self.folds]
         self._planners = [ModelPlanner(self.inputs, each) for each in evaluators or [self.evaluator]]
@@ -46,7 +43,8 @@ class Planner:
     def keys_of(self, plans: Iterable[AnyPlan]) -> list[str]:
         """Of every cache entry that these plans may use."""
         keys = [stage.key for stage in upstream(stage for plan in plans for stage in plan.scores.values())]
-        return [self._scenes.key, *keys] if self._scenes else keys
+        photos = self.dataset.captioned.written_by
+        return [photos, *keys] if photos else keys
 
     def plan_untrained(self, job: Job) -> UntrainedPlan:
         captions: dict[str, PredictionsStage] = {}
@@ -90,18 +88,3 @@ def _pretrained_options(job: Job) -> Pretrained:
         return f"there is no option '{key}'. {nearest(key, Pretrained.model_fields)}"
 
     return validate(Pretrained, job.model.options, {}, "model.options of a pretrained row", unknown)
-
-
-def read_data(job: Job, cache: Cache, data_root: Path) -> Dataset:
-    settings = job.data
-    if settings.paired.kind == "scenes":
-        Runner().compute(scenes := ScenesStage(cache, settings.paired))
-        settings = settings.model_copy(
-            update={"paired": settings.paired.model_copy(update={"root": str(scenes.entry.home / "scenes")})}
-        )
-    if job.backbone.features:
-        settings = settings.model_copy(update={"paired": settings.paired.model_copy(update={"needs_photos": False})})
-    dataset = load_dataset(settings, data_root, job.smoke)
-    if settings.paired.kind == "scenes":
-        dataset.departures.append("generated scenes, not photographs")
-    return cross_validation(dataset, settings.paired) if settings.paired.folds else dataset

@@ -17,16 +17,15 @@ from novelcap.storage.paths import within
 
 
 class SharedInputs:
-    def __init__(self, cache: Cache, dataset: Dataset, data_root: Path, generated_as: str) -> None:
-        """`generated_as` is the key of the generated scenes, if the images are those."""
-        self.cache, self.dataset, self.data_root, self.generated_as = cache, dataset, data_root, generated_as
+    def __init__(self, cache: Cache, dataset: Dataset, data_root: Path) -> None:
+        self.cache, self.dataset, self.data_root = cache, dataset, data_root
         self._corpora: dict[str, CorpusStage] = {}
         self._given: dict[tuple[Path, int], Features] = {}
 
     @cached_property
     def files(self) -> list[ImageFiles]:
         """Looked at only when a row needs them, so that a job of results files needs no photos."""
-        files = [ImageFiles.of(self.dataset.captioned, self.generated_as)]
+        files = [ImageFiles.of(self.dataset.captioned, self.dataset.captioned.written_by)]
         if self.dataset.classes:
             files.append(ImageFiles.of(self.dataset.classes))
         return files

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from novelcap.data.caption_values import captions_in, is_flagged, unflagged
 from novelcap.data.readers.common import Listing, Photo, clean, field_of, image_id, list_of, other_fields, split_name
 from novelcap.data.readers.fields import Fields
-from novelcap.data.readers.records import captions_in, flagged_note, is_flagged, unflagged
+from novelcap.data.readers.records import flagged_note
 from novelcap.errors import UserError
 
 

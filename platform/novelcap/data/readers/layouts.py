@@ -1,7 +1,9 @@
 """Where each kind of data set keeps its captions and its images."""
 
 import posixpath
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from novelcap.config.schema import Paired
@@ -10,11 +12,13 @@ from novelcap.data.readers.any_file import read_caption_file
 from novelcap.data.readers.common import Listing, Photo, first_existing
 from novelcap.data.readers.fields import Fields
 from novelcap.data.readers.names import match_names
+from novelcap.data.readers.sidecars import read_sidecars
 from novelcap.data.splits import take_splits_from_folders
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import names_in, within
 
 _SET_CAPTIONS = "Set data.paired.captions."
+_ABSOLUTE = re.compile(r"/|~|[A-Za-z]:/|\w+://")  # on any system, or a URL
 _METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl")
 _TABLES = (
@@ -41,24 +45,59 @@ def _photo_folder(settings: Paired, root: Path, folders: Sequence[str], what: st
     return first_existing(root, folders, what, mend)
 
 
+def _exists(root: Path, folder: str, name: str) -> bool:
+    with suppress(OSError, UserError, RuntimeError):  # a path of another computer may be closed to us, or be a URL
+        return within(root, posixpath.join(folder, name)).exists()
+    return False
+
+
+def _relocate(listing: Listing, root: Path, folder: str) -> None:
+    """Finds by their file names the photos whose paths are those of another computer, or of another folder."""
+    with_folders = [photo for photo in listing.photos if "/" in photo.file]
+    # A file that is missing from a folder that is here is just missing.
+    parents = {posixpath.dirname(photo.file) for photo in with_folders if _ABSOLUTE.match(photo.file)}
+    foreign = {parent for parent in parents if not _exists(root, folder, parent)}
+    lost = [photo for photo in with_folders if posixpath.dirname(photo.file) in foreign]
+    relative = [photo for photo in with_folders if not _ABSOLUTE.match(photo.file)]
+    if not any(_exists(root, folder, photo.file) for photo in relative[:: 1 + len(relative) // 100]):
+        lost += relative
+    if not lost:
+        return
+    home, names = within(root, folder), {posixpath.basename(photo.file) for photo in lost}
+    lost_ids = {photo.id for photo in lost}
+    others = (photo.file for photo in listing.photos if photo.id not in lost_ids)
+    taken = {within(home, file) for file in others if posixpath.basename(file) in names}
+    namesakes = (name for name in image_files(home) if posixpath.basename(name) in names)
+    files = [Photo(name, name) for name in namesakes if within(home, name) not in taken]
+    matched = match_names([photo.file for photo in lost], files, "the table", str(home)).photos
+    moved = [(photo, photo.file, matched[photo.file].file) for photo in lost if photo.file in matched]
+    for photo, written, file in moved:
+        photo.id, photo.file = file if photo.id == written else photo.id, file
+    if moved:
+        _, written, file = moved[0]
+        listing.notes.append(
+            f"{len(moved):,} paths lead to no file here, so the files of their names in {home} are read: "
+            f"{file} for {written}."
+        )
+
+
 def _in_folder(listing: Listing, root: Path, folders: Sequence[str]) -> Listing:
     """Puts the images in whichever of `folders` has them, and finds those named without their suffix or subfolder."""
     sample = [photo.file for photo in listing.photos[:100]]
     folder = folders[0]
     if len(folders) > 1:
-        folder = max(
-            folders, key=lambda each: sum(within(root, posixpath.join(each, name)).exists() for name in sample)
-        )
+        folder = max(folders, key=lambda place: sum(_exists(root, place, name) for name in sample))
     bare = [photo for photo in listing.photos if not is_image_name(photo.file)]
     if len(bare) <= len(listing.photos) / 2:
         bare = [photo for photo in listing.photos if "/" not in photo.file]
-    if bare and not any(within(root, posixpath.join(folder, photo.file)).exists() for photo in bare[:100]):
+    if bare and not any(_exists(root, folder, photo.file) for photo in bare[:100]):
         files = [Photo(name, name) for name in image_files(within(root, folder))]
         found = match_names([photo.file for photo in bare], files, "the table", str(within(root, folder))).photos
         for photo in bare:
             file = found.get(photo.file, photo).file
             # The id seeds the split, which must not depend on how the table spells the name.
             photo.id, photo.file = file if photo.id == photo.file else photo.id, file
+    _relocate(listing, root, folder)
     for photo in listing.photos:
         photo.file = posixpath.join(folder, photo.file)
     return listing
@@ -136,9 +175,13 @@ def read_flickr(settings: Paired, root: Path) -> Listing:
 
 
 def read_table(settings: Paired, root: Path) -> Listing:
-    """One table, or else one for each split."""
+    """One table, or else one for each split, or else a caption beside each photo."""
     folders = _given_or(settings.images, [".", "images", "Images", "flickr30k_images"])
-    if settings.captions or any(within(root, name).exists() for name in _TABLES) or not (tables := _split_tables(root)):
+    has_one = settings.captions or any(within(root, name).exists() for name in _TABLES)
+    tables = {} if has_one else _split_tables(root)
+    if not has_one and not tables and (beside := _beside(settings, root)):
+        return beside
+    if not tables:
         name = first_existing(root, _given_or(settings.captions, _TABLES), "the table of captions", _SET_CAPTIONS)
         return _in_folder(_read(settings, root, name), root, folders)
     parts = []
@@ -158,6 +201,20 @@ def read_table(settings: Paired, root: Path) -> Listing:
     return listing
 
 
+def _beside(settings: Paired, root: Path) -> Listing | None:
+    folder = settings.images or "."
+    listing = read_sidecars(root, folder, settings.caption_column)
+    return _in_folder(listing, root, [folder]) if listing else None
+
+
+def has_table(root: Path) -> bool:
+    """Whether a table of a usual name is there. Parquet does not count, as it may hold the photos too."""
+    names = [name for name in _TABLES if within(root, name).exists()] + list(_metadata_files(root).values())
+    # A JSON or text file that is named after a split may be a mere list of shards.
+    names += [name for name in _split_tables(root) if not name.endswith((".json", ".txt"))]
+    return any(not name.endswith(".parquet") for name in names)
+
+
 def _split_tables(root: Path) -> dict[str, str]:
     """The split of each table such as `train.csv` or `test/captions.csv`, if one is for training."""
     names = [name for name in sorted(names_in(root) if root.is_dir() else []) if name.endswith(_TABLE_SUFFIXES)]
@@ -170,7 +227,12 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
     """Hugging Face's layout: a metadata file in each split's folder, or one for all in the root."""
     files = {".": settings.captions} if settings.captions else _metadata_files(root)
     if not files:
-        raise UserError(f"Cannot find {' or '.join(_METADATA)} in {root} or its folders. Check data.paired.root.")
+        if beside := _beside(settings, root):
+            return beside
+        raise UserError(
+            f"Cannot find {' or '.join(_METADATA)} in {root} or its folders, nor a .txt beside a photo, nor shards. "
+            "Check data.paired.root."
+        )
     splits = splits_of_folders(files)
     # A folder without a split's name may hold anything, so it is read only where no folder has one.
     chosen = list(splits) or (["."] if "." in files else list(files))
