@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import string
 from collections.abc import Iterable
 from pathlib import Path
@@ -35,18 +34,21 @@ def texts(count: int, vocabulary: int, rng: np.random.Generator) -> list[str]:
 
 
 def photos(paths: Iterable[Path], size: tuple[int, int], distinct: int = 50) -> None:
-    """JPEGs with detail at several scales, about as large as a photo's. Beyond `distinct` they are hard links."""
-    rng, first = np.random.default_rng(0), list[Path]()
+    """JPEGs with detail at several scales, about as large as a photo's.
+
+    Beyond `distinct` the pictures repeat. A number after each file's end keeps a job from taking them for copies.
+    """
+    rng, first = np.random.default_rng(0), list[bytes]()
     for number, path in enumerate(paths):
         if number >= distinct:
-            os.link(first[number % distinct], path)
+            path.write_bytes(first[number % distinct] + str(number).encode())
             continue
         layers = [
             np.asarray(Image.fromarray(rng.integers(0, 256, (side, side, 3), np.uint8)).resize(size, 3)) * share
             for side, share in ((4, 0.6), (40, 0.25), (400, 0.15))
         ]
         Image.fromarray(sum(layers).astype(np.uint8)).save(path, quality=95)
-        first.append(path)
+        first.append(path.read_bytes())
 
 
 def captioned(
