@@ -132,14 +132,15 @@ def test_a_checkpoints_own_checksum_shows_zeroed_bytes(tmp_path):
     assert not is_whole(path)
 
 
-def test_a_cut_shard_of_an_interrupted_run_is_extracted_again(project, monkeypatch):
+def test_a_damaged_shard_of_an_interrupted_run_is_extracted_again(project, monkeypatch):
     stage = project.plan().captioner.features.stages[0]
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(FeaturesStage, "finish", lambda self: 1 / 0)
         Runner().ensure([stage])
     cut(stage.shard_path(2, "pooled.npy"))
+    zero_the_end(stage.shard_path(5, "regions.npy"))
     stage.prepare()
-    assert stage.missing_shards() == [2]
+    assert stage.missing_shards() == [2, 5]
 
 
 def test_an_input_that_is_replaced_while_it_is_read_is_not_built_on(project, monkeypatch):

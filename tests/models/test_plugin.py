@@ -102,6 +102,11 @@ def test_a_language_model_keeps_its_own_tokenizer_and_search(project, language_m
         project.plan(language_model | {"decode.method": "constrained"})
 
 
+def test_every_decode_setting_counts_for_a_model_with_its_own_search(project, language_model):
+    keys = {project.plan(language_model | {"decode.temperature": value}).captions["val"].key for value in (0.1, 0.2)}
+    assert len(keys) == 2
+
+
 PIXELS = """
 import torch
 from my_gru import GruCaptioner

@@ -11,8 +11,8 @@ from novelcap.cache.keys import digest
 from novelcap.cache.manifest import Manifest
 from novelcap.cache.source import source_digest
 from novelcap.errors import InfrastructureError
+from novelcap.storage.digests import file_digests, read_digest, stamps_in
 from novelcap.storage.files import read_json, write_json
-from novelcap.storage.paths import files_in
 from novelcap.storage.pickling import Sendable
 
 # In the order that they run in. Cheap ones come first, so that a bad text file is found before hours of extraction.
@@ -156,10 +156,15 @@ class Sharded(Stage):
         """Forgets any shard of an interrupted run that is no longer whole."""
         if not (records := self.entry.names("shard-*.json")):
             return
-        sizes = {name: size for name, (size, _) in files_in(self.entry.home).items()}
+        stamps = stamps_in(self.entry.home)
+        sizes = {name: stamp.size for name, stamp in stamps.items()}
+        checksums = file_digests(self.entry.home, {name: stamps[name] for name in stamps if name[0] != "."})
         for name in records:
             try:
-                whole = read_json(self.entry.home / name)["files"].items() <= sizes.items()
+                record = read_json(self.entry.home / name)
+                # An earlier release recorded sizes alone.
+                whole = record["files"].items() <= sizes.items()
+                whole = whole and record.get("checksums", {}).items() <= checksums.items()
             except ValueError:
                 whole = False
             if not whole:
@@ -174,8 +179,10 @@ class Sharded(Stage):
         self.check_source()
         metadata, pattern, record = work(index), f"[!.]*-{index:06d}.*", f"shard-{index:06d}.json"
         files = {path.name: path.stat().st_size for path in self.folder.glob(pattern) if path.name != record}
+        checksums = {name: read_digest(self.folder / name) for name in files}
         self.entry.share(pattern, keep=False)
-        write_json(self.entry.home / record, {"place": place, "files": files, "metadata": metadata})
+        about = {"place": place, "files": files, "checksums": checksums, "metadata": metadata}
+        write_json(self.entry.home / record, about)
 
     def shard_metadata(self) -> Iterator[dict[str, Any]]:
         return (read_json(self.entry.home / name)["metadata"] for name in self.entry.names("shard-*.json"))

@@ -16,6 +16,8 @@ from novelcap.config import schema
 from novelcap.decoding.decode import decode, settings_used
 from novelcap.decoding.seeds import sampling_seeds
 from novelcap.devices import default_device
+from novelcap.models.contract import GeneratingCaptioner
+from novelcap.models.registry import captioner_class
 from novelcap.models.saved_captioner import load_captioner
 from novelcap.stages.captioner import CaptionerStage
 from novelcap.stages.inputs import Detections
@@ -56,6 +58,8 @@ class CaptionsStage(PredictionsStage, Sharded):
         self.shards = math.ceil(len(self.rows) / _SHARD)
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
+        if issubclass(captioner_class(captioner.job.model.kind), GeneratingCaptioner):
+            decoding = non_defaults(settings)  # its own search may read any of them
         super().__init__(cache, needs, {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
 
     @property

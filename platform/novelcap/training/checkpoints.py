@@ -28,7 +28,7 @@ def save_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, progress
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items() if tensor is not None}
-    save_tensors(tensors, path, {"progress": json.dumps(asdict(progress))})
+    save_tensors(tensors, path, {"progress": json.dumps(asdict(progress))}, checksum=True)
 
 
 def load_checkpoint(model: nn.Module, optimizer: torch.optim.Optimizer, path: Path) -> Progress:

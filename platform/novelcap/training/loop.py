@@ -148,7 +148,7 @@ class _Run:
             kept, metrics = self.task.validate(epoch, self.epochs)
             progress.history = [*progress.history, {"epoch": epoch + 1} | losses | metrics]
             if best_epoch(progress.history) == epoch:
-                save_weights(kept, self.folder / WEIGHTS)
+                save_weights(kept, self.folder / WEIGHTS, checksum=True)
             self._save()
         progress.history = self.worker.from_leader(progress.history)
         self.observer.on_epoch(progress.history)
