@@ -169,8 +169,13 @@ def test_a_saved_model_is_not_evaluated_on_all_images(crossed, cli):
 def test_no_score_may_steer_a_sweep(project, steered):
     sweep = FOLDS | {"sweep.space": project.space({"train.rate": {"log": [0.001, 0.1]}}), "sweep.trials": 4}
     assert prepare(load_job(project.job(sweep)), project.cache, project.data).sweeps[0].settings.sampler == "random"
-    with pytest.raises(UserError, match="all trials are drawn at the start"):
+    with pytest.raises(UserError, match="no score may steer a sweep"):
         prepare(load_job(project.job(sweep | steered)), project.cache, project.data)
+
+
+def test_no_row_is_marked_as_the_best(crossed):
+    assert not any(row["selected"] for row in crossed.results()["rows"] if row["in_table"])
+    assert "best on validation" not in (crossed.report() / "index.html").read_text()
 
 
 def test_class_folders_have_no_folds(project):

@@ -20,8 +20,8 @@ from novelcap.models.carried_source import carried_modules, kind_of, plugin_impo
 from novelcap.models.registry import captioner_class
 from novelcap.stages.job_log import job_log
 from novelcap.stages.monitor import Monitor
+from novelcap.storage.digests import photo_digests
 from novelcap.storage.files import read_json, write_json
-from novelcap.storage.paths import sizes_and_times
 from novelcap.storage.workspace import Workspace
 
 # `novelcap caption` answers for fewer photos itself, as `load_model` does: somebody is waiting for them.
@@ -55,7 +55,7 @@ class PhotoCaptions(Sharded):
 
     def __init__(self, model: ModelCopy, decoding: Decode | None, paths: Sequence[Path]) -> None:
         self.model, self.decoding, self.paths, self.shards = model, decoding, paths, math.ceil(len(paths) / _SHARD)
-        images = list(zip(map(str, paths), sizes_and_times(paths), strict=True))
+        images = list(zip(map(str, paths), photo_digests(paths, model.cache.digests), strict=True))
         inputs = {"decode": decoding, "images": images}
         super().__init__(model.cache, [model], inputs, f"by {model.card['name']}")
 
