@@ -13,6 +13,18 @@ from novelcap.inference.export import export_model, model_card
 from novelcap.storage.workspace import Workspace
 
 RANDOM = "the backbone has random weights"
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+@pytest.fixture
+def elsewhere(table, tmp_path):
+    """The `table` job's data and cache in another workspace, since an evaluation adds to the cache."""
+    return cached_project(table, tmp_path / "project")
+
+
+@pytest.fixture
+def model(table):
+    return table.workspace / "models" / "table"
 
 
 def evaluate(project, model, job_file, *overrides):
@@ -20,22 +32,21 @@ def evaluate(project, model, job_file, *overrides):
     return evaluate_model(str(model), job, "test", Workspace(project.workspace), project.data, None)
 
 
-def test_evaluate_gives_the_jobs_scores_and_caveats(table):
+def test_evaluate_gives_the_jobs_scores_and_caveats(table, elsewhere, model):
     best = next(row for row in table.results("table")["rows"] if row["split"] == "test" and row["best"])
-    outcome, _ = evaluate(table, "table", table.root / "table.yaml")
+    outcome, _ = evaluate(elsewhere, model, table.root / "table.yaml")
     for field in ("metrics", "intervals", "departures", "comparable"):
         assert outcome[field] == best[field]
     assert (outcome["comparable"], outcome["departures"]) == (False, [RANDOM])
 
 
-def test_evaluate_names_the_held_out_objects_that_the_model_was_trained_on(table):
-    outcome, _ = evaluate(table, "table", table.root / "table.yaml", "data.held_out=[star, ring, square]")
+def test_evaluate_names_the_held_out_objects_that_the_model_was_trained_on(table, elsewhere, model):
+    outcome, _ = evaluate(elsewhere, model, table.root / "table.yaml", "data.held_out=[star, ring, square]")
     assert outcome["departures"] == ["the model was trained on captions of square, which this job holds out", RANDOM]
 
 
-def test_an_evaluation_replaces_only_an_identical_one(table, tmp_path):
-    project, job = cached_project(table, tmp_path / "project"), table.root / "table.yaml"
-    model = table.workspace / "models" / "table"
+def test_an_evaluation_replaces_only_an_identical_one(table, elsewhere, model, tmp_path):
+    project, job = elsewhere, table.root / "table.yaml"
     first, folder = evaluate(project, model, job)
     assert evaluate(project, model, job)[1] == folder
     _, other_objects = evaluate(project, model, job, "data.held_out=[star]")
@@ -48,9 +59,9 @@ def test_an_evaluation_replaces_only_an_identical_one(table, tmp_path):
     assert json.loads((folder / "scores.json").read_text())["metrics"] == first["metrics"]
 
 
-def test_the_command_prints_the_scorers_warnings(table, cli):
+def test_the_command_prints_the_scorers_warnings(table, elsewhere, model, cli):
     job = table.root / "table.yaml"
-    status, _, errors = cli(table, "evaluate", "--model", "table", job, "data.held_out=[star, ring, wombat]")
+    status, _, errors = cli(elsewhere, "evaluate", "--model", model, job, "data.held_out=[star, ring, wombat]")
     assert status == 0
     assert "warning: no reference names 'wombat', so its F1 counts as 0." in errors
 

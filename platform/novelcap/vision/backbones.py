@@ -57,7 +57,7 @@ def hub_repository(settings: schema.Backbone) -> str | None:
 
 
 def version_of(settings: schema.Backbone) -> int:
-    """For a cache key: it rises when this backbone gives other features from the same weights."""
+    """It rises when this backbone gives other features from the same weights."""
     return family_of(settings).version
 
 

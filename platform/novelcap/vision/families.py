@@ -40,7 +40,7 @@ class Family:
 
     @property
     def version(self) -> int:
-        """Raise it when the same weights give other features for a photo."""
+        """Raise it, and `BackboneStage.version`, when the same weights give other features for a photo."""
         return 1
 
     def preprocessing(self) -> Preprocessing:
