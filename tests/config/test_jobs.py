@@ -92,7 +92,7 @@ def test_exponents_are_numbers_and_no_is_a_word(load):
         ("rows:\n  A:\n    model.hiden: 3\n", r"line 6: .*Did you mean 'model.hidden'"),
         ("rows:\n  A: {data.held_out: [x]}\n", "line 5: a row cannot change data.held_out"),
         ("text: {corpora: [wikipedia]}\n", "line 4: text.corpora names 'wikipedia'"),
-        ("name: ../elsewhere\n", "line 4: name is"),
+        ("name: ../elsewhere\n", "line 4: name: a job.s name starts with a letter"),
         ("format: 2\n", "Upgrade novelcap"),
         ("extends: job.yaml\n", "extends itself"),
         ("extends: flickr8k-bass\n", "line 4: .*Did you mean 'flickr8k-base'"),

@@ -55,7 +55,7 @@ def test_a_damaged_new_model_does_not_replace_the_good_one(export, name):
     card, cache, model = export
     good = contents(model)
     cut(shutil.copytree(cache / card["captioner"], cache / "captioner" / "other") / name)
-    with pytest.raises(UserError, match=f"{name} is cut short.*--recompute captioner"):
+    with pytest.raises(UserError, match=f"{name} has changed since it was saved.*--recompute captioner"):
         export_model(card | {"captioner": "captioner/other"}, cache, model)
     assert contents(model) == good
 

@@ -135,7 +135,7 @@ class Entry:
             for name, size_and_time in sorted(files_in(self._local).items())
             if not _matches(name, [".*", _STARTED, MANIFEST, *scratch])
         }
-        sizes = {name: size for name, (size, _) in files.items()}
+        sizes: dict[str, int | None] = {name: size for name, (size, _) in files.items()}
         checksums = {name: read_digest(self._local / name) for name in files}
         build = uuid.uuid4().hex if new_build else build_of(checksums, about["metadata"])
         manifest = Manifest(label, build, files=sizes, checksums=checksums, **about)

@@ -54,7 +54,7 @@ def content_fingerprints(prepared: Prepared) -> dict[str, str]:
             kind = "class" if stage.files.images is dataset.classes else "captioned"
             digests[f"the {kind} images"] = digest(stage.fingerprints)
         elif isinstance(stage, PretrainedCaptionsStage) and not is_remote(dataset.captioned.root):
-            digests[f"the {stage.split} images"] = digest(stage.photo_digests)
+            digests[f"the {stage.split} images"] = stage.photos_digest
         elif isinstance(stage, GivenFeaturesStage):
             digests[f"the features {stage.source.path.name}"] = stage.content
         elif isinstance(stage, BackboneStage) and stage.file:

@@ -45,12 +45,15 @@ class FeaturesStage(ImageArrays):
     def __init__(self, cache: Cache, files: ImageFiles, backbone: BackboneStage, max_bad: float) -> None:
         self.files, self.backbone, self.max_bad = files, backbone, max_bad
         self.fit, self.grid, self.images = backbone.settings.fit, backbone.settings.grid, len(files.row_at)
-        self.fingerprints = files.fingerprints(cache.digests)
         self.view = files.order_digest
         self._donors: list[_Donor] = []
         self._to_extract = np.ones(self.images, dtype=bool)
-        inputs = {"images": digest(self.fingerprints), "fit": self.fit, "grid": self.grid}
+        inputs = {"images": digest(files.fingerprints(cache.digests)), "fit": self.fit, "grid": self.grid}
         super().__init__(cache, [backbone], inputs, files.images.root.name)
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        return self.files.fingerprints(self.cache.digests)
 
     def prepare(self) -> None:
         super().prepare()

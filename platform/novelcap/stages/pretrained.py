@@ -10,7 +10,7 @@ from PIL import Image
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import source_of
-from novelcap.cache.keys import non_defaults
+from novelcap.cache.keys import digest, non_defaults
 from novelcap.cache.stage import Sharded, Stage
 from novelcap.config.schema.evaluation import Pretrained
 from novelcap.data.dataset import Dataset
@@ -66,13 +66,13 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
         self.settings, self.max_bad, self.shards = settings, max_bad, math.ceil(len(self.rows) / _SHARD)
         self.weights = PretrainedWeightsStage(cache, settings, data_root)
-        self.photo_digests = photo_digests([dataset.path(row) for row in self.rows], cache.digests)
+        self.photos_digest = digest(photo_digests([dataset.path(row) for row in self.rows], cache.digests))
         inputs = {
             "origin": self.origin,
             "settings": non_defaults(settings, exclude={"name", "revision", "batch_size"}),
             "rows": self.rows,
             "files": [dataset.photos[row].file for row in self.rows],
-            "images": self.photo_digests,
+            "images": self.photos_digest,
         }
         super().__init__(cache, [self.weights], inputs, f"{split} by {settings.name}")
 
