@@ -39,7 +39,7 @@ BASE = dotted.apply(
         "lexical.train": SGD,
         "classifier.train": SGD,
         "train": SGD,
-        "model.noc.image_dropout": 0,
+        "model": {"novel_words": "both", "copy_rate": 1, "noc": {"image_dropout": 0}},
     },
 )
 CLASSES = {"data.held_out": None, "data.classes": {"root": "classes"}}
@@ -49,6 +49,7 @@ TRANSFORMER = {
 }
 CASES = {
     "LSTM-C": {},
+    "LSTM-C by default": {"model": {"novel_words": "copy_only", "copy_rate": None}, "train.rate": 0.01},
     "LRCN": {"model.kind": "lrcn"},
     "DCC": {"model.kind": "dcc"},
     "NOC": {"model.kind": "noc"},
@@ -64,7 +65,6 @@ CASES = {
 
 
 def write_data(folder):
-    """With fixed sizes and times, which keys hold."""
     write_vectors(folder / "vectors.txt", [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "crab"])
     (folder / "notes.txt").write_text(
         "".join(f"The {shape} is a shape. A {shape} lies on a wall.\n" for shape in SHAPES)
@@ -76,8 +76,6 @@ def write_data(folder):
         for number in range(12):
             pixels = (colour + rng.integers(0, 50, (32, 32, 3))).astype(np.uint8)
             Image.fromarray(pixels).save(folder / "classes" / name / f"{number}.bmp")
-    for path in folder.rglob("*.*"):
-        os.utime(path, (10**9, 10**9))
 
 
 def planned(folder, changes, cache="cache"):
