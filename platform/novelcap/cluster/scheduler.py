@@ -106,7 +106,8 @@ class Cluster:
         while schedule.waiting or schedule.running:
             for stage, allocation in schedule.start():
                 runner = self._runner(allocation, schedule.resources(stage))
-                self.on_start(stage)
+                if not stage.done:  # it may count again, now that a damaged input has been mended
+                    self.on_start(stage)
                 threading.Thread(target=_compute, args=[runner, stage, ended], daemon=True).start()
             stage, error = ended.get()
             if error and (not isinstance(stage, Trained) or is_infrastructure_error(error)):
