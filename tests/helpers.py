@@ -85,9 +85,9 @@ class Project:
         Runner().ensure(plan.captions.values())
         return plan
 
-    def compute(self, path):
+    def compute(self, path, *overrides):
         """Fills the cache with all that the job needs."""
-        file = load_job(path)
+        file = load_job(path, *overrides)
         planner = Planner(file.job, replace(self.cache), self.data)
         for row in file.rows:
             if not row.job.trains:

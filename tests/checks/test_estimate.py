@@ -151,12 +151,13 @@ def test_the_profiler_prints_nothing(project):
     assert ".cpp" not in done.stderr
 
 
-def test_every_fold_of_every_trial_is_counted_side_by_side(project):
+def test_a_trials_folds_are_counted_in_turn_and_the_trials_side_by_side(project):
     sweep = {"data.paired.folds": 3, "sweep.space": project.space({"model.lambda": {"choices": [0, 0.5]}})}
     few, many = (
         estimate_job(prepared(project, sweep), Nodes([(cpus, 0)]), captioner_steps_take(100)) for cpus in (1, 8)
     )
     trainings = [line for line in many.lines if line.label.startswith("captioner")]
-    assert sorted(line.label[-6:] for line in trainings) == sorted(["fold 1", "fold 2", "fold 3"] * 2)
-    assert few.seconds == pytest.approx(sum(line.seconds for line in trainings), rel=0.05)
-    assert many.seconds == pytest.approx(max(line.seconds for line in trainings), rel=0.05)
+    assert [(line.label[-6:], line.times) for line in trainings] == [("fold 1", 2), ("fold 2", 2), ("fold 3", 2)]
+    one_trial = sum(line.seconds for line in trainings)
+    assert few.seconds == pytest.approx(2 * one_trial, rel=0.05)
+    assert many.seconds == pytest.approx(one_trial, rel=0.05)

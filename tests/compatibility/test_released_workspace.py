@@ -21,6 +21,8 @@ from novelcap.storage.workspace import Workspace
 RELEASE = "a52e8fb"
 HERE = Path(__file__).parent
 JOBS = ("sweep", "plugin")
+# The defaults that have changed since, with the values that CHANGELOG.md gives for keeping the old results.
+UPGRADE_STEP = {"model.novel_words": "both"}
 
 
 def git(*arguments):
@@ -54,8 +56,9 @@ def released(tmp_path_factory, scenes):
 def upgraded(request, released):
     if request.param != "untouched":
         for job in JOBS:
-            released.compute(released.root / f"{job}.yaml")
-            novelcap.run(released.root / f"{job}.yaml", workspace=released.workspace, data=released.data)
+            path = released.root / f"{job}.yaml"
+            released.compute(path, UPGRADE_STEP)
+            novelcap.run(path, UPGRADE_STEP, workspace=released.workspace, data=released.data)
     return released
 
 
@@ -84,7 +87,7 @@ def mlflow_model(project, job):
 
 def test_commands_functions_and_job_files_keep_their_meaning(released):
     then = released.expected["interface"]
-    assert shared_part(interface(released.root / "release" / "jobs"), then) == then
+    assert shared_part(interface(released.root / "release" / "jobs", UPGRADE_STEP), then) == then
 
 
 def test_results_have_the_same_values(upgraded):
@@ -129,7 +132,7 @@ def test_a_report_is_rebuilt_from_its_mlflow_run(released):
     assert then[0]["name"] in (folder / "index.html").read_text(encoding="utf-8")
 
 
-def test_evaluate_gives_the_same_scores_and_says_what_the_card_lacks(released):
+def test_evaluate_gives_the_same_scores_and_says_what_the_card_lacks(released, in_process):
     job, model = load_job(released.root / "plugin.yaml").job, str(mlflow_model(released, "plugin"))
     outcome, _ = evaluate_model(model, job, "test", Workspace(released.workspace), released.data, None)
     then = next(row for row in released.expected["results"]["plugin"] if row["split"] == "test")

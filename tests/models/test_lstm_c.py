@@ -150,7 +150,8 @@ def with_okapi_in_a_corpus(tmp_path, **settings):
 
 @pytest.mark.parametrize("external_words", ["borrow", "own"])
 def test_a_word_of_external_text_alone_borrows_its_vector_and_is_copied(tmp_path, external_words):
-    model, borrows = with_okapi_in_a_corpus(tmp_path, external_words=external_words), external_words == "borrow"
+    model = with_okapi_in_a_corpus(tmp_path, external_words=external_words, novel_words="both")
+    borrows = external_words == "borrow"
     okapi, zebra = model.setup.vocabulary.encode(["okapi", "zebra"])
     before = model.language.words.table().detach().clone()
     model.begin_paired_training()

@@ -8,7 +8,7 @@ from helpers import CPU, PAIRED, small_model
 from novelcap.config import schema
 from novelcap.data.sentences import Sentences
 from novelcap.models.contract import Images
-from novelcap.stages.runner import Runner
+from novelcap.stages.runner import Ran, Runner
 from novelcap.training.arrays import Labels
 from novelcap.training.batches import TextMix
 from novelcap.training.captioning import CaptionerData, CaptionerTask, LanguageTask
@@ -86,6 +86,7 @@ def test_a_reading_task_carries_its_own_paths_and_no_others(project):
     class Streaming(Runner):
         def run_training(self, stage):
             stage.train(Worker(device=CPU), "here", stream=stream)
+            return Ran("a test")
 
     usual_threads = torch.get_num_threads()
     stage.threads = usual_threads + 1

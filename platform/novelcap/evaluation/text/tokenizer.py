@@ -132,6 +132,9 @@ def _ptb_lines(document: str) -> list[str]:
     at = 0
     for found in re.finditer("[^ \n]*[ \n]", text):
         word, (start, stop) = found[0], found.span()
+        if at == start and word[0] not in " \n" and word[0].isspace() and text[start - 1] == " ":
+            # A run of white space is one match, so a no-break space within it cannot start a web address.
+            _, at, _ = _next_token(text, classes, start - 1)
         if at == start and word in known:
             pieces.append(known[word])
             at = stop
