@@ -1,9 +1,11 @@
 """One embedded Ray serves this whole file."""
 
 import os
+from contextlib import suppress
 
 import numpy as np
 import optuna
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -36,6 +38,12 @@ def on_ray(stage, plan):
         assert cluster.ensure([(stage, plan.job.resources)]) == {}
 
 
+def title_of(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
+
+
 def test_workers_have_the_users_home(ray):
     assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == os.environ["HOME"]
 
@@ -56,12 +64,14 @@ def test_a_two_worker_step_equals_a_one_worker_step(project):
     assert (alone["language.generate.weight"] - pretrained["generate.weight"]).abs().max() > 1e-3
 
 
-def test_ray_data_keeps_each_images_row(project):
+def test_ray_data_keeps_each_images_row_and_its_workers_end(project):
     plan = project.plan()
     on_ray(stage := plan.captioner.features.stages[0], plan)
     project.cache = Cache(project.root / "other")
     Runner().ensure([local := project.plan().captioner.features.stages[0]])
     np.testing.assert_allclose(stage.array("pooled"), local.array("pooled"), atol=1e-3)
+    workers = [child for child in psutil.Process().children(recursive=True) if "MapWorker" in title_of(child)]
+    assert psutil.wait_procs(workers, timeout=300)[1] == []
 
 
 def test_fine_tuning_resnet18_on_streamed_images_learns(project):

@@ -1,6 +1,6 @@
 """Fills a project's workspace, and writes what it then holds to expected.json.
 
-This runs on the source of commit a52e8fb, so its imports are that commit's.
+This runs on the source of a release, so its imports are that release's.
 """
 
 import json
@@ -9,27 +9,37 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import torch
-from novelcap.pipeline.plan import Planner
-from novelcap.pipeline.runner import Runner
-from novelcap.pipeline.store import Store
-from novelcap.scoring.scorer import WarmMeteor
-from novelcap.serving.references import locate
-from novelcap.serving.teach import teach
-from novelcap.workspace import Workspace
 from observations import interface, mlflow_runs, studies
 
 import novelcap
 import novelcap.driver.job
 from novelcap.config.loader import load_job, with_settings
 
-root = Path(sys.argv[1])
+root, release = Path(sys.argv[1]), sys.argv[2]
+if release == "a52e8fb":
+    from novelcap.pipeline.plan import Planner
+    from novelcap.pipeline.runner import Runner
+    from novelcap.pipeline.store import Store as Cache
+    from novelcap.scoring.scorer import WarmMeteor
+    from novelcap.serving.references import locate
+    from novelcap.serving.teach import teach
+    from novelcap.workspace import Workspace
+else:
+    from novelcap.cache.entries import Cache
+    from novelcap.driver.find_model import locate
+    from novelcap.inference.teach import teach
+    from novelcap.stages.plan import Planner
+    from novelcap.stages.runner import Runner
+    from novelcap.storage.workspace import Workspace
+
+    WarmMeteor = nullcontext  # its METEOR needs no Java process
 workspace, data = root / "workspace", root / "data"
 torch.set_num_threads(1)
 
 
 def run_without_ray(path):
     file = load_job(path)
-    planner = Planner(file.job, Store(workspace / "cache"), data)
+    planner = Planner(file.job, Cache(workspace / "cache"), data)
     for row in file.rows:
         for point in row.space.grid() if row.space else [{}]:
             Runner().ensure(planner.plan(with_settings(row.job, point), 0).captions.values())

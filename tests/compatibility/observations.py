@@ -37,7 +37,7 @@ def studies(workspace):
     }
 
 
-def interface(jobs, *overrides):
+def interface(jobs):
     """The commands' options, the API's arguments, the plug-in contract, and every setting of the jobs in `jobs`."""
     functions = [novelcap.run, novelcap.load_model, novelcap.load_results, novelcap.score]
     members = [name for name in vars(novelcap.Captioner) if not name.startswith("_")]
@@ -45,7 +45,7 @@ def interface(jobs, *overrides):
         "commands": _options(typer.main.get_command(app)),
         "functions": {function.__name__: _arguments(function) for function in functions},
         "captioner": {name: _arguments(getattr(novelcap.Captioner, name)) for name in members},
-        "jobs": {path.name: load_job(path, *overrides).job.model_dump(mode="json") for path in jobs.glob("*.yaml")},
+        "jobs": {path.name: load_job(path).job.model_dump(mode="json") for path in jobs.glob("*.yaml")},
     }
 
 

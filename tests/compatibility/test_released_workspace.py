@@ -1,4 +1,4 @@
-"""What users wrote for commit a52e8fb, and what they stored with it, on today's source."""
+"""What users wrote for each release, and what they stored with it, on today's source."""
 
 import json
 import os
@@ -18,48 +18,42 @@ from novelcap.driver.evaluate import evaluate_model
 from novelcap.driver.rebuild import rebuild_report
 from novelcap.storage.workspace import Workspace
 
-RELEASE = "a52e8fb"
+RELEASES = ("a52e8fb", "af1d8d2")
 HERE = Path(__file__).parent
 JOBS = ("sweep", "plugin")
 # The defaults that have changed since, with the values that CHANGELOG.md gives for keeping the old results.
-UPGRADE_STEP = {"model.novel_words": "both"}
+UPGRADE_STEP = {"model.novel_words": "both", "model.copy_rate": 1.0}
 
 
 def git(*arguments):
     return subprocess.run(["git", *map(str, arguments)], cwd=HERE.parents[1], capture_output=True)
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory, scenes):
+@pytest.fixture(scope="module", params=RELEASES)
+def released(request, tmp_path_factory, scenes):
     """A project in which the release has run a sweep and a plug-in, and has taught a model."""
-    if not shutil.which("git") or git("cat-file", "-e", f"{RELEASE}^{{commit}}").returncode:
-        pytest.skip(f"no git history, so no source of commit {RELEASE}")
+    release = request.param
+    if not shutil.which("git") or git("cat-file", "-e", f"{release}^{{commit}}").returncode:
+        pytest.skip(f"no git history, so no source of commit {release}")
     project = Project(root := tmp_path_factory.mktemp("released"), scenes)
     project.add_classes(["wombat"])
     shutil.copytree(HERE / "user_files", root, dirs_exist_ok=True)
-    git("archive", "--output", root / "release.zip", RELEASE).check_returncode()
+    git("archive", "--output", root / "release.zip", release).check_returncode()
     shutil.unpack_archive(root / "release.zip", root / "release")
     import_path = os.pathsep.join([str(root / "release" / "platform"), str(root)])
     subprocess.run(
-        [sys.executable, HERE / "build_with_release.py", root], env=os.environ | {"PYTHONPATH": import_path}, check=True
+        [sys.executable, HERE / "build_with_release.py", root, release],
+        env=os.environ | {"PYTHONPATH": import_path},
+        check=True,
     )
     project.expected = json.loads((root / "expected.json").read_text())
     assert Path(project.expected["source"]).is_relative_to(root)
+    project.release = release
     project.cached = project.manifests()
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(root)
         yield project
     sys.modules.pop("released_captioner", None)
-
-
-@pytest.fixture(scope="module", params=["untouched", "after its jobs ran again"])
-def upgraded(request, released):
-    if request.param != "untouched":
-        for job in JOBS:
-            path = released.root / f"{job}.yaml"
-            released.compute(path, UPGRADE_STEP)
-            novelcap.run(path, UPGRADE_STEP, workspace=released.workspace, data=released.data)
-    return released
 
 
 def shared_part(today, then):
@@ -87,42 +81,57 @@ def mlflow_model(project, job):
 
 def test_commands_functions_and_job_files_keep_their_meaning(released):
     then = released.expected["interface"]
-    assert shared_part(interface(released.root / "release" / "jobs", UPGRADE_STEP), then) == then
+    for job in then["jobs"].values():
+        for path in UPGRADE_STEP:
+            job["model"].pop(path.removeprefix("model."), None)
+    assert shared_part(interface(released.root / "release" / "jobs"), then) == then
 
 
-def test_results_have_the_same_values(upgraded):
-    """After another run, these are today's results. So the job files and the plug-in give what they gave."""
-    for job, rows in upgraded.expected["results"].items():
-        then = [{key: value for key, value in row.items() if key not in ("run_id", "captions")} for row in rows]
-        assert shared_part(results_of(job, upgraded), then) == [
+def assert_same_results(project, changed=()):
+    for job, rows in project.expected["results"].items():
+        then = [{key: value for key, value in row.items() if key not in changed} for row in rows]
+        assert shared_part(results_of(job, project), then) == [
             {key: pytest.approx(value) if isinstance(value, float) else value for key, value in row.items()}
             for row in then
         ]
-
-
-def test_each_result_names_a_file_with_the_same_captions(upgraded):
-    for job, then in upgraded.expected["caption_files"].items():
-        files = [upgraded.workspace / "reports" / job / row["captions"] for row in results_of(job, upgraded)]
+    for job, then in project.expected["caption_files"].items():
+        files = [project.workspace / "reports" / job / row["captions"] for row in results_of(job, project)]
         assert [json.loads(file.read_text()) for file in files] == then
 
 
-def test_the_study_and_the_mlflow_runs_keep_their_values(upgraded):
-    then = {key: upgraded.expected[key] for key in ("runs", "studies")}
+def assert_same_records(project):
+    then = {key: project.expected[key] for key in ("runs", "studies")}
     assert [len(trials) for trials in then["studies"].values()] == [2]
-    today = {"runs": mlflow_runs(upgraded.workspace), "studies": studies(upgraded.workspace)}
+    today = {"runs": mlflow_runs(project.workspace), "studies": studies(project.workspace)}
     assert shared_part(today, then) == then
 
 
-def test_models_give_the_same_captions_by_name_folder_and_run_id(upgraded):
-    expected = upgraded.expected
-    assert any("wombat" in caption for caption in expected["captions"][str(upgraded.root / "taught")])
+def assert_same_models(project):
+    """By name, by folder and by run id."""
+    expected = project.expected
+    assert any("wombat" in caption for caption in expected["captions"][str(project.root / "taught")])
     for reference, captions in expected["captions"].items():
-        assert novelcap.load_model(reference, workspace=upgraded.workspace).caption(expected["photos"]) == captions
+        assert novelcap.load_model(reference, workspace=project.workspace).caption(expected["photos"]) == captions
 
 
-def test_no_cached_stage_is_deleted(upgraded):
-    assert upgraded.cached
-    assert upgraded.cached.items() <= upgraded.manifests().items()
+def test_results_records_and_models_open_as_they_were(released):
+    assert_same_results(released)
+    assert_same_records(released)
+    assert_same_models(released)
+
+
+def test_jobs_that_run_again_give_what_they_gave_and_lose_nothing(released):
+    for job in JOBS:
+        path = released.root / f"{job}.yaml"
+        released.compute(path, UPGRADE_STEP)
+        novelcap.run(path, UPGRADE_STEP, workspace=released.workspace, data=released.data)
+
+    # CHANGELOG.md says why the tracks of these two models are wider now.
+    assert_same_results(released, changed=("run_id", "captions", "track"))
+    assert_same_records(released)
+    assert_same_models(released)
+    assert released.cached
+    assert released.cached.items() <= released.manifests().items()
 
 
 def test_a_report_is_rebuilt_from_its_mlflow_run(released):
@@ -141,7 +150,8 @@ def test_evaluate_gives_the_same_scores_and_says_what_the_card_lacks(released, i
     )
     assert not outcome["comparable"]
     (departure,) = outcome["departures"]
-    assert "does not say whether its backbone has random weights" in departure
+    assert "random weights" in departure
+    assert ("does not say whether" in departure) == (released.release == "a52e8fb")
 
 
 @pytest.mark.parametrize("job", JOBS)

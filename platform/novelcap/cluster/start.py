@@ -35,7 +35,9 @@ _LOCAL_ONLY = {
     "GLOO_SOCKET_IFNAME": _LOOPBACK,
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
+EMBEDDED = "NOVELCAP_EMBEDDED_RAY"
 _ONE_NODE = {
+    EMBEDDED: "1",
     # One node is never drained, and the watcher costs each training a process.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     # Workers that Ray starts ahead lack our runtime environment, so they would never be used.

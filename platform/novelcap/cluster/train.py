@@ -20,6 +20,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from novelcap.cluster.image_stream import stream
 from novelcap.cluster.nodes import use_allocation
 from novelcap.cluster.resources import Allocation
+from novelcap.cluster.start import EMBEDDED
 from novelcap.errors import InfrastructureError, UserError
 from novelcap.stages.trained import Trained
 from novelcap.storage.paths import node_folder
@@ -44,6 +45,17 @@ class _OwnRendezvous(TorchConfig):
     @property
     def backend_cls(self) -> type[Backend]:
         return _SharedCards
+
+
+class _Trainer(TorchTrainer):
+    """Without the helpers that would only cost each training a process. Ray Train has no setting for them."""
+
+    def _create_default_callbacks(self) -> list[Any]:
+        unused = {"DatasetsCallback"}  # the stages read their own inputs
+        if EMBEDDED in os.environ:
+            # It needs the dashboard. Without one it logs a traceback, and holds up the end of a training for 12 s.
+            unused.add("PlacementGroupCleanerCallback")
+        return [callback for callback in super()._create_default_callbacks() if type(callback).__name__ not in unused]
 
 
 def _meeting_point(on_one_node: bool, scratch: str) -> str:
@@ -90,7 +102,7 @@ def _work(config: dict[str, Any]) -> None:
 def run_training(stage: Trained, allocation: Allocation) -> None:
     """Checkpoints are the loop's own, in the stage's folder, so Ray's storage is only scratch space."""
     with tempfile.TemporaryDirectory(prefix="train-", dir=node_folder(), ignore_cleanup_errors=True) as scratch:
-        trainer = TorchTrainer(
+        trainer = _Trainer(
             _work,
             train_loop_config={"stage": ray.put(stage), "allocation": allocation},
             torch_config=_OwnRendezvous(),
