@@ -28,6 +28,7 @@ WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 STRETCH = 500  # steps. Changing it changes the random draws of longer epochs.
 CHECKPOINT_SECONDS = 300
+_LARGEST_RATE = torch.finfo(torch.float32).max  # PyTorch raises for a larger one, which should count as diverging
 _EXPLOSION = 100  # times the untrained model's loss
 
 
@@ -158,7 +159,7 @@ class _Run:
         progress, sums = self.progress, torch.zeros(len(self.task.loss_names), device=self.worker.device)
         for _ in range(steps):
             for group, scale in zip(self.optimizer.param_groups, scales, strict=True):
-                group["lr"] = scale * learning_rate(self.settings, progress.step, self.steps)
+                group["lr"] = min(scale * learning_rate(self.settings, progress.step, self.steps), _LARGEST_RATE)
             losses = train_step(self.task, next(batches), self.optimizer, self.settings, self.worker)
             sums += losses
             if progress.step == 0:
