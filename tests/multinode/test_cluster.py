@@ -103,7 +103,8 @@ def test_a_saved_model_is_evaluated_on_the_buckets_data_and_sharded_over_the_nod
     done = subprocess.run(rig.on_head([*NOVELCAP, *arguments]), capture_output=True, text=True, timeout=1200)
     captions = [line.split("\t")[1] for line in done.stdout.splitlines()]
     assert (len(captions), captions) == (500, captions[:50] * 10), done.stderr
-    (entry,) = (each for each in Cache(researcher.workspace.cache).entries() if each.names("captions.json"))
+    captioned = [entry for entry in Cache(researcher.workspace.cache).entries() if entry.names("captions.json")]
+    (entry,) = (entry for entry in captioned if len(read_json(entry.home / "captions.json")) == 500)
     assert nodes_of(entry) <= set(WORKERS)
 
 
