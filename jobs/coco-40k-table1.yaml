@@ -16,7 +16,7 @@ rows:
   LRCN: {model.kind: lrcn, model.words: one_hot, train.batch_size: 64, sweep.space: table1-rate.yaml}
   DCC: {model.kind: dcc, model.words: one_hot, sweep.space: table1-rate.yaml}
   NOC: {model.kind: noc, sweep.space: table1-noc.yaml}
-  LSTM-C, whole curve: {sweep.space: lambda.yaml}  # Figure 4, which holds the next row's trials too
+  LSTM-C, whole curve: {sweep.space: lambda-five.yaml}  # Figure 4, which holds the next row's trials too
   LSTM-C: {sweep.space: table1-lstm-c.yaml}
   # The recipe of flickr8k-modern, unchanged.
   Transformer:
