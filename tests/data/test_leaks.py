@@ -108,6 +108,6 @@ def test_check_and_objects_list_near_forms(project, cli):
     path.write_text(path.read_text().replace("circle", "starfish"))
     status, _, errors = cli(project, "check", project.job())
     assert status == 0
-    assert "the pairs keep words near 'star', in so many images: starfish (" in errors
+    assert "spelt like 'star' (and how many images have each): starfish (" in errors
     arguments = ["objects", str(project.job()), "--data", str(project.data), "--words", "star", "--json"]
     assert list(json.loads(CliRunner().invoke(commands, arguments).stdout)[0]["near_forms"]) == ["starfish"]

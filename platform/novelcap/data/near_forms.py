@@ -78,4 +78,4 @@ def _commonest(counts: Counter[str]) -> dict[str, int]:
 
 def near_forms_note(name: str, terms: dict[str, int]) -> str:
     listed = examples((f"{term} ({count:,})" for term, count in terms.items()), _SHOWN)
-    return f"the pairs keep words near '{name}', in so many images: {listed}"
+    return f"the pairs keep words that are spelt like '{name}' (and how many images have each): {listed}"
