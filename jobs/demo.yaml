@@ -14,9 +14,7 @@ model: {kind: lstm_c, words: one_hot, embedding: 32, hidden: 64, dropout: 0.1}
 train: {epochs: 6, batch_size: 64, text_batch_size: 32, rate: 0.01}
 evaluate: {test: all}
 rows:
-  LRCN: {model.kind: lrcn}
-  NOC: {model.kind: noc}
-  Transformer:
+  Transformer:  # rows start in this order, and this one takes the longest
     model: {kind: transformer, transformer: {width: 64, regions: 4, dropout: 0, image_dropout: 0.1}}
     train: {epochs: 12, keep: last, optimizer: adamw, rate: 0.004, warm_up: 30}
     train.imagined: {batch_size: 32, weight: 0.5, noise: 0.5, ridge: 0.3}
@@ -28,5 +26,7 @@ rows:
       ban_repeats: 3
       consensus: true
       temperature: 1.0
+  LRCN: {model.kind: lrcn}
+  NOC: {model.kind: noc}
   Other references: {model.kind: human}
   LSTM-C: {sweep.space: lambda.yaml}

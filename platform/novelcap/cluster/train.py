@@ -13,14 +13,14 @@ import ray
 import ray.train
 import torch
 import torch.distributed as distributed
-from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchTrainer, get_device
 
 from novelcap.cluster.image_stream import stream
 from novelcap.cluster.nodes import use_allocation
 from novelcap.cluster.resources import Allocation
 from novelcap.cluster.start import EMBEDDED
+from novelcap.cluster.train_backend import OwnRendezvous
 from novelcap.errors import InfrastructureError, UserError
 from novelcap.stages.trained import Trained
 from novelcap.storage.paths import node_folder
@@ -33,18 +33,6 @@ COLLECTIVE_TIMEOUT = timedelta(hours=6)
 
 class NotPlaced(Exception):
     """A training's workers found no room in time."""
-
-
-class _SharedCards(Backend):
-    share_cuda_visible_devices = True  # NCCL needs to see the cards of the node's other workers
-
-
-class _OwnRendezvous(TorchConfig):
-    """Leaves the process group to `_joined`, since Ray Train's own rendezvous is always over TCP."""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _SharedCards
 
 
 class _Trainer(TorchTrainer):
@@ -105,7 +93,7 @@ def run_training(stage: Trained, allocation: Allocation) -> None:
         trainer = _Trainer(
             _work,
             train_loop_config={"stage": ray.put(stage), "allocation": allocation},
-            torch_config=_OwnRendezvous(),
+            torch_config=OwnRendezvous(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=allocation.workers, use_gpu=allocation.gpus > 0, resources_per_worker=allocation.bundle
             ),
