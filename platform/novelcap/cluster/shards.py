@@ -5,10 +5,7 @@ find no room at first join as other stages end. They return an error of ours ins
 a traceback into its message.
 """
 
-import atexit
-import os
 import pickle
-import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -18,23 +15,17 @@ import ray
 import ray.data
 
 from novelcap.cache.stage import Sharded
+from novelcap.cluster.actor_exit import skip_destructors_at_exit
 from novelcap.cluster.nodes import use_allocation
 from novelcap.cluster.resources import Allocation
 from novelcap.errors import InfrastructureError, UserError
-
-
-def _end_at_once() -> None:
-    """A released actor can deadlock in Ray's last destructors, and would then keep its memory and its GPU's."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(0)
 
 
 class _ShardWorker:
     def __init__(self, stage: "ray.ObjectRef[Sharded]", allocation: Allocation) -> None:
         self.stage: Sharded = ray.get(stage)
         self.allocation = allocation
-        atexit.register(_end_at_once)
+        skip_destructors_at_exit()
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[bytes]]:
         try:
