@@ -22,7 +22,7 @@ from novelcap.checks.work import work_of
 from novelcap.config import schema
 from novelcap.config.loader import load_job, with_settings
 from novelcap.devices import default_device
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 from novelcap.stages.trained import Trained
 
 JOBS = ("coco-figure4", "coco-table1", "imagenet634-table2")

@@ -13,7 +13,7 @@ from benchmarks.measure import timed
 from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
 from novelcap.driver.prepare import Prepared, prepare
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Ran, Runner
 
 NOVELCAP = [sys.executable, "-m", "novelcap"]

@@ -17,7 +17,7 @@ from benchmarks.options import sized
 from novelcap.cluster.start import embedded_ray
 from novelcap.config.loader import with_settings
 from novelcap.config.schema import Job
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 
 TRIALS = sized(40, 2)

@@ -23,7 +23,7 @@ from novelcap.data.vocabulary import build_vocabulary
 from novelcap.models.contract import Images, Setup
 from novelcap.models.registry import captioner_class
 from novelcap.models.text_batch import text_batch
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import open_store, search

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from novelcap.checks.node import Needs, check_node, versions
 from novelcap.cli.main import app
-from novelcap.driver import doctor as module
+from novelcap.commands import doctor as module
 from novelcap.models.registry import KINDS
 from novelcap.storage.workspace import Workspace
 

@@ -14,8 +14,8 @@ from novelcap.checks.steps import CaptionerStep
 from novelcap.checks.work import work_of
 from novelcap.cli.main import app
 from novelcap.cluster.resources import Nodes
+from novelcap.commands.estimate import START_UP, estimate_job
 from novelcap.config.loader import load_job
-from novelcap.driver.estimate import START_UP, estimate_job
 from novelcap.driver.prepare import prepare
 from novelcap.errors import UserError
 from novelcap.stages.runner import Runner

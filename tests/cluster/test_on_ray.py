@@ -14,8 +14,8 @@ import novelcap
 from novelcap.cache.entries import Cache
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import embedded_ray
-from novelcap.driver.find_model import locate
-from novelcap.driver.housekeeping import prune_cache
+from novelcap.commands.find_model import locate
+from novelcap.commands.housekeeping import prune_cache
 from novelcap.errors import UserError
 from novelcap.evaluation.detection import average_precision
 from novelcap.inference.batch import caption_files

@@ -13,9 +13,9 @@ import pytest
 import novelcap
 from compatibility.observations import interface, mlflow_runs, studies
 from helpers import Project
+from novelcap.commands.evaluate import evaluate_model
+from novelcap.commands.rebuild import rebuild_report
 from novelcap.config.loader import load_job
-from novelcap.driver.evaluate import evaluate_model
-from novelcap.driver.rebuild import rebuild_report
 from novelcap.storage.workspace import Workspace
 
 RELEASES = ("a52e8fb", "af1d8d2")

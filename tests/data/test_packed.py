@@ -11,7 +11,7 @@ import pytest
 from helpers import Project
 from novelcap.config.loader import load_job
 from novelcap.errors import UserError
-from novelcap.stages.data import read_data
+from novelcap.planning.data import read_data
 
 SPLITS = ["train"] * 6 + ["validation"] * 2 + ["test"] * 2
 PHOTOS = [

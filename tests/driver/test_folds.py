@@ -12,8 +12,8 @@ from novelcap.config.loader import load_job
 from novelcap.driver.prepare import prepare
 from novelcap.driver.runs import picked_by_each_fold
 from novelcap.errors import UserError
+from novelcap.planning.runs import Run
 from novelcap.stages.runner import Runner
-from novelcap.stages.runs import Run
 
 FOLDS = {"data.paired.folds": 3, "data.paired.val_share": 0.2}
 RATES = [0.02, 0.03]

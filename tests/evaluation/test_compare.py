@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import novelcap
 from novelcap.cli.main import app
-from novelcap.driver.compare import name_systems
+from novelcap.commands.compare import name_systems
 from novelcap.errors import UserError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -21,7 +21,7 @@ from novelcap.cache.stage import upstream
 from novelcap.config import dotted
 from novelcap.config.schema import Job
 from novelcap.data.scenes import SHAPES
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.training import loop
 

@@ -6,7 +6,7 @@ import pytest
 
 import novelcap
 from novelcap.cache.entries import Cache
-from novelcap.driver.find_model import model_in_cache
+from novelcap.commands.find_model import model_in_cache
 from novelcap.errors import UserError
 from novelcap.inference.card import parts_of
 from novelcap.inference.export import export_model, model_card

@@ -6,8 +6,8 @@ from PIL import Image
 
 import novelcap
 from helpers import cached_project
+from novelcap.commands.evaluate import evaluate_model
 from novelcap.config.loader import load_job
-from novelcap.driver.evaluate import evaluate_model
 from novelcap.inference.caveats import caveats_of
 from novelcap.inference.export import export_model, model_card
 from novelcap.storage.workspace import Workspace

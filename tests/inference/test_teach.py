@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import novelcap
-from novelcap.driver.find_model import locate
+from novelcap.commands.find_model import locate
 from novelcap.errors import UserError
 from novelcap.inference.prototype import Prototype
 from novelcap.inference.teach import teach

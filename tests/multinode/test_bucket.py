@@ -13,7 +13,7 @@ from helpers import Project
 from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job
 from novelcap.errors import InfrastructureError, UserError
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.storage import locks
 from novelcap.storage.files import write_text

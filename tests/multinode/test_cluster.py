@@ -19,7 +19,7 @@ from multinode.researcher import Researcher
 from multinode.rig import BIN, DASHBOARD, GCS, WORKERS, until
 from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job, with_settings
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.storage.files import read_json
 from novelcap.storage.paths import files_in, read_bytes

@@ -1,6 +1,6 @@
 import pytest
 
-from novelcap.stages.pace import Pace
+from novelcap.progress.pace import Pace
 
 
 def estimates(finishes, total, already=0):

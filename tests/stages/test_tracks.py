@@ -9,7 +9,7 @@ from novelcap.config import dotted
 from novelcap.config.schema import Job
 from novelcap.models.lrcn import Lrcn
 from novelcap.models.lstm_c import LstmC
-from novelcap.stages.tracks import track_of
+from novelcap.planning.tracks import track_of
 
 PAPER = {"name": "job", "data": {"paired": {"kind": "scenes"}}, "model": {"novel_words": "copy_only"}}
 

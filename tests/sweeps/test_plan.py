@@ -3,7 +3,7 @@ import pickle
 from novelcap.cluster.trial import PackedTrial, Trial
 from novelcap.config.loader import load_job
 from novelcap.driver.prepare import prepare
-from novelcap.stages.plan import Planner
+from novelcap.planning.planner import Planner
 
 
 def sweep_of(project):

@@ -11,7 +11,7 @@ from novelcap.config.loader import load_job
 from novelcap.driver.prepare import prepare
 from novelcap.driver.runs import choose
 from novelcap.errors import UserError
-from novelcap.stages.runs import Run
+from novelcap.planning.runs import Run
 from novelcap.storage.workspace import Workspace
 from sweeps.stand_in import without_ray
 

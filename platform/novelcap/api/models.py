@@ -18,7 +18,7 @@ def load_model(
     `trust_code` runs the Python source that a plug-in model carries. Without it, the plug-in must be importable.
     `objects` are more names to look for, as `novelcap caption --objects` takes them.
     """
-    from novelcap.driver.find_model import locate
+    from novelcap.commands.find_model import locate
     from novelcap.inference.model import SavedModel
     from novelcap.inference.teach import with_objects
 

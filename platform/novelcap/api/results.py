@@ -14,7 +14,7 @@ def load_results(job: str | Path, *, workspace: str | Path | None = None) -> "pd
 
     A notebook shows it as the job's table.
     """
-    from novelcap.driver.rebuild import find_report
+    from novelcap.commands.rebuild import find_report
     from novelcap.reports.folder import read_results
     from novelcap.reports.frame import ResultsFrame
 

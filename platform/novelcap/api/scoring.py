@@ -33,7 +33,7 @@ def compare(
     `results` are files, or a mapping from each system's name to its file or to its seeds' files. `tracks` maps names to
     tracks. The report is written only if `out` names a folder for it.
     """
-    from novelcap.driver.compare import Comparison, name_systems
+    from novelcap.commands.compare import Comparison, name_systems
 
     if isinstance(results, Mapping):
         named = [(name, Path(file)) for name, files in results.items() for file in _listed(files)]

@@ -64,7 +64,7 @@ def prune(
     workspace: options.Workspace = None,
 ) -> None:
     """Delete the stages that no job rests on, finished or not. Reports, models and MLflow's records stay."""
-    from novelcap.driver.housekeeping import prune_cache
+    from novelcap.commands.housekeeping import prune_cache
     from novelcap.storage.workspace import Workspace
 
     sizes = prune_cache(Workspace.at(workspace), everything, dry_run)

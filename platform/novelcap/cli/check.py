@@ -11,7 +11,7 @@ from novelcap.cli import options
 
 if TYPE_CHECKING:
     from novelcap.cluster.resources import Allocation
-    from novelcap.driver.estimate import Estimate
+    from novelcap.commands.estimate import Estimate
 
 commands = typer.Typer()
 
@@ -39,7 +39,7 @@ def check(
     file = load_job(job, overrides or (), smoke=smoke, only_rows=row or ())
 
     from novelcap.cache.entries import Cache
-    from novelcap.driver.check import check_inputs, near_form_notes, planned_stages
+    from novelcap.commands.check import check_inputs, near_form_notes, planned_stages
     from novelcap.driver.prepare import prepare
     from novelcap.reports.census import census_tables
     from novelcap.reports.columns import columns
@@ -66,7 +66,7 @@ def check(
             print(f"{kind}: {line}", file=sys.stderr)
     if estimate:
         from novelcap.checks.node import free_bytes
-        from novelcap.driver.estimate import estimate_job, machines
+        from novelcap.commands.estimate import estimate_job, machines
 
         print("Timing a few steps of each stage", file=sys.stderr, flush=True)
         with machines(address) as (nodes, measure):
@@ -74,8 +74,8 @@ def check(
 
 
 def _print_estimate(estimate: "Estimate", free_bytes: int | None) -> None:
+    from novelcap.progress.monitor import duration
     from novelcap.reports.columns import columns
-    from novelcap.stages.monitor import duration
 
     if not estimate.lines:
         print("\nNothing is left to compute.")
@@ -115,7 +115,7 @@ def doctor(
     as_json: options.Json = False,
 ) -> None:
     """Check this machine, or every node: versions, storage, tracking, and a real training step on each GPU."""
-    from novelcap.driver.doctor import examine
+    from novelcap.commands.doctor import examine
     from novelcap.reports.columns import columns
     from novelcap.storage.workspace import Workspace, data_root
 

@@ -21,7 +21,7 @@ commands = typer.Typer()
 def _pairs(job: "Job", root: Path, workspace: str | None) -> "ImageSet":
     """The workspace is written to only if photos must be unpacked or generated."""
     from novelcap.cache.entries import Cache
-    from novelcap.stages.data import read_pairs
+    from novelcap.planning.data import read_pairs
     from novelcap.storage.workspace import Workspace
 
     return read_pairs(job, Cache(Workspace.at(workspace).cache), root)

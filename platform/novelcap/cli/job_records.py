@@ -12,7 +12,7 @@ from novelcap.cli.cache import size_text
 from novelcap.errors import UserError
 
 if TYPE_CHECKING:
-    from novelcap.driver.housekeeping import StoredJob
+    from novelcap.commands.housekeeping import StoredJob
 
 jobs = typer.Typer(help="List, show or remove the workspace's jobs.", no_args_is_help=True, rich_markup_mode=None)
 Name = Annotated[str, typer.Argument(help="A job's name.", metavar="NAME", show_default=False)]
@@ -27,7 +27,7 @@ def list_jobs(workspace: options.Workspace = None) -> None:
 @jobs.command()
 def show(name: Name, workspace: options.Workspace = None) -> None:
     """Show how a job stands, its latest results, and where its files are."""
-    from novelcap.driver.housekeeping import find_job, own_entries
+    from novelcap.commands.housekeeping import find_job, own_entries
     from novelcap.reports.folder import DETAILS, PAGE, read_if_whole
     from novelcap.reports.terminal import results_text
     from novelcap.storage.workspace import Workspace
@@ -57,7 +57,7 @@ def remove(
     workspace: options.Workspace = None,
 ) -> None:
     """Delete a job's reports, model, studies and logs, and the cache that only it uses."""
-    from novelcap.driver.housekeeping import find_job, own_entries, remove_job
+    from novelcap.commands.housekeeping import find_job, own_entries, remove_job
     from novelcap.storage.workspace import Workspace
 
     opened = Workspace.at(workspace)
@@ -74,7 +74,7 @@ def remove(
 
 
 def local_status(name: str | None, workspace: str | None) -> None:
-    from novelcap.driver.housekeeping import find_job, stored_jobs
+    from novelcap.commands.housekeeping import find_job, stored_jobs
     from novelcap.storage.workspace import Workspace
 
     opened = Workspace.at(workspace)
@@ -84,7 +84,7 @@ def local_status(name: str | None, workspace: str | None) -> None:
 
 def local_logs(name: str | None, workspace: str | None, follow: bool) -> None:
     """Prints what the job's latest run has shown. With `follow`, it goes on until the job ends."""
-    from novelcap.driver.housekeeping import find_job, is_running
+    from novelcap.commands.housekeeping import find_job, is_running
     from novelcap.storage.paths import read_bytes
     from novelcap.storage.workspace import Workspace
 

@@ -65,7 +65,7 @@ def reproduce(
 
     opened = Workspace.at(workspace)
     with _stoppable():
-        from novelcap.driver.reproduce import reproduce as repeat
+        from novelcap.commands.reproduce import reproduce as repeat
 
         outcome, agreements = repeat(
             folder, opened, data_root(data), address, trust_code, lambda text: print(text, file=sys.stderr)

@@ -44,7 +44,7 @@ def caption(
     address: options.Address = None,
 ) -> None:
     """Caption your own photos."""
-    from novelcap.driver.find_model import locate
+    from novelcap.commands.find_model import locate
     from novelcap.storage.workspace import Workspace
 
     paths, opened = _image_paths(images), Workspace.at(workspace)
@@ -87,7 +87,7 @@ def evaluate(
 
     file = load_job(job, overrides or ())
 
-    from novelcap.driver.evaluate import evaluate_model
+    from novelcap.commands.evaluate import evaluate_model
     from novelcap.storage.workspace import Workspace, data_root
 
     outcome, folder = evaluate_model(
@@ -128,7 +128,7 @@ def teach(
     workspace: options.Workspace = None,
 ) -> None:
     """Add an object to a trained model from example photos or its name, without training."""
-    from novelcap.driver.find_model import locate
+    from novelcap.commands.find_model import locate
     from novelcap.storage.workspace import Workspace
 
     photos = _image_paths([folder] if folder else [])

@@ -20,7 +20,7 @@ def report(
     workspace: options.Workspace = None,
 ) -> None:
     """Rebuild a report from MLflow, or compare several jobs."""
-    from novelcap.driver.rebuild import rebuild_report
+    from novelcap.commands.rebuild import rebuild_report
     from novelcap.storage.workspace import Workspace
 
     print(rebuild_report(Workspace.at(workspace), [_job_name(job) for job in jobs or []]) / "index.html")
@@ -45,7 +45,7 @@ def table(
     workspace: options.Workspace = None,
 ) -> None:
     """Print a job's table for a paper, with the columns and rows of your choice."""
-    from novelcap.driver.rebuild import find_report
+    from novelcap.commands.rebuild import find_report
     from novelcap.reports.exports import FORMATS
     from novelcap.reports.folder import read_results
     from novelcap.reports.paper import paper_table

@@ -117,7 +117,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Compare results files: one table, paired tests and a report."""
-    from novelcap.driver.compare import Comparison, name_systems
+    from novelcap.commands.compare import Comparison, name_systems
     from novelcap.storage.workspace import Workspace
 
     comparison = Comparison(references, name_systems(results, name or [], track or []), _options(context), human)

@@ -18,8 +18,8 @@ from novelcap.driver.publish import publish
 from novelcap.driver.runs import choose, picked_by_each_fold
 from novelcap.driver.session import JobSession, job_session
 from novelcap.errors import UserError, cause_of, nearest
+from novelcap.planning.runs import Run
 from novelcap.reports.census import census_line
-from novelcap.stages.runs import Run
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import is_server, tracking_uri
 from novelcap.tracking.ui import ui_address

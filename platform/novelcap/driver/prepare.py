@@ -15,12 +15,12 @@ from novelcap.config.schema import Job
 from novelcap.data.census import Census
 from novelcap.driver.provenance import provenance, without_passwords
 from novelcap.errors import UserError
+from novelcap.planning.planner import Planner
+from novelcap.planning.plans import AnyPlan
+from novelcap.planning.runs import Run, model_name
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.features import FeaturesStage
-from novelcap.stages.plan import Planner
-from novelcap.stages.plans import AnyPlan
 from novelcap.stages.pretrained import PretrainedCaptionsStage
-from novelcap.stages.runs import Run, model_name
 from novelcap.sweeps.plan import SweepPlan
 from novelcap.tracking.records import TrackedJob
 

@@ -9,7 +9,6 @@ from typing import Any
 from novelcap.cache.job_record import FinishedRow
 from novelcap.cache.keys import digest
 from novelcap.config import dotted, shipped
-from novelcap.driver.gallery import build_gallery
 from novelcap.driver.prepare import Prepared
 from novelcap.driver.provenance import provenance
 from novelcap.driver.recipe import write_recipe
@@ -19,9 +18,10 @@ from novelcap.evaluation.run_result import RunResult
 from novelcap.inference.card import CARD, parts_of
 from novelcap.inference.export import export_model
 from novelcap.package import PACKAGE_FOLDER
+from novelcap.planning.planner import Planner
+from novelcap.planning.runs import Run
 from novelcap.reports.folder import DETAILS, EARLIER, FORMAT, RESULTS, caption_files, current_results, replacing_report
-from novelcap.stages.plan import Planner
-from novelcap.stages.runs import Run
+from novelcap.reports.gallery import build_gallery
 from novelcap.storage.files import write_json
 from novelcap.tracking.tracker import ModelWriter
 

@@ -9,13 +9,13 @@ from novelcap.config.standalone import standalone_job
 from novelcap.config.yaml_reader import as_yaml
 from novelcap.driver.prepare import Prepared
 from novelcap.driver.provenance import code_versions, without_passwords
+from novelcap.planning.runs import Run
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.features import FeaturesStage
 from novelcap.stages.given_features import GivenFeaturesStage
 from novelcap.stages.named_detector import NamesStage
 from novelcap.stages.pretrained import PretrainedCaptionsStage, PretrainedWeightsStage
-from novelcap.stages.runs import Run
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.files import write_json, write_text
 from novelcap.storage.paths import is_remote, sizes_and_times

@@ -7,11 +7,11 @@ from typing import Any
 from novelcap.cache.keys import digest
 from novelcap.evaluation.run_result import RunResult, SplitResult
 from novelcap.inference.export import model_card
-from novelcap.stages.plan import Planner
-from novelcap.stages.plans import Plan
-from novelcap.stages.runs import Run, validation_score
+from novelcap.planning.planner import Planner
+from novelcap.planning.plans import Plan
+from novelcap.planning.runs import Run, validation_score
+from novelcap.planning.tracks import track_of
 from novelcap.stages.scores import ScoresStage
-from novelcap.stages.tracks import track_of
 from novelcap.sweeps.plan import picking_metrics
 
 

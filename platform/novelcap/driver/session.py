@@ -9,9 +9,9 @@ from novelcap.cache.job_record import JobRecord
 from novelcap.driver.prepare import Prepared
 from novelcap.driver.runs import result_of
 from novelcap.inference.card import CARD
-from novelcap.stages.job_log import job_log
-from novelcap.stages.monitor import Monitor
-from novelcap.stages.runs import Run
+from novelcap.planning.runs import Run
+from novelcap.progress.job_log import job_log
+from novelcap.progress.monitor import Monitor
 from novelcap.storage.files import DamagedFile
 from novelcap.storage.locks import Busy
 from novelcap.storage.workspace import Workspace

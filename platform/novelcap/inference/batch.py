@@ -18,8 +18,8 @@ from novelcap.inference.model import Captioned, SavedModel
 from novelcap.inference.model_files import files_of, sha256_of
 from novelcap.models.carried_source import carried_modules, kind_of, plugin_imports
 from novelcap.models.registry import captioner_class
-from novelcap.stages.job_log import job_log
-from novelcap.stages.monitor import Monitor
+from novelcap.progress.job_log import job_log
+from novelcap.progress.monitor import Monitor
 from novelcap.storage.digests import photo_digests
 from novelcap.storage.files import read_json, write_json
 from novelcap.storage.workspace import Workspace

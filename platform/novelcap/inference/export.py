@@ -13,7 +13,7 @@ from novelcap.cache.stage import Stage
 from novelcap.errors import UserError
 from novelcap.inference.card import CARD, FORMAT, parts_of, read_card
 from novelcap.inference.model_files import damage_to, files_of, sha256_of
-from novelcap.stages.plans import Plan
+from novelcap.planning.plans import Plan
 from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.files import replacing_folder, write_json
 

@@ -1,1 +1,1 @@
-"""What a job computes, one stage a file, and the plan that joins the stages."""
+"""What a job computes, one stage a file."""

@@ -13,10 +13,10 @@ from novelcap.config.space import Space
 from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
 from novelcap.models.registry import captioner_class
+from novelcap.planning.planner import Planner
+from novelcap.planning.plans import TrainedPlan
+from novelcap.planning.runs import model_name
 from novelcap.stages.captioner import CaptionerStage
-from novelcap.stages.plan import Planner
-from novelcap.stages.plans import TrainedPlan
-from novelcap.stages.runs import model_name
 
 _DECIDES_THE_DRAWS = {"grid": {"sampler"}, "random": {"sampler", "seed"}, "tpe": {"sampler", "seed", "random_trials"}}
 

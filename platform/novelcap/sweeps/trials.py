@@ -15,9 +15,9 @@ from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.trial import Trial
 from novelcap.errors import UserError
 from novelcap.evaluation.headings import title
-from novelcap.stages.monitor import Monitor, duration
+from novelcap.planning.runs import Run, model_name, validation_score
+from novelcap.progress.monitor import Monitor, duration
 from novelcap.stages.runner import Runner
-from novelcap.stages.runs import Run, model_name, validation_score
 from novelcap.storage.workspace import Workspace
 from novelcap.sweeps import analysis, asha
 from novelcap.sweeps.plan import SweepPlan

@@ -15,8 +15,8 @@ from novelcap.data.objects import mention_matcher
 from novelcap.data.splits import stable_order
 from novelcap.data.tokens import as_text
 from novelcap.evaluation.benchmark import Benchmark
+from novelcap.planning.runs import Run
 from novelcap.stages.inputs import Detections
-from novelcap.stages.runs import Run
 from novelcap.stages.split_captions import CaptionsStage
 from novelcap.vision.images import BadImage, load_rgb
 

@@ -5,16 +5,16 @@ from typing import Any
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import digest
+from novelcap.commands.find_model import locate
 from novelcap.config.schema import Job
-from novelcap.driver.find_model import locate
 from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
 from novelcap.evaluation.predictions import Predictions
 from novelcap.inference.batch import caption_files
 from novelcap.inference.caveats import caveats_of
+from novelcap.planning.planner import read_data
 from novelcap.reports.folder import FORMAT
 from novelcap.stages.image_files import refuse_too_many_bad
-from novelcap.stages.plan import read_data
 from novelcap.storage.files import write_json
 from novelcap.storage.workspace import Workspace
 

@@ -12,8 +12,8 @@ from novelcap.config.schema import Job
 from novelcap.decoding import decode
 from novelcap.models.registry import captioner_class
 from novelcap.models.settings import settings_read_by
-from novelcap.stages.monitor import ran_on
-from novelcap.stages.plans import AnyPlan, Plan, PooledPlan
+from novelcap.planning.plans import AnyPlan, Plan, PooledPlan
+from novelcap.progress.monitor import ran_on
 from novelcap.stages.scores import ScoresStage
 
 _WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}

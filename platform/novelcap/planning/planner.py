@@ -11,14 +11,14 @@ from novelcap.config.validation import validate
 from novelcap.data.folds import CrossValidation
 from novelcap.errors import nearest
 from novelcap.evaluation.evaluator import Evaluator
-from novelcap.stages.data import read_data as read_data
-from novelcap.stages.model_planner import ModelPlanner
-from novelcap.stages.plans import AnyPlan, Plan, PooledPlan, TrainedPlan, UntrainedPlan
+from novelcap.planning.data import read_data as read_data
+from novelcap.planning.model_planner import ModelPlanner
+from novelcap.planning.plans import AnyPlan, Plan, PooledPlan, TrainedPlan, UntrainedPlan
+from novelcap.planning.shared_inputs import SharedInputs
 from novelcap.stages.pooled_captions import PooledCaptionsStage
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.pretrained import PretrainedCaptionsStage
 from novelcap.stages.scores import ScoresStage
-from novelcap.stages.shared_inputs import SharedInputs
 from novelcap.stages.supplied import FileCaptionsStage, HumanCaptionsStage
 
 

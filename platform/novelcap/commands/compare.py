@@ -174,7 +174,7 @@ class Comparison:
 
     def _gallery(self) -> dict[str, Any]:
         """The first system's hits, misses and false alarms choose the photos. A row shows its first seed."""
-        from novelcap.driver.gallery import choose_photos, object_outcomes, shown_caption, thumbnail
+        from novelcap.reports.gallery import choose_photos, object_outcomes, shown_caption, thumbnail
 
         shown: dict[str, Mapping[str, str]] = {}
         for row, predictions in zip(self.results["rows"], self._predictions, strict=True):

@@ -23,7 +23,7 @@ from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Resources
 from novelcap.driver.prepare import Prepared
 from novelcap.errors import UserError
-from novelcap.stages.plans import TrainedPlan
+from novelcap.planning.plans import TrainedPlan
 from novelcap.stages.trained import Trained
 from novelcap.sweeps.plan import SweepPlan
 

@@ -6,17 +6,17 @@ from novelcap.data.labels import ImageWords
 from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
 from novelcap.models.registry import captioner_class
+from novelcap.planning.mismatch import refuse_mismatch
+from novelcap.planning.plans import Plan
+from novelcap.planning.shared_inputs import SharedInputs
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.captioner import CaptionerStage, LanguageStage
 from novelcap.stages.detector import DetectorStage
 from novelcap.stages.features import Features
-from novelcap.stages.mismatch import refuse_mismatch
 from novelcap.stages.named_detector import NamedDetectorStage, NamesStage
 from novelcap.stages.objects import ObjectsStage
-from novelcap.stages.plans import Plan
 from novelcap.stages.scores import ScoresStage
 from novelcap.stages.self_critical import SelfCriticalStage
-from novelcap.stages.shared_inputs import SharedInputs
 from novelcap.stages.split_captions import CaptionsStage
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.text_files import read_lines

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 
 from novelcap.cache.manifest import Manifest
 from novelcap.cache.stage import Stage, upstream
-from novelcap.stages.pace import Pace
+from novelcap.progress.pace import Pace
 from novelcap.storage.files import write_text
 from novelcap.storage.workspace import Workspace
 
