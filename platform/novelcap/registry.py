@@ -1,27 +1,126 @@
-"""The one way to find a part: a captioner, a detector, a family of backbones, a benchmark or a metric.
+"""The one way to declare and find a part: a captioner, a detector, a family of backbones, a benchmark or a metric.
 
 A built-in part is a class with a `name`, in any file of its kind's package. Nothing else lists it. A user's part is a
-class of the same base, which a job names as `module:Class`.
+class of the same base, which a job names as `module:Class`. A `Choice` joins the class to the settings that a job gave
+it. The part is handed those settings and no others, and the cache key holds them, so no result can be stale.
 """
 
 import importlib
 import pkgutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Generic, Literal, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 
+from novelcap.config.dotted import flatten
+from novelcap.config.schema.base import Settings
+from novelcap.config.validation import validate
 from novelcap.errors import UserError, nearest
+from novelcap.storage.digests import content_digest
 
-Track = Literal["paper", "closed", "open"]
+Track = Literal["paper", "closed", "open"]  # from the narrowest
+TRACKS: tuple[Track, ...] = get_args(Track)
+
+
+def widest(tracks: Iterable[Track]) -> Track:
+    """The track of something that is made of parts in these tracks. A word that is no track counts as `open`."""
+    known: list[Track] = [track if track in TRACKS else "open" for track in tracks]
+    return max(known, key=TRACKS.index)
+
+
+def is_built_in(part: type) -> bool:
+    return part.__module__.partition(".")[0] == "novelcap"
 
 
 class Part:
-    """What every kind of part declares."""
+    """What every kind of part declares.
+
+    Attributes:
+        name: What a job calls a built-in part.
+        version: Raise it when the same inputs and settings give another output.
+        settings_class: A pydantic model of all that the part may be told. The default takes nothing.
+        track: The narrowest track that its methods and its weights fit: the `paper`'s methods, any method on the
+            protocol's data (`closed`), or weights that may have seen image-text pairs (`open`).
+    """
 
     name: ClassVar[str]
-    version: ClassVar[int] = 1  # raise it when the same inputs give another output
+    version: ClassVar[int] = 1
+    settings_class: ClassVar[type[Settings]] = Settings
+    track: ClassVar[Track] = "open"
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # What a built-in part has seen says nothing of what a user's subclass adds.
+        declares_track = next(base for base in cls.__mro__ if "track" in vars(base))
+        if is_built_in(declares_track) and not is_built_in(cls):
+            cls.track = "open"
+
+    @classmethod
+    def track_with(cls, settings: Any) -> Track:
+        """Override it if some settings put the part in a wider track than `track`. It cannot narrow that."""
+        return cls.track
 
 
 PartType = TypeVar("PartType", bound=Part)
+
+
+@dataclass(frozen=True)
+class Choice(Generic[PartType]):
+    """A part as a job chose it.
+
+    Args:
+        name: As the job wrote it: a built-in name, or `module:Class`.
+        part: The class.
+        settings: An instance of its `settings_class`. Hand the part this, and never the job.
+    """
+
+    name: str
+    part: type[PartType]
+    settings: Any
+
+    @property
+    def track(self) -> Track:
+        return widest([self.part.track, self.part.track_with(self.settings)])
+
+    @property
+    def modules(self) -> list[str]:
+        """For a stage's `code`. The module that the job names may only import the class from another."""
+        named_module, colon, _ = self.name.partition(":")
+        return [self.part.__module__, named_module] if colon else [self.part.__module__]
+
+    def identity(self, digests: Path) -> dict[str, Any]:
+        """For a stage's `inputs`: the name, the version, the settings, and the content of any file that they name.
+
+        Args:
+            digests: The cache's folder of remembered digests.
+        """
+        return {
+            "part": self.name,
+            "version": self.part.version,
+            "settings": self.settings.model_dump(mode="json", exclude_defaults=True),
+            "files": files_named_by(self.settings.model_dump(mode="json"), digests),
+        }
+
+
+def files_named_by(settings: Mapping[str, Any], digests: Path) -> dict[str, str]:
+    """The digest of each file, or Hugging Face model's folder, that one of the settings names."""
+    files = {}
+    for key, value in flatten(settings).items():
+        path = _path_named_by(value)
+        if path:
+            files[key] = content_digest(path, deep=False, memory=digests)
+    return files
+
+
+def _path_named_by(value: Any) -> Path | None:
+    if isinstance(value, str) and value:
+        with suppress(OSError, RuntimeError):  # a prompt may be too long for a path, or start with ~
+            path = Path(value).expanduser()
+            if path.is_file() or (path / "config.json").is_file():
+                return path
+    return None
 
 
 class Registry(Generic[PartType]):
@@ -33,8 +132,9 @@ class Registry(Generic[PartType]):
         noun: What an error message calls one.
 
     Example:
-        >>> METRICS = Registry(Metric, "novelcap.evaluation.metrics", "metric")
-        >>> METRICS.find("cider"), METRICS.find("my_metrics:Questions")
+        >>> DETECTORS = Registry(Detector, "novelcap.vision.detectors", "detector")
+        >>> choice = DETECTORS.choose("my_detectors:Owl", {"threshold": 0.3}, "detector.options")
+        >>> choice.part(choice.settings), choice.track
     """
 
     def __init__(self, base: type[PartType], package: str, noun: str) -> None:
@@ -61,6 +161,22 @@ class Registry(Generic[PartType]):
                 f"There is no {self.noun} '{name}'. {nearest(name, self.built_in)} Your own is named as module:Class."
             )
         return self.built_in[name]
+
+    def choose(self, name: str, options: Mapping[str, Any], where: str) -> Choice[PartType]:
+        """The part of that name, with its settings checked.
+
+        Args:
+            name: As for `find`.
+            options: The values for its `settings_class`. One that is unknown, or does not fit, is refused.
+            where: The job's key for them, which an error message names.
+        """
+        part = self.find(name)
+        keys = [field.alias or key for key, field in part.settings_class.model_fields.items()]
+
+        def unknown(key: str) -> str:
+            return f"{name} has no option '{key}'. {nearest(key, keys)}"
+
+        return Choice(name, part, validate(part.settings_class, dict(options), {}, where, unknown))
 
     def _users_part(self, module_name: str, class_name: str) -> type[PartType]:
         try:
