@@ -14,6 +14,7 @@ from typing import Any
 
 from novelcap.cache.eviction import keep_while_running
 from novelcap.cache.manifest import MANIFEST, Manifest, build_of
+from novelcap.earlier.entries import upgrade_start
 from novelcap.errors import InfrastructureError
 from novelcap.storage.digests import read_digest
 from novelcap.storage.files import read_json, write_json, write_text
@@ -80,8 +81,7 @@ class Entry:
 
     def start(self) -> Start | None:
         try:
-            content = read_json(self.home / _STARTED)
-            return Start(content, {}) if isinstance(content, float) else Start(**content)  # format 1 had only the time
+            return Start(**upgrade_start(read_json(self.home / _STARTED)))
         except (FileNotFoundError, ValueError, TypeError):
             return None
 
@@ -135,7 +135,7 @@ class Entry:
             for name, size_and_time in sorted(files_in(self._local).items())
             if not _matches(name, [".*", _STARTED, MANIFEST, *scratch])
         }
-        sizes: dict[str, int | None] = {name: size for name, (size, _) in files.items()}
+        sizes = {name: size for name, (size, _) in files.items()}
         checksums = {name: read_digest(self._local / name) for name in files}
         build = uuid.uuid4().hex if new_build else build_of(checksums, about["metadata"])
         manifest = Manifest(label, build, files=sizes, checksums=checksums, **about)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.cache.keys import digest
+from novelcap.earlier.entries import agrees_with_build, upgrade_manifest
 from novelcap.storage.digests import Stamp, file_digests, read_digest, stamps_in
 from novelcap.storage.files import DamagedFile, read_versioned
 from novelcap.storage.paths import is_remote
@@ -22,26 +23,24 @@ class Manifest:
     label: str
     build: str  # tells this output from any other that is stored under the same key
     inputs: dict[str, str]  # the build of each entry that it was computed from, by STAGE/KEY
-    files: dict[str, int | None]  # with their sizes, which format 1 did not record
+    files: dict[str, int]  # with their sizes
     metadata: dict[str, Any]
     seconds: float = 0.0
     places: dict[str, int] = field(default_factory=dict)  # how many shards or workers ran on each node and GPU
     novelcap: str = ""
     engine: str = ""  # what ran it, such as Ray Data or Ray Train
     workers: int = 1  # how many processes computed it
-    checksums: dict[str, str] = field(default_factory=dict)  # each file's SHA-256, from format 3
+    checksums: dict[str, str] = field(default_factory=dict)  # each file's SHA-256
     marks: dict[str, str] = field(default_factory=dict)  # of the files' stamps, when they had those checksums
+    work_seconds: float | None = None  # in its shards or its training alone, over all attempts, without Ray's start
+    hardware: str = ""  # what that work ran on, such as a GPU's name
     format: int = FORMAT
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
         """None if it is missing or damaged."""
         try:
-            content = read_versioned(folder / MANIFEST, FORMAT)
-            if content["format"] == 1:
-                files = dict.fromkeys(content["files"])
-                return cls(content["label"], content["id"], {}, files, content["facts"], format=1)
-            return cls(**content)
+            return cls(**upgrade_manifest(read_versioned(folder / MANIFEST, FORMAT), folder))
         except (FileNotFoundError, DamagedFile, KeyError, TypeError):
             return None
 
@@ -59,24 +58,20 @@ class Manifest:
         return replace(self, marks=marks)
 
     def has_sizes_of(self, stamps: Mapping[str, Stamp]) -> bool:
-        return all(name in stamps and size in (None, stamps[name].size) for name, size in self.files.items())
+        return all(name in stamps and size == stamps[name].size for name, size in self.files.items())
 
     def matches(self, folder: Path) -> bool:
         """Whether the folder holds every file as it was written."""
         stamps = stamps_in(folder)
         if not self.has_sizes_of(stamps):
             return False
+        touched = {name: stamps[name] for name in self.files if stamps[name].mark != self.marks.get(name)}
         try:
-            if self.format >= 3:
-                touched = {name: stamps[name] for name in self.files if stamps[name].mark != self.marks.get(name)}
-                return _checksums(folder, touched).items() <= self.checksums.items()
-            # Format 2 has no checksums, but made its build from them. Only a recomputed entry has a longer, random one.
-            if self.format == 2 and len(self.build) == len(digest("")):
-                checksums = _checksums(folder, {name: stamps[name] for name in self.files})
-                return build_of(checksums, self.metadata) == self.build
+            if self.files and not self.checksums:
+                return agrees_with_build(self.build, self.metadata, lambda: _checksums(folder, touched))
+            return _checksums(folder, touched).items() <= self.checksums.items()
         except FileNotFoundError:
             return False
-        return True
 
 
 def build_of(checksums: Mapping[str, str], metadata: Mapping[str, Any]) -> str:

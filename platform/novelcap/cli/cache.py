@@ -24,7 +24,7 @@ def _label(entry: "Entry") -> str:
     # Sizes alone, since a list should not read a whole workspace that has been copied.
     manifest, stamps = Manifest.read(entry.home), stamps_in(entry.home)
     if manifest and manifest.has_sizes_of(stamps):
-        return manifest.label + (" (earlier release)" if manifest.format == 1 else "")
+        return manifest.label
     return f"{entry.stage} ({'damaged' if MANIFEST in stamps else 'unfinished'})"
 
 

@@ -101,9 +101,8 @@ def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict
                 run = client.get_run(run.data.tags["mlflow.parentRunId"])
             if run.data.tags.get("kind") != "job":
                 # Only a job's best model is stored whole in MLflow. The others' parts are in the cache.
-                return model_in_cache(
-                    read_card(Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))), workspace
-                )
+                downloaded = Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))
+                return model_in_cache(read_card(downloaded, workspace.cache), workspace)
             reference = f"{run.info.artifact_uri}/model"
         found = _in_folder(
             Path(download_artifacts(reference, dst_path=str(scratch), tracking_uri=uri, registry_uri=uri))

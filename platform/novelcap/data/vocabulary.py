@@ -13,6 +13,7 @@ from novelcap.data.english import likely_nouns
 from novelcap.data.glove import vectors_for
 from novelcap.data.objects import NovelObject
 from novelcap.data.tokens import as_text, as_token
+from novelcap.earlier.models import upgrade_vocabulary
 from novelcap.storage.files import read_versioned, write_json
 
 END, START, UNKNOWN = 0, 1, 2
@@ -64,9 +65,7 @@ class Vocabulary:
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
         lists = read_versioned(folder / "vocabulary.json", FORMAT)
-        arrays = load_file(folder / "vocabulary.safetensors")
-        # A model whose file lacks these was trained with all text counted alike, and must be rebuilt so.
-        arrays.setdefault("external_counts", np.zeros_like(arrays["text_counts"]))
+        arrays = upgrade_vocabulary(load_file(folder / "vocabulary.safetensors"))
         return cls(lists["words"], lists["objects"], lists["mentions"], **arrays)
 
 

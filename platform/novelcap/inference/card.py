@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from novelcap.config.schema import Decode
+from novelcap.earlier.models import upgrade_card
 from novelcap.errors import UserError
 from novelcap.storage.files import read_versioned
 
@@ -46,7 +47,8 @@ class _Fields(BaseModel):
     sha256: dict[str, str] = {}
 
 
-def read_card(path: Path) -> dict[str, Any]:
+def read_card(path: Path, root: Path | None = None) -> dict[str, Any]:
+    """`root` is the folder that holds the card's parts, if they are not beside it."""
     card = read_versioned(path, FORMAT)
     try:
         _Fields(**card)
@@ -56,7 +58,7 @@ def read_card(path: Path) -> dict[str, Any]:
         if first["type"] == "string_pattern_mismatch":
             problem = f"{first['input']!r} is not a folder of its own"
         raise UserError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {problem}.") from None
-    return card
+    return upgrade_card(card, root or path.parent)
 
 
 def parts_of(card: dict[str, Any]) -> list[str]:
