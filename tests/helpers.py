@@ -14,7 +14,7 @@ import yaml
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import upstream
-from novelcap.config import dotted, schema
+from novelcap.config import dotted
 from novelcap.config.loader import load_job, with_settings
 from novelcap.data.objects import NovelObject
 from novelcap.data.scenes import SHAPES
@@ -22,6 +22,7 @@ from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import build_vocabulary
 from novelcap.models.contract import Images, Setup
 from novelcap.models.registry import captioner_class
+from novelcap.models.section import ModelSection
 from novelcap.models.text_batch import text_batch
 from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
@@ -90,9 +91,6 @@ class Project:
         file = load_job(path, *overrides)
         planner = Planner(file.job, replace(self.cache), self.data)
         for row in file.rows:
-            if not row.job.trains:
-                Runner().ensure(planner.plan_untrained(row.job).captions.values())
-                continue
             for point in row.space.grid() if row.space else [{}]:
                 job = with_settings(row.job, point)
                 Runner().ensure(stage for seed in job.seeds for stage in planner.plan(job, seed).captions.values())
@@ -166,7 +164,7 @@ def small_setup(folder, **settings):
     glove = write_vectors(Path(folder) / "vectors.txt", words, 5)
     vocabulary = build_vocabulary(PAIRED + UNPAIRED, PAIRED, {}, objects, min_count=1, glove=glove)
     transformer = {"width": 8, "heads": 2, "dropout": 0.0, "image_dropout": 0.0, "novel_in_pairs": True}
-    model = schema.Model(**{"embedding": 6, "hidden": 8, "dropout": 0.0, "transformer": transformer} | settings)
+    model = ModelSection(**{"embedding": 6, "hidden": 8, "dropout": 0.0, "transformer": transformer} | settings)
     return Setup(model, vocabulary, 7, vocabulary.encode(["dog", "cat", "on", "zebra", "okapi"]), 3)
 
 

@@ -7,11 +7,12 @@ it. The part is handed those settings and no others, and the cache key holds the
 
 import importlib
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 
 from novelcap.config.dotted import flatten
@@ -22,6 +23,7 @@ from novelcap.storage.digests import content_digest
 
 Track = Literal["paper", "closed", "open"]  # from the narrowest
 TRACKS: tuple[Track, ...] = get_args(Track)
+SOURCE = "source"  # the folder, beside a user's part's weights, that holds its modules
 
 
 def widest(tracks: Iterable[Track]) -> Track:
@@ -104,6 +106,20 @@ class Choice(Generic[PartType]):
         }
 
 
+def keys_of(settings_class: type[Settings]) -> list[str]:
+    """The names by which a job sets its fields."""
+    return [field.alias or name for name, field in settings_class.model_fields.items()]
+
+
+def checked_options(name: str, settings_class: type[Settings], options: Mapping[str, Any], where: str) -> Settings:
+    """The settings of the part that is called `name`. The other arguments are as for `Registry.choose`."""
+
+    def unknown(key: str) -> str:
+        return f"{name} has no option '{key}'. {nearest(key, keys_of(settings_class))}"
+
+    return validate(settings_class, dict(options), {}, where, unknown)
+
+
 def files_named_by(settings: Mapping[str, Any], digests: Path) -> dict[str, str]:
     """The digest of each file, or Hugging Face model's folder, that one of the settings names."""
     files = {}
@@ -128,8 +144,9 @@ class Registry(Generic[PartType]):
 
     Args:
         base: The class that each of them extends.
-        package: The package whose files hold the built-in ones.
+        package: The package whose files hold the built-in ones, or several.
         noun: What an error message calls one.
+        users_base: The class that a user's part must extend, if that is narrower than `base`.
 
     Example:
         >>> DETECTORS = Registry(Detector, "novelcap.vision.detectors", "detector")
@@ -137,17 +154,20 @@ class Registry(Generic[PartType]):
         >>> choice.part(choice.settings), choice.track
     """
 
-    def __init__(self, base: type[PartType], package: str, noun: str) -> None:
-        self.base, self.package, self.noun = base, package, noun
+    def __init__(
+        self, base: type[PartType], package: str | Sequence[str], noun: str, users_base: type[PartType] | None = None
+    ) -> None:
+        self.base, self.noun = base, noun
+        self.packages = [package] if isinstance(package, str) else package
+        self.users_base = users_base or base
 
     @cached_property
     def built_in(self) -> dict[str, type[PartType]]:
         """The built-in parts by name."""
         parts = {}
-        for file in pkgutil.iter_modules(importlib.import_module(self.package).__path__):
-            module = importlib.import_module(f"{self.package}.{file.name}")
+        for module in self._modules():
             for member in vars(module).values():
-                if self._is_part(member) and "name" in vars(member):
+                if _extends(member, self.base) and "name" in vars(member):
                     parts[member.name] = member
         return parts
 
@@ -171,12 +191,12 @@ class Registry(Generic[PartType]):
             where: The job's key for them, which an error message names.
         """
         part = self.find(name)
-        keys = [field.alias or key for key, field in part.settings_class.model_fields.items()]
+        return Choice(name, part, checked_options(name, part.settings_class, options, where))
 
-        def unknown(key: str) -> str:
-            return f"{name} has no option '{key}'. {nearest(key, keys)}"
-
-        return Choice(name, part, validate(part.settings_class, dict(options), {}, where, unknown))
+    def _modules(self) -> Iterator[ModuleType]:
+        for package in self.packages:
+            for file in pkgutil.iter_modules(importlib.import_module(package).__path__):
+                yield importlib.import_module(f"{package}.{file.name}")
 
     def _users_part(self, module_name: str, class_name: str) -> type[PartType]:
         try:
@@ -187,9 +207,11 @@ class Registry(Generic[PartType]):
                 "Install its package, or add its folder to PYTHONPATH."
             ) from error
         part = getattr(module, class_name, None)
-        if not self._is_part(part):
-            raise UserError(f"{module_name} has no subclass of novelcap.{self.base.__name__} named '{class_name}'.")
+        if not _extends(part, self.users_base):
+            base_name = self.users_base.__name__
+            raise UserError(f"{module_name} has no subclass of novelcap.{base_name} named '{class_name}'.")
         return part  # type: ignore[return-value]
 
-    def _is_part(self, member: object) -> bool:
-        return isinstance(member, type) and issubclass(member, self.base)
+
+def _extends(member: object, base: type) -> bool:
+    return isinstance(member, type) and issubclass(member, base)

@@ -87,7 +87,6 @@ def test_exponents_are_numbers_and_no_is_a_word(load):
         ("model:\n  hidden: 1\n  hidden: 2\n", r"line 6: the key 'hidden' is repeated"),
         ("model:\n  lambda: 1.5\n", r"line 5: model.lambda is 1.5, but it should be less than or equal to 1"),
         ("a: &a {hidden: 1}\nmodel: {<<: *a, dropout: 0, dropout: 0}\n", "line 5: the key 'dropout' is repeated"),
-        ("rows:\n  A: {model.kind: human, sweep.space: lambda.yaml}\n", "line 5: this row trains no model"),
         ("model: noc\n", "line 4: model is 'noc', but it is a section"),
         ("rows:\n  A:\n    model.hiden: 3\n", r"line 6: .*Did you mean 'model.hidden'"),
         ("rows:\n  A: {data.held_out: [x]}\n", "line 5: a row cannot change data.held_out"),
@@ -104,7 +103,7 @@ def test_exponents_are_numbers_and_no_is_a_word(load):
             "aliases expand",
         ),
     ],
-    ids=range(18),
+    ids=range(17),
 )
 def test_a_mistake_names_its_place_and_mend(load, text, message):
     with pytest.raises(UserError, match=message):

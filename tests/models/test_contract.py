@@ -7,10 +7,11 @@ from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import START
 from novelcap.decoding.decode import decode
 from novelcap.models.contract import Images
-from novelcap.models.registry import KINDS
+from novelcap.models.registry import TRAINED_CAPTIONERS
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
 from novelcap.storage.weights import save_weights
 
+KINDS = list(TRAINED_CAPTIONERS.built_in)
 LSTMS = [kind for kind in KINDS if kind != "transformer"]
 VARIANTS = [{"kind": kind, "words": words} for kind in LSTMS for words in ("one_hot", "glove", "one_hot+glove")]
 VARIANTS += [{"kind": "lstm_c", "gate": "learnt"}, {"kind": "transformer"}]
@@ -68,10 +69,9 @@ def test_saving_keeps_its_captions(model, tmp_path, method):
     assert method != "constrained" or all("zebra" in caption.words for caption in captions)
 
 
-def test_images_unpack_as_features_and_objects_whatever_else_they_hold():
+def test_selecting_images_selects_all_that_they_hold():
     images = Images(torch.rand(3, 2), torch.rand(3, 4), regions=torch.rand(3, 5, 2))
-    features, objects = chosen = images.select(torch.tensor([2, 0]))
-    torch.testing.assert_close(
-        [features, objects, chosen.regions], [part[[2, 0]] for part in (*images, images.regions)]
-    )
+    chosen = images.select(torch.tensor([2, 0]))
+    for name in ("features", "objects", "regions"):
+        assert getattr(chosen, name).equal(getattr(images, name)[[2, 0]])
     assert chosen.pixels is None

@@ -6,7 +6,9 @@ import pytest
 
 import novelcap
 from helpers import CPU
+from novelcap.decoding.decode import decode
 from novelcap.errors import UserError
+from novelcap.models.carried_source import plugin_imports
 from novelcap.models.registry import captioner_class
 from novelcap.models.saved_captioner import load_captioner
 
@@ -31,33 +33,66 @@ def test_the_guides_model_trains_scores_and_loads(project, monkeypatch):
 UNDECLARED = """
 from novelcap.models.lrcn import Lrcn
 
-class Scaled(Lrcn):
+class Plainly(Lrcn):
+    def start(self, images):
+        return super().start(images) * self.setup.settings.options.get("scale", 1)
+
+class Obscurely(Lrcn):
     def __init__(self, setup):
         super().__init__(setup)
-        self.scale = setup.settings.options.get("scale", 1)
-
-class Declared(Scaled):
-    uses = (*Lrcn.uses, "options")
+        self.scale = getattr(setup.settings, "options", {})
 """
 
 
-def test_reading_an_undeclared_setting_is_refused_unless_the_model_was_saved_so(project, monkeypatch):
+def test_reading_an_undeclared_setting_is_refused_if_possible_before_anything_is_computed(project, monkeypatch):
     (project.root / "my_scaled.py").write_text(UNDECLARED)
     monkeypatch.syspath_prepend(project.root)
-    changes = {"model.options": {"scale": 2}, "train.epochs": 1}
-    with pytest.raises(UserError, match='Add "options" to `uses`'):
-        project.trained(changes | {"model.kind": "my_scaled:Scaled"})
-    captioner = project.trained(changes | {"model.kind": "my_scaled:Declared"}).captioner
-    folder, vocabulary = captioner.folder, captioner.vocabulary.vocabulary()
+    with pytest.raises(UserError, match=r"reads model\.options without declaring it"):
+        project.plan({"model.kind": "my_scaled:Plainly"})
+    with pytest.raises(UserError, match=r"reads model\.options without declaring it"):
+        project.trained({"model.kind": "my_scaled:Obscurely"})
+
+
+AS_SAVED_IN_FORMAT_1 = """
+from novelcap.config.schema.model import LstmCSettings
+from novelcap.models.contract import Images
+from novelcap.models.lstm_c import LstmC
+
+class Variant(LstmC):
+    settings_class = LstmCSettings
+    uses = (*LstmC.uses, "options")
+
+    def start(self, images):
+        features, objects = images
+        return super().start(Images(images[0], objects * self.setup.settings.options["scale"]))
+"""
+
+
+def test_source_that_was_saved_for_the_earlier_contract_gives_the_same_captions(project):
+    changes = {"train.epochs": 1}
+    stage = project.trained(changes).captions["val"]
+    folder, vocabulary = stage.captioner.folder, stage.captioner.vocabulary.vocabulary()
+    expected = list(stage.captions()[1])
+    images = stage.captioner.image_inputs(CPU)(stage.rows)
     about = json.loads((folder / "captioner.json").read_text())
-    about["settings"]["kind"] = "my_scaled:Scaled"
+    about["settings"] |= {"kind": "earlier_variant:Variant", "options": {"scale": 1}}
     (folder / "captioner.json").write_text(json.dumps(about | {"format": 1}))
-    assert load_captioner(folder, vocabulary, CPU).scale == 2
+    (folder / "source").mkdir()
+    (folder / "source" / "earlier_variant.py").write_text(AS_SAVED_IN_FORMAT_1)
+
+    with plugin_imports(folder, trust_code=True)():
+        captions = decode(load_captioner(folder, vocabulary, CPU), images, stage.settings)
+
+    assert [caption.text for caption in captions] == expected
 
 
 @pytest.mark.parametrize(
     ("kind", "message"),
-    [("lstmc", "Did you mean 'lstm_c'"), ("nowhere:Model", "cannot import nowhere"), ("json:loads", "no subclass")],
+    [
+        ("lstmc", "Did you mean 'lstm_c'"),
+        ("nowhere:Model", "Cannot import the captioner nowhere"),
+        ("json:loads", "no subclass"),
+    ],
 )
 def test_a_wrong_kind(kind, message):
     with pytest.raises(UserError, match=message):

@@ -6,12 +6,13 @@ from pydantic import PositiveInt
 
 from helpers import small_setup
 from novelcap import Captioner
-from novelcap.config.schema import Model
 from novelcap.config.schema.model import LanguageSettings, ModelSettings
 from novelcap.errors import UserError
 from novelcap.models.lstm_c import LstmC
-from novelcap.models.registry import KINDS, captioner_class
-from novelcap.models.settings import declared_part, files_read_by, settings_read_by
+from novelcap.models.registry import TRAINED_CAPTIONERS
+from novelcap.models.section import ModelSection, readable_part
+from novelcap.models.settings import settings_read_by
+from novelcap.registry import files_named_by
 
 
 class Deep(Captioner):
@@ -22,12 +23,8 @@ class Deep(Captioner):
     settings_class = Settings
 
 
-class Listed(Captioner):
-    uses = ("embedding", "options")
-
-
 def key(model, **section):
-    return settings_read_by(model, Model(**section), defaults=False)
+    return settings_read_by(model, ModelSection(**section), defaults=False)
 
 
 def test_a_model_gets_its_shared_settings_and_its_options_and_no_others(tmp_path):
@@ -39,13 +36,12 @@ def test_a_model_gets_its_shared_settings_and_its_options_and_no_others(tmp_path
 def test_a_key_holds_what_the_model_reads_without_defaults():
     assert key(Deep, gate="learnt", options={"layers": 2, "rate": 1}) == {}
     assert key(Deep, hidden=9, options={"layers": 3}) == {"hidden": 9, "options": {"layers": 3}}
-    assert key(Listed, hidden=9, embedding=5, options={"any": 1}) == {"embedding": 5, "options": {"any": 1}}
     assert key(Captioner, gate="learnt") == {"gate": "learnt"}
     assert key(LstmC, options={"layers": 3}, noc={"image_rate": 0.1}, **{"lambda": 0.5}) == {"lambda": 0.5}
-    assert settings_read_by(Deep, Model())["options"] == {"layers": 2, "rate": 1.0}
+    assert settings_read_by(Deep, ModelSection())["options"] == {"layers": 2, "rate": 1.0}
 
 
-@pytest.mark.parametrize("model", [Deep, Listed, *map(captioner_class, KINDS)])
+@pytest.mark.parametrize("model", [Deep, Captioner, *TRAINED_CAPTIONERS.built_in.values()])
 def test_standardize_always_counts_for_a_captioner(model):
     assert key(model, standardize=False) == {"standardize": False}
 
@@ -54,27 +50,14 @@ def test_a_language_model_is_shared_by_all_that_only_the_captioner_reads():
     assert key(LstmC.language_model, standardize=False, hidden=9, neighbours=2, **{"lambda": 0.5}) == {"hidden": 9}
 
 
-def test_a_subclass_of_a_built_in_model_can_still_list_what_it_uses():
-    class Variant(LstmC):
-        uses = (*LstmC.uses, "options")
-
-    assert key(Variant, gate="learnt", options={"any": 1}) == {"gate": "learnt", "options": {"any": 1}}
-
-
 def test_a_model_can_read_only_what_its_key_holds():
-    section = declared_part(Listed, Model(embedding=5, hidden=9, options={"any": 1}))
+    section = readable_part(Deep, ModelSection(gate="learnt", hidden=9, options={"layers": 1}))
     for settings in (section, copy.deepcopy(section), pickle.loads(pickle.dumps(section))):
-        assert settings.model_dump() == {"embedding": 5, "options": {"any": 1}, "kind": "lstm_c", "standardize": True}
+        assert settings.model_dump().keys() == {*LanguageSettings.model_fields, "options", "kind", "standardize"}
+        assert (settings.hidden, settings.options) == (9, {"layers": 1})
         with pytest.raises(UserError, match=r"reads model\.lambda without declaring it"):
             getattr(settings, "lambda_", 0.5)
-    assert declared_part(Captioner, Model(hidden=9)).hidden == 9
-
-
-def test_a_subclass_cannot_leave_out_what_its_settings_class_offers():
-    class Narrower(Deep):
-        uses = ("gate",)
-
-    assert key(Narrower, hidden=9, gate="learnt") == {"hidden": 9, "gate": "learnt"}
+    assert readable_part(Captioner, ModelSection(hidden=9)).hidden == 9
 
 
 def test_an_option_that_names_weights_counts_by_their_content(tmp_path):
@@ -84,7 +67,7 @@ def test_an_option_that_names_weights_counts_by_their_content(tmp_path):
     for content in ("1", "2"):
         for name in ("w.pt", "lm/config.json"):
             (tmp_path / name).write_text(content)
-        keys.append(files_read_by(Listed, Model(options=options), tmp_path / "memory"))
+        keys.append(files_named_by(options, tmp_path / "memory"))
     assert set(keys[0]) == {"file", "lm"}
     assert not keys[0].items() & keys[1].items()
 

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from helpers import PAIRED, UNPAIRED, small_batch, small_model
-from novelcap.config import schema
 from novelcap.models import chunks
 from novelcap.models.contract import Captioner, Images
+from novelcap.models.section import ModelSection
 
 
 def transformer(folder, **settings):
@@ -68,10 +68,13 @@ def test_chunks_and_bfloat16_give_the_same_loss(tmp_path, monkeypatch):
 def test_it_attends_to_any_number_of_regions(tmp_path, count):
     model = transformer(tmp_path, regions=2)
     images, text = small_batch(model)
-    first, second = (model.pair_loss(Images(*images, torch.randn(len(PAIRED), count, 3)), text) for _ in range(2))
+    first, second = (
+        model.pair_loss(Images(images.features, images.objects, torch.randn(len(PAIRED), count, 3)), text)
+        for _ in range(2)
+    )
     assert first != second
 
 
 def test_heads_must_divide_the_width():
     with pytest.raises(ValueError, match="5 heads do not divide a width of 192"):
-        schema.Model(transformer={"heads": 5})
+        ModelSection(transformer={"heads": 5})

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from novelcap.config.schema import Job
+from novelcap.config.schema import Job, Model
+from novelcap.config.schema.job import model_section
 from novelcap.errors import nearest
 
 # Their keys are the user's own words, which may hold dots; and a new value replaces the old one whole.
@@ -56,6 +57,9 @@ def setting_names(model: type[BaseModel] = Job, prefix: str = "") -> list[str]:
 
 def sections_of(field: FieldInfo) -> Iterator[tuple[str, Any]]:
     """The types that a field can hold, each with `.*` if it stands under a name that the user chooses."""
+    if field.annotation is Model:
+        yield "", model_section()
+        return
     union = typing.get_origin(field.annotation) in (typing.Union, types.UnionType)
     for kind in typing.get_args(field.annotation) if union else [field.annotation]:
         yield (".*", typing.get_args(kind)[1]) if typing.get_origin(kind) is dict else ("", kind)

@@ -81,11 +81,6 @@ def _row(name: str | None, document: Document, path: Path) -> Row:
     _refuse_job_wide(changes, locations, "a row")
     job = validate(Job, dotted.apply(document.value, changes | {"rows": {}}), locations, str(path))
     _check_combination(job, locations, str(path))
-    if not job.trains:
-        if any(key.startswith("sweep.") for key in changes):
-            where = location_of(f"rows.{name}", locations, str(path))
-            raise UserError(f"{where}: this row trains no model, so it has nothing to sweep.")
-        job = job.model_copy(update={"sweep": None, "seeds": job.seeds[:1]})
     if job.sweep is None:
         return Row(name, shrink(job), None)
     space = load_space(shipped.find(job.sweep.space, "search_spaces", path.parent), job)

@@ -18,7 +18,6 @@ def shrink(job: Job) -> Job:
         "name": job.name.removesuffix("-smoke") + "-smoke",
         "seeds": job.seeds[:1],
         "text.min_count": 1,
-        "model.dcc.delta_epochs": 1,
     }
     for section in ("detector.train", "classifier.train", "lexical.train", "text.train", "train"):
         changes |= {f"{section}.epochs": 1, f"{section}.max_steps": 2}

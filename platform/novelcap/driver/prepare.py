@@ -10,14 +10,15 @@ from novelcap.cache.keys import digest
 from novelcap.cache.source import refuse_edited
 from novelcap.cache.stage import Stage, upstream
 from novelcap.config import dotted
-from novelcap.config.loader import JobFile
+from novelcap.config.loader import JobFile, Row
 from novelcap.config.schema import Job
 from novelcap.data.census import Census
 from novelcap.driver.provenance import provenance, without_passwords
 from novelcap.errors import UserError
+from novelcap.planning.captioners import captioner_of, model_name
 from novelcap.planning.planner import Planner
 from novelcap.planning.plans import AnyPlan
-from novelcap.planning.runs import Run, model_name
+from novelcap.planning.runs import Run
 from novelcap.stages.corpus import CorpusStage
 from novelcap.stages.features import FeaturesStage
 from novelcap.stages.pretrained import PretrainedCaptionsStage
@@ -53,7 +54,7 @@ class Prepared:
     def key(self) -> str:
         """The same for two runs of a job that compute the same models, however far each goes."""
         return digest(
-            [self.job.name, self.row_names, [run.key for run in self.fixed], [each.key for each in self.sweeps]]
+            [self.job.name, self.row_names, [run.key for run in self.fixed], [sweep.key for sweep in self.sweeps]]
         )
 
     @property
@@ -111,31 +112,40 @@ class Prepared:
 
 
 def prepare(file: JobFile, cache: Cache, data_root: Path, threads: Mapping[str, int] | None = None) -> Prepared:
+    rows = [_as_it_runs(row, file.job) for row in file.rows]
     planner = Planner(_with_judge_located(file.job, cache, data_root), cache, data_root, threads)
     census = Census.of(planner.dataset)
-    if not file.job.smoke and any(row.job.trains for row in file.rows):
+    if not file.job.smoke and any(captioner_of(row.job).part.trains for row in rows):
         census.refuse_unusable_objects()
         for fold in planner.folds:
             Census.of(fold).refuse_unusable_objects(splits=["train"])
     fixed, sweeps, names = [], [], []
-    for row in file.rows:
+    for row in rows:
         if row.space:
             sweeps.append(SweepPlan(row, planner))
             names.append(sweeps[-1].row)
             continue
-        names.append(name := row.name or model_name(row.job))
-        if row.job.trains:
-            fixed += [Run(name, name, planner.plan(row.job, seed)) for seed in row.job.seeds]
-        else:
-            fixed.append(Run(name, name, planner.plan_untrained(row.job)))
-            if "val" not in fixed[-1].plan.captions and file.job.evaluate.test == "none":
-                raise UserError(f"The row {name} has only test captions, and evaluate.test is none. Change one.")
+        name = row.name or model_name(row.job)
+        names.append(name)
+        fixed += [Run(name, name, planner.plan(row.job, seed)) for seed in row.job.seeds]
+        if "val" not in fixed[-1].plan.captions and file.job.evaluate.test == "none":
+            raise UserError(f"The row {name} has only test captions, and evaluate.test is none. Change one.")
     prepared = Prepared(file, planner, census, fixed, sweeps, names)
     refuse_edited(prepared.code)
     for stage in prepared.stages():
         if not stage.done:
             stage.check()
     return prepared
+
+
+def _as_it_runs(row: Row, job: Job) -> Row:
+    """A row that trains nothing takes neither the job's seeds nor its sweep."""
+    if captioner_of(row.job).part.trains:
+        return row
+    own_settings = dotted.flatten(job.rows[row.name]) if row.name else {}
+    if any(key.startswith("sweep.") for key in own_settings):
+        raise UserError(f"The row {row.name} trains no model, so it has nothing to sweep.")
+    return Row(row.name, row.job.model_copy(update={"sweep": None, "seeds": row.job.seeds[:1]}), None)
 
 
 def _with_judge_located(job: Job, cache: Cache, data_root: Path) -> Job:

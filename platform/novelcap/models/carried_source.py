@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from novelcap.errors import UserError, examples
-from novelcap.storage.files import read_json
+from novelcap.models import saved_captioner
+from novelcap.registry import SOURCE
 
-SOURCE = "source"
 _SWAPPING_MODULES = threading.RLock()
 
 
@@ -28,8 +28,7 @@ def carried_modules(folder: Path) -> dict[str, Path]:
 
 
 def kind_of(folder: Path) -> str:
-    """The `model.kind` of the captioner in this folder."""
-    return str(read_json(folder / "captioner.json")["settings"]["kind"])
+    return saved_captioner.kind_of(folder)
 
 
 def plugin_imports(folder: Path, trust_code: bool) -> Callable[[], AbstractContextManager[None]]:

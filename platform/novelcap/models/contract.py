@@ -1,45 +1,38 @@
 """What every captioner offers, so that training and decoding are written once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from novelcap.config import schema
-from novelcap.config.schema.model import ModelSettings
+from novelcap.config.schema.model import LanguageSettings
 from novelcap.data.standardize import Standardize
 from novelcap.data.vocabulary import Vocabulary
-from novelcap.models.settings import job_keys, read_settings
+from novelcap.models.settings import own_settings, shared_keys
+from novelcap.registry import Part
 
 State = tuple[Tensor, ...]  # each of shape (batch, ...)
 Extra = Literal["regions", "pixels"]
 
+_WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
 
-class _Always(NamedTuple):
+
+@dataclass(frozen=True)
+class Images:
+    """A batch of images. What may be None is there for a captioner that `sees` it."""
+
     features: Tensor  # (batch, feature width)
     objects: Tensor  # (batch, detected words): the detector's probabilities, the paper's delta
-
-
-class Images(_Always):
-    """A batch of images. It unpacks as `features, objects`. The rest is there for a captioner that asks for it."""
-
     regions: Tensor | None = None  # (batch, regions, region width)
     pixels: Tensor | None = None  # (batch, size, size, 3) RGB bytes, cut to size as the backbone's are
 
-    def __new__(
-        cls, features: Tensor, objects: Tensor, regions: Tensor | None = None, pixels: Tensor | None = None
-    ) -> "Images":
-        images = super().__new__(cls, features, objects)
-        images.regions, images.pixels = regions, pixels
-        return images
-
-    def select(self, rows: Tensor | slice) -> "Images":
-        extras = (None if part is None else part[rows] for part in (self.regions, self.pixels))
-        return Images(self.features[rows], self.objects[rows], *extras)
+    def select(self, indexes: Tensor | slice) -> "Images":
+        return Images(**{name: part[indexes] for name, part in vars(self).items() if part is not None})
 
     def with_objects(self, objects: Tensor) -> "Images":
-        return Images(self.features, objects, self.regions, self.pixels)
+        return replace(self, objects=objects)
 
 
 class Text(NamedTuple):
@@ -66,22 +59,43 @@ class Setup:
     region_width: int = 0  # of `Images.regions`, for a captioner that asks for them
 
 
-class Captioner(nn.Module):
-    """Subclasses write `start` and `step`. All else has a working default. Losses are sums over the batch."""
+class AnyCaptioner(Part):
+    """What `model.kind` names: a model that is trained here, or another source of a row's captions."""
 
-    title: ClassVar[str] = ""
-    # The narrowest track that its methods and any pretrained weights of its own fit. A row's may be wider.
-    track: ClassVar[Literal["paper", "closed", "open"]] = "open"
+    title: ClassVar[str] = ""  # in tables
+    trains: ClassVar[bool]
+
+    @classmethod
+    def details(cls, settings: Any) -> list[str]:
+        """What follows the title in the name of a row that has none, such as `GloVe` and `λ=0.2`."""
+        return []
+
+
+class Captioner(AnyCaptioner, nn.Module):
+    """Subclasses write `start` and `step`. All else has a working default. Losses are sums over the batch.
+
+    Example:
+        >>> class Bigrams(Captioner):
+        ...     def __init__(self, setup):
+        ...         super().__init__(setup)
+        ...         self.next_word = nn.Embedding(len(setup.vocabulary), len(setup.vocabulary))
+        ...
+        ...     def start(self, images):
+        ...         return (images.features,)
+        ...
+        ...     def step(self, words, state):
+        ...         return self.next_word(words).log_softmax(1), state
+    """
+
+    trains = True
+    # `self.settings` is its instance, and changing any other setting does not train the model again.
+    settings_class: ClassVar[type[schema.Settings]] = schema.Model
     # Which detector fills `Images.objects`: the job's object detectors, DCC's lexical classifier, or none.
     detector: ClassVar[Literal["objects", "concepts"] | None] = None
     # What it needs of an image beyond its pooled features.
     sees: ClassVar[tuple[Extra, ...]] = ()
     # The unpaired data that joins each training step, through `text_loss` and `image_loss`.
     unpaired: ClassVar[tuple[Literal["text", "images"], ...]] = ()
-    # The settings that it reads from `self.settings`, so that changing another does not train it again.
-    settings_class: ClassVar[type[ModelSettings] | None] = None
-    # The same as a list of `model.*` keys, for a model without such a class. None means all.
-    uses: ClassVar[tuple[str, ...] | None] = None
     # novelcap itself applies these, so they count whatever a model declares.
     always_applied: ClassVar[tuple[str, ...]] = ("kind", "standardize")
     # A module with `loss(text)`, built from (settings, vocabulary), that is pre-trained into `self.language`.
@@ -89,26 +103,35 @@ class Captioner(nn.Module):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if declared := vars(cls).get("settings_class"):
-            cls.uses = (*job_keys(declared), *(vars(cls).get("uses") or ()))
-        elif cls.settings_class and cls.uses is not None:
-            # `self.settings` still offers all that the inherited class holds.
-            cls.uses = tuple(dict.fromkeys([*job_keys(cls.settings_class), *cls.uses]))
+        cls.uses = tuple(shared_keys(cls.settings_class))  # until planning/runs.py asks `details`
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.setup = setup
-        if self.settings_class:
-            self.settings: Any = read_settings(self.settings_class, setup.settings)
+        self.settings: Any = own_settings(type(self), setup.settings)
         self.standardize = Standardize(setup.feature_width)
         self.language: Any = self.language_model(setup.settings, setup.vocabulary) if self.language_model else None
 
     @classmethod
-    def needs_glove(cls, settings: schema.Model) -> bool:
-        return cls.uses is not None and "words" in cls.uses and "glove" in settings.words
+    def details(cls, settings: Any) -> list[str]:
+        return [_WORDS[settings.words]] if issubclass(cls.settings_class, LanguageSettings) else []
 
     @classmethod
-    def extra_inputs(cls, settings: schema.Model) -> tuple[Extra, ...]:
+    def defaults_under(cls, training: schema.CaptionerTraining) -> dict[str, Any]:
+        """Values for those of its `model.*` settings that a job leaves null, where they depend on the training."""
+        return {}
+
+    @classmethod
+    def needs_glove(cls, settings: Any) -> bool:
+        return issubclass(cls.settings_class, LanguageSettings) and "glove" in settings.words
+
+    @classmethod
+    def has_fixed_lambda(cls, settings: Any) -> bool:
+        """Whether it can be decoded at another lambda than it was trained with."""
+        return False
+
+    @classmethod
+    def extra_inputs(cls, settings: Any) -> tuple[Extra, ...]:
         """`sees`, unless that depends on the settings."""
         return cls.sees
 
@@ -165,6 +188,13 @@ class Captioner(nn.Module):
 
     def copy_shares(self, images: Images, text: Text) -> Tensor | None:
         """(tokens,) the share of each word's probability that was copied, if the model copies."""
+        return None
+
+    def with_words(self, setup: Setup, words: list[int], like: list[list[int]]) -> "Captioner | None":
+        """For `teach`: this model on `setup`'s larger vocabulary, or None if it cannot grow.
+
+        Each of `words` gets the mean vector of the nouns that it is `like`.
+        """
         return None
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:

@@ -1,17 +1,34 @@
 """The Deep Compositional Captioner (Hendricks et al., CVPR 2016)."""
 
 import copy
-from typing import Any
+from typing import Any, Literal
 
 import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from novelcap.config import schema
-from novelcap.config.schema.model import DccSettings, LanguageSettings
+from novelcap.config.schema import Settings
+from novelcap.config.schema.model import LanguageSettings
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
 from novelcap.models.language import LanguageModel
+
+
+class DccOptions(Settings):
+    transfer: Literal["direct", "delta", "none"] = "direct"
+    """How a novel word gets the weights of its nearest seen concept. `none` is the control."""
+    own_weight: NonNegativeFloat = 6.0
+    """The starting weight from each seen concept to its own word."""
+    delta_epochs: PositiveInt = 1
+    """With `delta`, the last epochs, which tune the language weights as well as the image weights."""
+    delta_rate: PositiveFloat = 0.1
+    """The share of the learning rate in those epochs."""
+
+
+class DccSettings(LanguageSettings):
+    dcc: DccOptions = DccOptions()
+    """DCC's own settings."""
 
 
 class DccLanguage(LanguageModel):
@@ -27,7 +44,9 @@ class DccLanguage(LanguageModel):
 class Dcc(Captioner):
     """A linear layer over a frozen language model and concept scores. Novel words get the weights of similar ones."""
 
+    name = "dcc"
     title = "DCC"
+    track = "paper"
     detector = "concepts"
     settings_class = DccSettings
     language_model = DccLanguage
@@ -40,7 +59,7 @@ class Dcc(Captioner):
         nn.init.zeros_(self.from_image.weight)
 
     @classmethod
-    def needs_glove(cls, settings: schema.Model) -> bool:
+    def needs_glove(cls, settings: DccSettings) -> bool:
         return super().needs_glove(settings) or settings.dcc.transfer != "none"
 
     def begin_paired_training(self) -> None:

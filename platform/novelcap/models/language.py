@@ -7,7 +7,6 @@ from novelcap.config.schema.model import BorrowingSettings, LanguageSettings
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Text
-from novelcap.models.settings import job_keys
 from novelcap.models.words import WordVectors, donors_of_unseen_words
 
 
@@ -30,7 +29,7 @@ def lstm_outputs(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
 class LanguageModel(nn.Module):
     """Word vectors and one LSTM layer. A subclass adds `logits`."""
 
-    uses: tuple[str, ...] = job_keys(LanguageSettings)
+    settings_class = LanguageSettings
 
     def __init__(self, settings: LanguageSettings, vocabulary: Vocabulary) -> None:
         super().__init__()

@@ -18,7 +18,9 @@ _TYPICAL_LENGTH = 11
 class Lrcn(Captioner):
     """One LSTM reads the words, and a second reads its output beside the image."""
 
+    name = "lrcn"
     title = "LRCN"
+    track = "paper"
     settings_class = LanguageSettings
 
     unpaired_words: Tensor

@@ -1,19 +1,55 @@
 """LSTM-C (Yao, Pan, Li and Mei, CVPR 2017). Equation numbers are the paper's."""
 
+from typing import Any, Literal
+
 import torch
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid, softplus
 
-from novelcap.config.schema.model import LanguageSettings, LstmCSettings
+from novelcap.config.schema import CaptionerTraining, Share
+from novelcap.config.schema.model import BorrowingSettings, LanguageSettings
 from novelcap.data.english import FUNCTION_WORDS
 from novelcap.data.vocabulary import SPECIAL, UNKNOWN, Vocabulary
 from novelcap.models.chunks import sum_in_chunks
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
 from novelcap.models.language import LanguageModel, lstm_step
 from novelcap.models.words import usable_counts
+from novelcap.registry import Track
 
 # The share of the text's tokens that the novel words of external corpora count for, however rare they are.
 _EXTERNAL_SHARE = 0.1
+# M_c's gradient is in proportion to the copied share, which is next to nothing beside a pre-trained generator.
+# Adam scales a small gradient up, but at the common rate SGD may never start to copy.
+_COPY_RATE_OF_SGD = 20.0
+_AS_IN_THE_PAPERS_TEXT = {
+    "novel_words": "copy_only",
+    "copy_words": "all",
+    "novel_in_pairs": True,
+    "freeze_words": True,
+    "text_branches": "generative",
+    "gate": "fixed",
+    "delta_power": 1,
+}
+
+
+class LstmCSettings(BorrowingSettings):
+    lambda_: Share = Field(0.2, alias="lambda")
+    """The weight of generating a word that can also be copied. Copying has the rest."""
+    novel_words: Literal["both", "copy_only"] = "copy_only"
+    """The paper generates only the words of the pairs. `both` also generates those of the unpaired text."""
+    copy_words: Literal["all", "content"] = "all"
+    """The detector's words that can be copied. `content` leaves out function words."""
+    novel_in_pairs: bool = True
+    """Whether a novel word counts as a wrong answer in the pairs. False leaves it out of their softmax."""
+    text_branches: Literal["generative", "both"] = "generative"
+    """The branches that the text loss trains. With `both`, a sentence's own words count as detected."""
+    copy_rate: PositiveFloat | None = None
+    """The copy branch's learning rate, as a multiple of the job's. Null is 20 under SGD, and 1 under Adam."""
+    delta_power: PositiveFloat = 1.0
+    """The detector's probabilities are raised to this power."""
+    gate: Literal["fixed", "learnt"] = "fixed"
+    """`learnt` predicts lambda at each step, starting from `lambda`."""
 
 
 class Generative(LanguageModel):
@@ -28,7 +64,9 @@ class Generative(LanguageModel):
 class LstmC(Captioner):
     """An LSTM decoder that either generates the next word or copies it from the detector's words."""
 
+    name = "lstm_c"
     title = "LSTM-C"
+    track = "paper"
     detector = "objects"
     unpaired = ("text",)
     settings_class = LstmCSettings
@@ -57,6 +95,24 @@ class LstmC(Captioner):
             nn.init.zeros_(self.gate.weight)
             nn.init.constant_(self.gate.bias, float(torch.logit(lambdas[0], eps=0.01)))
 
+    @classmethod
+    def track_with(cls, settings: LstmCSettings) -> Track:
+        faithful = all(getattr(settings, name) == value for name, value in _AS_IN_THE_PAPERS_TEXT.items())
+        return "paper" if faithful else "closed"
+
+    @classmethod
+    def details(cls, settings: LstmCSettings) -> list[str]:
+        mixing = f"λ={settings.lambda_:.3g}" if cls.has_fixed_lambda(settings) else "learnt λ"
+        return [*super().details(settings), mixing]
+
+    @classmethod
+    def defaults_under(cls, training: CaptionerTraining) -> dict[str, Any]:
+        return {"copy_rate": _COPY_RATE_OF_SGD} if training.optimizer == "sgd" else {}
+
+    @classmethod
+    def has_fixed_lambda(cls, settings: LstmCSettings) -> bool:
+        return settings.gate == "fixed"
+
     def begin_paired_training(self) -> None:
         self.language.freeze_words(self.settings, self.setup.vocabulary)
 
@@ -78,8 +134,6 @@ class LstmC(Captioner):
         return self._loss(*self._per_token(images, text), with_novel=self.settings.novel_in_pairs)
 
     def imagined_loss(self, images: Images, text: Text) -> Tensor:
-        if self.settings.novel_in_pairs:
-            return self.pair_loss(images, text)  # which a subclass may have replaced
         return self._loss(*self._per_token(images, text))
 
     def text_loss(self, text: Text) -> Tensor:
@@ -93,6 +147,17 @@ class LstmC(Captioner):
         previous, outputs, delta, targets = self._per_token(images, text)
         by_generation, by_copy = self._of_targets(self._terms(previous, outputs, delta), targets)
         return torch.sigmoid(by_copy - by_generation)
+
+    def with_words(self, setup: Setup, words: list[int], like: list[list[int]]) -> "LstmC":
+        model, weights = type(self)(setup), self.state_dict()
+        added = len(setup.vocabulary) - len(self.setup.vocabulary)
+        for name in ("language.words.embedding", "language.words.glove"):
+            table = torch.cat([weights[name], weights[name].new_zeros(added, weights[name].shape[1])])
+            for word, nouns in zip(words, like, strict=True):
+                table[word] = table[nouns].mean(0)
+            weights[name] = table
+        model.load_state_dict(weights)
+        return model
 
     def _image(self, images: Images) -> Tensor:
         first: Tensor = self.image_input(self.language.dropout(self.standardize(images.features)))  # Eq. 3
@@ -136,7 +201,8 @@ class LstmC(Captioner):
         copy = outputs @ torch.tanh(self.copy(self.language.words(self.copied))).T * delta  # Eq. 7
         log_lambda, log_rest = self.log_lambdas
         if self.gate is not None:
-            log_lambda, log_rest = logsigmoid(opening := self.gate(outputs)), logsigmoid(-opening)
+            opening = self.gate(outputs)
+            log_lambda, log_rest = logsigmoid(opening), logsigmoid(-opening)
         # A word of one vocabulary has weight 1 there; only a word of both is shared out by lambda.
         generate_weight = torch.where(self.generated, torch.where(self.copy_column >= 0, log_lambda, 0.0), -torch.inf)
         copy_weight = torch.where(self.generated[self.copied], log_rest, 0.0)

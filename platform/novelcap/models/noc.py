@@ -1,9 +1,11 @@
 """The Novel Object Captioner (Venugopalan et al., CVPR 2017)."""
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from novelcap.config.schema.model import LanguageSettings, NocSettings
+from novelcap.config.schema import Fraction, Settings
+from novelcap.config.schema.model import BorrowingSettings, LanguageSettings
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
@@ -11,6 +13,18 @@ from novelcap.models.language import LanguageModel
 
 # Few words fit any one image. The same start for all leaves the language model's softmax as it was.
 _RARE_WORD_LOGIT = -5.0
+
+
+class NocOptions(Settings):
+    image_dropout: Fraction = 0.5
+    """Dropout on the image feature."""
+    image_rate: PositiveFloat = 1.0
+    """The image weights' share of the learning rate."""
+
+
+class NocSettings(BorrowingSettings):
+    noc: NocOptions = NocOptions()
+    """NOC's own settings."""
 
 
 class NocLanguage(LanguageModel):
@@ -25,7 +39,9 @@ class NocLanguage(LanguageModel):
 class Noc(Captioner):
     """Adds the logits of a language model and of an image classifier, and trains both on unpaired data too."""
 
+    name = "noc"
     title = "NOC"
+    track = "paper"
     unpaired = ("text", "images")
     settings_class = NocSettings
     language_model = NocLanguage

@@ -1,117 +1,59 @@
-"""From a job's `model` section to the settings that one model declares."""
+"""Which keys of a job's `model` section a captioner or a language model reads, by its `settings_class`.
 
-from contextlib import suppress
-from pathlib import Path
+A field that comes from one of novelcap's own subclasses of `ModelSettings` is set as `model.NAME`, and any other as
+`model.options.NAME`. A class that declares nothing reads the whole section.
+"""
+
 from typing import Any
 
-from novelcap.config.dotted import flatten
+from novelcap.config.schema.base import Settings
 from novelcap.config.schema.model import Model, ModelSettings
-from novelcap.config.validation import validate
-from novelcap.errors import UserError, nearest
-from novelcap.storage.digests import content_digest
+from novelcap.errors import UserError
+from novelcap.registry import checked_options, is_built_in, keys_of
 
 
-class _DeclaredPart(Model):
-    """A `model` section without the settings that a model has not declared, since its cache key does not hold them."""
-
-    def __getattr__(self, name: str) -> Any:
-        field = Model.model_fields.get(name)
-        if field is None:
-            return super().__getattr__(name)  # type: ignore[misc]
-        key = field.alias or name
-        raise UserError(
-            f"The model reads model.{key} without declaring it, so a change of that setting would not train it again. "
-            f'Add "{key}" to `uses` in the class that reads it.'
-        )
+def declared_settings(reader: type) -> type[Settings]:
+    """A language model may be any module, so it need not have the attribute."""
+    return getattr(reader, "settings_class", Model)
 
 
-def declared_part(model: type, section: Model) -> Model:
-    """`section` as a captioner's or a language model's class gets it: reading an undeclared setting is an error.
-
-    A captioner may also read what its language model declares, since its key holds that model's.
-    """
-    declared: set[str] = set()
-    for reader in filter(None, [model, getattr(model, "language_model", None)]):
-        keys = _declared_keys(reader)
-        if keys is None:
-            return section
-        declared.update(keys)
-    part = _DeclaredPart.model_construct(**vars(section))
-    for name, field in Model.model_fields.items():
-        if (field.alias or name) not in declared:
-            del vars(part)[name]
-    return part
+def shared_keys(declared: type[Settings]) -> list[str]:
+    """Those that are set as `model.NAME`."""
+    shared = [base for base in declared.__mro__ if issubclass(base, ModelSettings) and is_built_in(base)]
+    return [key for key in keys_of(declared) if any(key in keys_of(base) for base in shared)]
 
 
-def files_read_by(model: type, section: Model, memory: Path) -> dict[str, str]:
-    """For a cache key: the digest of each option that names a file, or a Hugging Face model's folder."""
-    options = flatten(settings_read_by(model, section).get("options", {}))
-    paths = {name: _path_named_by(value) for name, value in options.items()}
-    return {name: content_digest(path, deep=False, memory=memory) for name, path in paths.items() if path}
+def option_names(declared: type[Settings]) -> list[str]:
+    """Those that are set as `model.options.NAME`."""
+    return [key for key in keys_of(declared) if key not in shared_keys(declared)]
 
 
-def _path_named_by(option: Any) -> Path | None:
-    if isinstance(option, str) and option:
-        with suppress(OSError, RuntimeError):  # a prompt may be too long for a path, or start with ~
-            path = Path(option).expanduser()
-            if path.is_file() or (path / "config.json").is_file():
-                return path
-    return None
-
-
-def job_keys(declared: type[ModelSettings]) -> tuple[str, ...]:
-    """The keys of the `model` section that fill the class."""
-    if _option_names(declared):
-        return *_shared_keys(declared), "options"
-    return _shared_keys(declared)
-
-
-def read_settings(declared: type[ModelSettings], section: Model) -> ModelSettings:
-    """Refuses an option that the class lacks or whose value does not fit."""
-    shared = {key: value for key, value in section.model_dump().items() if key in _shared_keys(declared)}
+def own_settings(reader: type, section: Model) -> Any:
+    """An instance of the reader's `settings_class`. An unknown option, or a value that does not fit, is refused."""
+    declared = declared_settings(reader)
+    if declared is Model:
+        return section
+    shared = {key: value for key, value in section.model_dump().items() if key in shared_keys(declared)}
     # The rows of a table share `model.options`, and a model that takes none is not meant by them.
-    if not (names := _option_names(declared)):
+    if not option_names(declared):
         return declared.model_validate(shared)
-
-    def unknown(name: str) -> str:
-        return f"{section.kind} has no option '{name}'. {nearest(name, names)}"
-
-    if misplaced := sorted(shared.keys() & section.options.keys()):
-        raise UserError(f"model.options.{misplaced[0]} is not an option of {section.kind}. Set model.{misplaced[0]}.")
-    return validate(declared, shared | section.options, {}, "model.options", unknown)
+    for key in shared:
+        if key in section.options:
+            raise UserError(f"model.options.{key} is not an option of {section.kind}. Set model.{key}.")
+    return checked_options(section.kind, declared, shared | section.options, "model.options")
 
 
-def settings_read_by(model: type, section: Model, *, defaults: bool = True) -> dict[str, Any]:
+def settings_read_by(reader: type, section: Model, *, defaults: bool = True) -> dict[str, Any]:
     """The part of `section` that counts for a captioner's or a language model's class.
 
     With `defaults=False` it is what the model's cache key holds.
     """
     values = section.model_dump(exclude_defaults=not defaults)
-    declared = getattr(model, "settings_class", None)
-    if declared and (names := _option_names(declared)):
-        options = read_settings(declared, section).model_dump(mode="json", exclude_defaults=not defaults)
-        values["options"] = {name: value for name, value in options.items() if name in names}
-        if not values["options"]:
-            del values["options"]
-    keys = _declared_keys(model)
-    return {key: value for key, value in values.items() if keys is None or key in keys}
-
-
-def _declared_keys(model: type) -> tuple[str, ...] | None:
-    """None for a class that declares nothing, for which every setting counts."""
-    uses = getattr(model, "uses", None)
-    return None if uses is None else (*uses, *getattr(model, "always_applied", ()))
-
-
-def _keys(declared: type[ModelSettings]) -> tuple[str, ...]:
-    return tuple(field.alias or name for name, field in declared.model_fields.items())
-
-
-def _shared_keys(declared: type[ModelSettings]) -> tuple[str, ...]:
-    """Those that it inherits from the classes that the job's `model` section is made of."""
-    parts = [base for base in Model.__mro__ if issubclass(base, ModelSettings) and issubclass(declared, base)]
-    return tuple(dict.fromkeys(key for part in parts for key in _keys(part)))
-
-
-def _option_names(declared: type[ModelSettings]) -> tuple[str, ...]:
-    return tuple(key for key in _keys(declared) if key not in _shared_keys(declared))
+    declared = declared_settings(reader)
+    if declared is Model:
+        return values
+    keys = [*shared_keys(declared), *getattr(reader, "always_applied", ())]
+    read = {key: value for key, value in values.items() if key in keys}
+    own = own_settings(reader, section).model_dump(mode="json", exclude_defaults=not defaults)
+    options = {name: value for name, value in own.items() if name in option_names(declared)}
+    return read | {"options": options} if options else read

@@ -6,13 +6,15 @@ known gets the sum of its two probabilities.
 """
 
 import math
+from typing import Self
 
 import torch
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from novelcap.config import schema
-from novelcap.config.schema.model import TransformerSettings
+from novelcap.config.schema import Fraction, Settings
+from novelcap.config.schema.model import ModelSettings
 from novelcap.data.english import FUNCTION_WORDS
 from novelcap.models.attention import DecoderLayer
 from novelcap.models.chunks import sum_in_chunks
@@ -21,8 +23,42 @@ from novelcap.models.contract import Captioner, Extra, Images, Setup, State, Tex
 _NEVER = -1e4  # a logit. Minus infinity would make the smoothed loss NaN.
 
 
+class TransformerOptions(Settings):
+    layers: PositiveInt = 2
+    """Decoder layers."""
+    width: PositiveInt = 192
+    """The width of each layer, and of the word embedding."""
+    heads: PositiveInt = 4
+    """Attention heads. They must divide `width`."""
+    dropout: Fraction = 0.1
+    """Dropout on the inputs, and on what each layer adds."""
+    image_dropout: Fraction = 0.3
+    """Dropout on the image's features."""
+    regions: NonNegativeInt = 3
+    """The stored regions are averaged down to this many cells a side, which it attends to. 0 leaves them out."""
+    detections: PositiveInt = 10
+    """How many of the detector's best-scoring content words it attends to and can copy."""
+    label_smoothing: Fraction = 0.0
+    """The share of each target that is spread over all words."""
+    novel_in_pairs: bool = False
+    """Whether a novel word counts as a wrong answer in real pairs. False leaves it out of their softmax."""
+
+    @model_validator(mode="after")
+    def _whole_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"{self.heads} heads do not divide a width of {self.width}")
+        return self
+
+
+class TransformerSettings(ModelSettings):
+    transformer: TransformerOptions = TransformerOptions()
+    """The transformer's own settings."""
+
+
 class Transformer(Captioner):
+    name = "transformer"
     title = "Transformer"
+    track = "closed"
     detector = "objects"
     settings_class = TransformerSettings
 
@@ -60,7 +96,7 @@ class Transformer(Captioner):
         self.dropout, self.image_dropout = nn.Dropout(self.own.dropout), nn.Dropout(self.own.image_dropout)
 
     @classmethod
-    def extra_inputs(cls, settings: schema.Model) -> tuple[Extra, ...]:
+    def extra_inputs(cls, settings: TransformerSettings) -> tuple[Extra, ...]:
         return ("regions",) if settings.transformer.regions else ()
 
     def start(self, images: Images) -> State:

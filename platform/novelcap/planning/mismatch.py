@@ -3,17 +3,19 @@
 from novelcap.config.schema import Job
 from novelcap.errors import UserError
 from novelcap.models.contract import Captioner, GeneratingCaptioner
+from novelcap.models.section import refuse_undeclared
 
 
 def refuse_mismatch(job: Job, kind: type[Captioner]) -> None:
+    refuse_undeclared(kind)
     name, extras = kind.title or job.model.kind, kind.extra_inputs(job.model)
     if kind.needs_glove(job.model) and not job.data.glove:
         raise UserError(
-            f"{name} with model.words={job.model.words} needs word vectors. "
+            f"{name} needs word vectors. "
             "Set data.glove (`novelcap fetch glove` gets them), or use model.words=one_hot "
             "(for DCC, with model.dcc.transfer=none)."
         )
-    if job.decode.lambda_ is not None and (job.model.gate != "fixed" or "lambda" not in (kind.uses or ["lambda"])):
+    if job.decode.lambda_ is not None and not kind.has_fixed_lambda(job.model):
         raise UserError("decode.lambda replaces LSTM-C's fixed lambda, and this model has none.")
     if "regions" in extras and not job.backbone.grid:
         raise UserError(f"{name} attends to regions, and backbone.grid is 0, so none are kept. Raise it.")

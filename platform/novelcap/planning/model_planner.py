@@ -5,6 +5,7 @@ from novelcap.config.schema import Job
 from novelcap.data.labels import ImageWords
 from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
+from novelcap.models.contract import Captioner
 from novelcap.models.registry import captioner_class
 from novelcap.planning.mismatch import refuse_mismatch
 from novelcap.planning.plans import Plan
@@ -21,9 +22,11 @@ from novelcap.stages.split_captions import CaptionsStage
 from novelcap.stages.vocabulary import VocabularyStage
 from novelcap.storage.text_files import read_lines
 
-# M_c's gradient is in proportion to the copied share, which is next to nothing beside a pre-trained generator.
-# Adam scales a small gradient up, but at the common rate SGD may never start to copy.
-_COPY_RATE_OF_SGD = 20.0
+
+def _with_defaults(job: Job, captioner: type[Captioner]) -> Job:
+    defaults = captioner.defaults_under(job.train)
+    unset = {name: value for name, value in defaults.items() if getattr(job.model, name) is None}
+    return job.model_copy(update={"model": job.model.model_copy(update=unset)})
 
 
 class ModelPlanner:
@@ -34,9 +37,8 @@ class ModelPlanner:
         self.cache, self.data_root, self.image_words = inputs.cache, inputs.data_root, ImageWords(self.dataset)
 
     def plan(self, job: Job, seed: int) -> Plan:
-        if job.model.copy_rate is None and job.train.optimizer == "sgd":
-            job = job.model_copy(update={"model": job.model.model_copy(update={"copy_rate": _COPY_RATE_OF_SGD})})
         kind = captioner_class(job.model.kind)
+        job = _with_defaults(job, kind)
         refuse_mismatch(job, kind)
         features, vocabulary = self.inputs.features(job), self._vocabulary(job)
         objects = self._objects(job, features, seed) if kind.detector == "objects" else []

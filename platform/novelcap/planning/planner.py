@@ -5,21 +5,17 @@ from pathlib import Path
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import upstream
-from novelcap.config.schema import Job
-from novelcap.config.schema.evaluation import Pretrained
-from novelcap.config.validation import validate
+from novelcap.config.schema import Job, Settings
 from novelcap.data.folds import CrossValidation
-from novelcap.errors import nearest
 from novelcap.evaluation.evaluator import Evaluator
-from novelcap.planning.data import read_data as read_data
+from novelcap.planning.captioners import captioner_of
+from novelcap.planning.data import read_data
 from novelcap.planning.model_planner import ModelPlanner
-from novelcap.planning.plans import AnyPlan, Plan, PooledPlan, TrainedPlan, UntrainedPlan
+from novelcap.planning.plans import AnyPlan, Plan, PooledPlan, UntrainedPlan
 from novelcap.planning.shared_inputs import SharedInputs
 from novelcap.stages.pooled_captions import PooledCaptionsStage
-from novelcap.stages.predictions import PredictionsStage
-from novelcap.stages.pretrained import PretrainedCaptionsStage
+from novelcap.stages.predictions import Captioning, UntrainedCaptioner
 from novelcap.stages.scores import ScoresStage
-from novelcap.stages.supplied import FileCaptionsStage, HumanCaptionsStage
 
 
 class Planner:
@@ -33,12 +29,14 @@ class Planner:
         self.inputs = SharedInputs(cache, self.dataset, data_root)
         self.folds = self.dataset.folds if isinstance(self.dataset, CrossValidation) else []
         evaluators = [Evaluator(fold, job.evaluate, job.select, data_root) for fold in self.folds]
-        self._planners = [ModelPlanner(self.inputs, each) for each in evaluators or [self.evaluator]]
+        self._planners = [ModelPlanner(self.inputs, evaluator) for evaluator in evaluators or [self.evaluator]]
 
     def shared_objects(self) -> list[object]:
         """The large things that all of its stages refer to."""
-        of_models = [each for one in self._planners for each in (one.dataset, one.evaluator, one.image_words)]
-        return [self.cache, self.dataset, self.evaluator, *of_models, *self.inputs.files]
+        shared = [self.cache, self.dataset, self.evaluator]
+        for planner in self._planners:
+            shared += [planner.dataset, planner.evaluator, planner.image_words]
+        return [*shared, *self.inputs.files]
 
     def keys_of(self, plans: Iterable[AnyPlan]) -> list[str]:
         """Of every cache entry that these plans may use."""
@@ -46,24 +44,11 @@ class Planner:
         photos = self.dataset.captioned.written_by
         return [photos, *keys] if photos else keys
 
-    def plan_untrained(self, job: Job) -> UntrainedPlan:
-        captions: dict[str, PredictionsStage] = {}
-        for split in ("val", "test"):
-            if job.predictions:
-                if name := getattr(job.predictions, split):
-                    path = self.inputs.path(name)
-                    captions[split] = FileCaptionsStage(self.cache, self.dataset, split, path, job.smoke)
-            elif job.model.kind == "pretrained":
-                options = _pretrained_options(job)
-                captions[split] = PretrainedCaptionsStage(
-                    self.cache, self.dataset, split, options, self.data_root, job.data.max_bad_images
-                )
-            elif split == "val" or HumanCaptionsStage.possible(self.dataset, split):
-                captions[split] = HumanCaptionsStage(self.cache, self.dataset, split)
-        scores = {split: ScoresStage(stage, self.evaluator) for split, stage in captions.items()}
-        return UntrainedPlan(job, job.seeds[0], captions, scores)
-
-    def plan(self, job: Job, seed: int) -> TrainedPlan:
+    def plan(self, job: Job, seed: int) -> AnyPlan:
+        """The stages of one row or trial with one seed."""
+        captioner = captioner_of(job)
+        if issubclass(captioner.part, UntrainedCaptioner):
+            return self._untrained(job, seed, captioner.part, captioner.settings)
         models = [planner.plan(job, seed) for planner in self._planners]
         for number, model in enumerate(models, 1):
             if self.folds:
@@ -74,6 +59,9 @@ class Planner:
                     stage.threads = self.threads.get(name)
         return self.pool(job, models) if self.folds else models[0]
 
+    def plan_untrained(self, job: Job) -> AnyPlan:
+        return self.plan(job, job.seeds[0])
+
     def pool(self, job: Job, models: Sequence[Plan]) -> PooledPlan:
         """`models` has one for each fold, and their settings may differ."""
         captions, scores = {}, {}
@@ -82,9 +70,12 @@ class Planner:
             scores[split] = ScoresStage(captions[split], self.evaluator, [model.scores[split] for model in models])
         return PooledPlan(job, models[0].seed, models, captions, scores)
 
-
-def _pretrained_options(job: Job) -> Pretrained:
-    def unknown(key: str) -> str:
-        return f"there is no option '{key}'. {nearest(key, Pretrained.model_fields)}"
-
-    return validate(Pretrained, job.model.options, {}, "model.options of a pretrained row", unknown)
+    def _untrained(self, job: Job, seed: int, captioner: type[UntrainedCaptioner], settings: Settings) -> UntrainedPlan:
+        context = Captioning(self.cache, self.dataset, self.data_root, job.data.max_bad_images, job.smoke)
+        captions, scores = {}, {}
+        for split in ("val", "test"):
+            stage = captioner.stage(settings, split, context)
+            if stage:
+                captions[split] = stage
+                scores[split] = ScoresStage(stage, self.evaluator)
+        return UntrainedPlan(job, seed, captions, scores)

@@ -6,12 +6,9 @@ A row's track is the widest of its parts'. A part that is not known to be narrow
 import re
 
 from novelcap.config import dotted, schema
-from novelcap.models.registry import KINDS, captioner_class
+from novelcap.planning.captioners import captioner_of
+from novelcap.registry import widest
 
-_TRACKS = ("paper", "closed", "open")  # from the narrowest
-
-# Not in their classes, or a plug-in that subclasses one would inherit its track.
-_BUILT_IN_MODELS = {"lstm_c": "paper", "noc": "paper", "dcc": "paper", "lrcn": "paper", "transformer": "closed"}
 # Settings for methods that neither the paper nor its baselines have, each with the values that leave it off.
 _PAPERS_METHODS = {
     "decode.method": ("greedy", "sample"),
@@ -21,16 +18,6 @@ _PAPERS_METHODS = {
     "detector.pooling": ("noisy_or",),
     "detector.merge_forms": (False,),
     "detector.calibration_share": (0,),
-}
-# LSTM-C as the paper's text has it.
-_PAPERS_LSTM_C = {
-    "novel_words": "copy_only",
-    "copy_words": "all",
-    "novel_in_pairs": True,
-    "freeze_words": True,
-    "text_branches": "generative",
-    "gate": "fixed",
-    "delta_power": 1,
 }
 
 # A timm tag, such as `fb_in22k_ft_in1k`, is made of these words if the checkpoint is known to have seen no captions.
@@ -51,12 +38,12 @@ _TAUGHT_BY_CAPTIONS = re.compile(r"beit|eva|tiny_vit.*dist")
 def track_of(job: schema.Job) -> str:
     if job.track:
         return job.track
-    if job.predictions is None and job.model.kind == "human":
-        return "human"
-    if not job.trains or job.detector.names:
+    captioner = captioner_of(job)
+    if not captioner.part.trains:
+        return captioner.part.track  # it has no other parts
+    if job.detector.names:
         return "open"
-    parts = [_backbone_track(job.backbone), _model_track(job.model), _methods_track(job)]
-    return max(parts, key=_TRACKS.index)
+    return widest([captioner.track, _backbone_track(job.backbone), _methods_track(job)])
 
 
 def _backbone_track(settings: schema.Backbone) -> str:
@@ -78,17 +65,6 @@ def _saw_images_alone(backbone_name: str) -> bool:
     if _IMAGE_DATA.isdisjoint(words) or _TAUGHT_BY_CAPTIONS.match(f"{architecture}.{tag}"):
         return False
     return all(_HARMLESS_WORD.fullmatch(word) for word in words)
-
-
-def _model_track(settings: schema.Model) -> str:
-    model = captioner_class(settings.kind)
-    track = _BUILT_IN_MODELS[settings.kind] if settings.kind in KINDS else model.track
-    if track not in _TRACKS:
-        return "open"
-    departs = any(getattr(settings, key) != papers for key, papers in _PAPERS_LSTM_C.items())
-    if track == "paper" and departs and issubclass(model, captioner_class("lstm_c")):
-        return "closed"
-    return track
 
 
 def _methods_track(job: schema.Job) -> str:

@@ -15,11 +15,12 @@ from novelcap.data.labels import ImageWords
 from novelcap.data.vocabulary import END
 from novelcap.decoding.decode import decode
 from novelcap.evaluation.evaluator import Evaluator
-from novelcap.models.carried_source import SOURCE
 from novelcap.models.contract import Captioner, GeneratingCaptioner, Setup
-from novelcap.models.registry import KINDS, captioner_class
+from novelcap.models.registry import captioner_class
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
-from novelcap.models.settings import declared_part, files_read_by, settings_read_by
+from novelcap.models.section import readable_part
+from novelcap.models.settings import own_settings, settings_read_by
+from novelcap.registry import SOURCE, Choice, files_named_by
 from novelcap.stages.features import Features
 from novelcap.stages.inputs import Detections, ImageInputs
 from novelcap.stages.objects import ObjectsStage
@@ -39,7 +40,7 @@ def _corpus_weights(job: schema.Job, vocabulary: VocabularyStage) -> list[float]
 def _model_inputs(model: type, section: schema.Model, cache: Cache) -> dict[str, Any]:
     """The part of a key that holds what a captioner's or a language model's class may read."""
     inputs = {"model": settings_read_by(model, section, defaults=False)}
-    files = files_read_by(model, section, cache.digests)
+    files = files_named_by(settings_read_by(model, section).get("options", {}), cache.digests)
     return inputs | {"files": files} if files else inputs
 
 
@@ -59,7 +60,8 @@ class LanguageStage(Trained):
             "weights": _corpus_weights(job, vocabulary),
             "seed": seed,
         }
-        about = f"{captioner.title or job.model.kind} {job.model.words} on {'+'.join(job.text.corpora)}"
+        words = job.model.model_dump()["words"]
+        about = f"{captioner.title or job.model.kind} {words} on {'+'.join(job.text.corpora)}"
         super().__init__(cache, [vocabulary], inputs, about, [kind.__module__])
 
     def fit(self, session: Session) -> None:
@@ -67,7 +69,7 @@ class LanguageStage(Trained):
         assert kind
         torch.manual_seed(self.seed)
         text = self.vocabulary.text(_corpus_weights(self.job, self.vocabulary))
-        model = kind(declared_part(kind, self.job.model), self.vocabulary.vocabulary())
+        model = kind(readable_part(kind, self.job.model), self.vocabulary.vocabulary())
         task = LanguageTask(model, text, settings.batch_size, session.worker, settings.token_weight)
         fit(task, settings, self.folder, self.seed, session.worker, session.observer)
 
@@ -92,10 +94,11 @@ class CaptionerStage(Trained):
         self.evaluator, self.batch_size, kind = evaluator, job.train.batch_size, captioner_class(job.model.kind)
         # Epochs are compared by greedy decoding, so that trying another decoder trains nothing again.
         self.decoding = schema.Decode(**job.decode.model_dump(include={"ban_previous", "name_once", "max_words"}))
-        self.extra_inputs = kind.extra_inputs(declared_part(kind, job.model))
+        self.extra_inputs = kind.extra_inputs(readable_part(kind, job.model))
         unused = {"text": {"text_batch_size", "text_weight"}, "images": {"image_batch_size", "image_weight"}}
         inputs = {
             "kind": job.model.kind,
+            "version": kind.version,
             **_model_inputs(kind, job.model, cache),
             "train": non_defaults(
                 job.train, exclude={name for key, names in unused.items() if key not in kind.unpaired for name in names}
@@ -107,8 +110,7 @@ class CaptionerStage(Trained):
             "seed": seed,
         }
         needs: list[Stage] = [vocabulary, *features.stages, *objects, *([language] if language else [])]
-        # The module that model.kind names may only import the class from another.
-        self.model_code = [kind.__module__, KINDS.get(job.model.kind, job.model.kind).partition(":")[0]]
+        self.model_code = Choice(job.model.kind, kind, own_settings(kind, job.model)).modules
         code = [*self.model_code, *evaluator.selection_code]
         super().__init__(cache, needs, inputs, kind.title or job.model.kind, code)
 
@@ -117,7 +119,7 @@ class CaptionerStage(Trained):
         paired = self.features.usable(self.dataset.paired_rows)
         detections, region_width = images.detections, images.regions.shape[2] if images.regions else 0
         torch.manual_seed(self.seed)
-        declared = declared_part(kind, self.job.model)
+        declared = readable_part(kind, self.job.model)
         model = kind(Setup(declared, detections.vocabulary, images.features.shape[1], detections.words, region_width))
         if self.job.model.standardize:
             model.standardize.fit(images.features.sample(paired))

@@ -1,15 +1,19 @@
-"""The base of every stage that gives captions for one split: a trained model, a pretrained one, a file or people."""
+"""The base of every stage that gives captions for one split, and of the captioners that are only such a stage."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Stage
 from novelcap.data.dataset import Dataset
 from novelcap.evaluation.predictions import Origin, Predictions
+from novelcap.models.contract import AnyCaptioner
 
 
 class PredictionsStage(Stage):
@@ -57,3 +61,25 @@ class PredictionsStage(Stage):
         table = pa.table({"row": pa.array(rows, pa.int64()), "caption": pa.array(captions, pa.string())})
         pq.write_table(table, self.folder / "captions.parquet")
         return {"skipped": len(self.rows) - len(rows)}
+
+
+@dataclass(frozen=True)
+class Captioning:
+    """What a captioner that is not trained may know of its job, beside its own settings."""
+
+    cache: Cache
+    dataset: Dataset
+    data_root: Path
+    max_bad_images: float
+    smoke: bool
+
+
+class UntrainedCaptioner(AnyCaptioner):
+    """A row whose captions come from elsewhere. Its settings are the job's `model.options`."""
+
+    trains = False
+
+    @classmethod
+    def stage(cls, settings: Any, split: str, job: Captioning) -> PredictionsStage | None:
+        """The stage that gives its captions for `val` or `test`, or None if it has none for that split."""
+        raise NotImplementedError

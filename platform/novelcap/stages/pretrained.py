@@ -3,21 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from PIL import Image
+from pydantic import Field, PositiveInt
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import source_of
 from novelcap.cache.keys import digest, non_defaults
 from novelcap.cache.stage import Sharded, Stage
-from novelcap.config.schema.evaluation import Pretrained
+from novelcap.config.schema import Settings
 from novelcap.data.dataset import Dataset
 from novelcap.data.readers.common import clean
 from novelcap.devices import default_device
 from novelcap.errors import UserError, examples
-from novelcap.stages.predictions import PredictionsStage
+from novelcap.stages.predictions import Captioning, PredictionsStage, UntrainedCaptioner
 from novelcap.storage import hub
 from novelcap.storage.digests import photo_digests
 from novelcap.vision.images import BadImage, load_rgb
@@ -27,12 +28,46 @@ _SHARD = 32  # a minute or two on a CPU, so that little is lost to an interrupti
 _REQUEST = "What does this photo show? Answer in one sentence."
 
 
+class PretrainedSettings(Settings):
+    name: str
+    """An image-to-text model's name on the Hugging Face Hub, or its folder."""
+    revision: str | None = None
+    """The Hub's commit, tag or branch. Name a commit to get the same weights next year."""
+    prompt: str | None = None
+    """The request to a chat model, by default for one sentence; for any other model, the caption's start."""
+    max_tokens: PositiveInt = 40
+    """Generation stops after so many tokens."""
+    beam_size: PositiveInt = 1
+    """1 is greedy decoding. Nothing is sampled."""
+    batch_size: PositiveInt = 8
+    """Images captioned at once."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is the weights' own on a GPU, bfloat16 on a CPU that is built for it, and otherwise float32."""
+    processor: dict[str, Any] = Field(default_factory=dict)
+    """Arguments for the model's processor, such as `{do_image_splitting: false}`."""
+
+
+class Pretrained(UntrainedCaptioner):
+    """A Hugging Face image-to-text model, as it was published."""
+
+    name = "pretrained"
+    settings_class = PretrainedSettings
+
+    @classmethod
+    def details(cls, settings: PretrainedSettings) -> list[str]:
+        return [settings.name]
+
+    @classmethod
+    def stage(cls, settings: PretrainedSettings, split: str, job: Captioning) -> PredictionsStage:
+        return PretrainedCaptionsStage(job.cache, job.dataset, split, settings, job.data_root, job.max_bad_images)
+
+
 class PretrainedWeightsStage(Stage):
     """Runs on the driver, so that only the driver needs the internet or the model's folder."""
 
     name = "backbone"
 
-    def __init__(self, cache: Cache, settings: Pretrained, data_root: Path) -> None:
+    def __init__(self, cache: Cache, settings: PretrainedSettings, data_root: Path) -> None:
         self.model_name = settings.name
         self.source = source_of(cache, settings.name, data_root, settings.revision)
         self.weights_identity = hub.identity(self.source, cache.digests)
@@ -61,7 +96,7 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
     origin = "pretrained"
 
     def __init__(
-        self, cache: Cache, dataset: Dataset, split: str, settings: Pretrained, data_root: Path, max_bad: float
+        self, cache: Cache, dataset: Dataset, split: str, settings: PretrainedSettings, data_root: Path, max_bad: float
     ) -> None:
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
         self.settings, self.max_bad, self.shards = settings, max_bad, math.ceil(len(self.rows) / _SHARD)
@@ -118,7 +153,7 @@ def _fastest_precision(device: torch.device) -> str:
 class HubCaptioner:
     """A chat model, such as SmolVLM, is asked for a caption. Any other, such as BLIP, simply writes one."""
 
-    def __init__(self, folder: Path, settings: Pretrained, device: torch.device) -> None:
+    def __init__(self, folder: Path, settings: PretrainedSettings, device: torch.device) -> None:
         self.settings, self.device = settings, device
         dtype = _fastest_precision(device) if settings.precision == "auto" else settings.precision
         self.model = hub.load("AutoModelForImageTextToText", str(folder), dtype=dtype).to(device).eval()

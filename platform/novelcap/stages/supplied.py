@@ -4,10 +4,40 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.cache.entries import Cache
+from novelcap.config.schema import Settings
+from novelcap.config.schema.job import ResultFiles
 from novelcap.data.caption_files import read_results
 from novelcap.data.dataset import Dataset
 from novelcap.errors import UserError
-from novelcap.stages.predictions import PredictionsStage
+from novelcap.stages.predictions import Captioning, PredictionsStage, UntrainedCaptioner
+from novelcap.storage.paths import within
+
+
+class Files(UntrainedCaptioner):
+    """Results files. A job's `predictions` section chooses it, and holds its options."""
+
+    name = "predictions"
+    settings_class = ResultFiles
+
+    @classmethod
+    def stage(cls, settings: ResultFiles, split: str, job: Captioning) -> PredictionsStage | None:
+        file = getattr(settings, split)
+        if not file:
+            return None
+        return FileCaptionsStage(job.cache, job.dataset, split, within(job.data_root, file), job.smoke)
+
+
+class Human(UntrainedCaptioner):
+    """The references themselves, each scored against the others."""
+
+    name = "human"
+    track = "human"  # type: ignore[assignment]  # people are ranked with no system
+
+    @classmethod
+    def stage(cls, settings: Settings, split: str, job: Captioning) -> PredictionsStage | None:
+        if split == "test" and not HumanCaptionsStage.possible(job.dataset, split):
+            return None
+        return HumanCaptionsStage(job.cache, job.dataset, split)
 
 
 class FileCaptionsStage(PredictionsStage):

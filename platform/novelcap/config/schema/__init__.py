@@ -4,7 +4,7 @@ from novelcap.config.schema.base import Fraction, Settings, Share, Split
 from novelcap.config.schema.data import Classes, Corpus, Data, Paired
 from novelcap.config.schema.evaluation import Evaluate, Select
 from novelcap.config.schema.job import JOB_NAME, Job
-from novelcap.config.schema.model import Constraints, Dcc, Decode, Model, Noc
+from novelcap.config.schema.model import Constraints, Decode, Model
 from novelcap.config.schema.resources import Request, Resources
 from novelcap.config.schema.sweep import Asha, Sweep
 from novelcap.config.schema.training import CaptionerTraining, Imagined, SelfCritical, Text, Training
@@ -20,7 +20,6 @@ __all__ = [
     "Constraints",
     "Corpus",
     "Data",
-    "Dcc",
     "Decode",
     "Detector",
     "Evaluate",
@@ -32,7 +31,6 @@ __all__ = [
     "Lexical",
     "Model",
     "Names",
-    "Noc",
     "Paired",
     "Request",
     "Resources",

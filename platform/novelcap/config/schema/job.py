@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, SerializeAsAny, model_validator
 
 from novelcap.config.schema.base import Settings
 from novelcap.config.schema.data import Data
@@ -29,6 +29,17 @@ def _usable_name(name: str) -> str:
             f"Try '{job_name_from(name) or 'my-job'}'"
         )
     return name
+
+
+def model_section() -> type[Model]:
+    """The class of a job's `model` section. It is found late, since the captioners that make it up load PyTorch."""
+    from novelcap.models.section import ModelSection
+
+    return ModelSection
+
+
+def _checked_model(values: Any) -> Model:
+    return model_section().model_validate(values)
 
 
 class ResultFiles(Settings):
@@ -63,7 +74,9 @@ class Job(Settings):
     """DCC's classifier of concepts."""
     text: Text = Text()
     """The vocabulary and the language model."""
-    model: Model = Model()
+    model: Annotated[SerializeAsAny[Model], BeforeValidator(_checked_model)] = Field(
+        default_factory=lambda: _checked_model({})
+    )
     """The captioner."""
     train: CaptionerTraining = CaptionerTraining()
     """The captioner's training on image-caption pairs."""

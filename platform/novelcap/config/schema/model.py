@@ -1,14 +1,14 @@
-"""Settings for the captioner and its decoding. A job's `model` section joins the settings of all built-in models."""
+"""Settings that captioners share, and those of decoding. A captioner's own are in its file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from novelcap.config.schema.base import Fraction, Settings, Share
 
 
 class ModelSettings(Settings):
-    """What a captioner reads. A field from a class in this file is `model.NAME`, any other `model.options.NAME`."""
+    """What a captioner reads. A field from one of novelcap's subclasses is `model.NAME`, yours `model.options.NAME`."""
 
 
 class LanguageSettings(ModelSettings):
@@ -40,94 +40,15 @@ class BorrowingSettings(LanguageSettings):
     """Whether the learnt embedding stays as pre-training left it. GloVe's part always does."""
 
 
-class LstmCSettings(BorrowingSettings):
-    lambda_: Share = Field(0.2, alias="lambda")
-    """LSTM-C: the weight of generating a word that can also be copied. Copying has the rest."""
-    novel_words: Literal["both", "copy_only"] = "copy_only"
-    """LSTM-C: the paper generates only the words of the pairs. `both` also generates those of the unpaired text."""
-    copy_words: Literal["all", "content"] = "all"
-    """LSTM-C: the detector's words that can be copied. `content` leaves out function words."""
-    novel_in_pairs: bool = True
-    """LSTM-C: whether a novel word counts as a wrong answer in the pairs. False leaves it out of their softmax."""
-    text_branches: Literal["generative", "both"] = "generative"
-    """LSTM-C: the branches that the text loss trains. With `both`, a sentence's own words count as detected."""
-    copy_rate: PositiveFloat | None = None
-    """LSTM-C: the copy branch's learning rate, as a multiple of the job's. Null is 20 under SGD, and 1 under Adam."""
-    delta_power: PositiveFloat = 1.0
-    """LSTM-C: the detector's probabilities are raised to this power."""
-    gate: Literal["fixed", "learnt"] = "fixed"
-    """LSTM-C: `learnt` predicts lambda at each step, starting from `lambda`."""
-
-
-class Dcc(Settings):
-    transfer: Literal["direct", "delta", "none"] = "direct"
-    """How a novel word gets the weights of its nearest seen concept. `none` is the control."""
-    own_weight: NonNegativeFloat = 6.0
-    """The starting weight from each seen concept to its own word."""
-    delta_epochs: PositiveInt = 1
-    """With `delta`, the last epochs, which tune the language weights as well as the image weights."""
-    delta_rate: PositiveFloat = 0.1
-    """The share of the learning rate in those epochs."""
-
-
-class DccSettings(LanguageSettings):
-    dcc: Dcc = Dcc()
-    """DCC's own settings."""
-
-
-class Noc(Settings):
-    image_dropout: Fraction = 0.5
-    """Dropout on the image feature."""
-    image_rate: PositiveFloat = 1.0
-    """The image weights' share of the learning rate."""
-
-
-class NocSettings(BorrowingSettings):
-    noc: Noc = Noc()
-    """NOC's own settings."""
-
-
-class Transformer(Settings):
-    layers: PositiveInt = 2
-    """Decoder layers."""
-    width: PositiveInt = 192
-    """The width of each layer, and of the word embedding."""
-    heads: PositiveInt = 4
-    """Attention heads. They must divide `width`."""
-    dropout: Fraction = 0.1
-    """Dropout on the inputs, and on what each layer adds."""
-    image_dropout: Fraction = 0.3
-    """Dropout on the image's features."""
-    regions: NonNegativeInt = 3
-    """The stored regions are averaged down to this many cells a side, which it attends to. 0 leaves them out."""
-    detections: PositiveInt = 10
-    """How many of the detector's best-scoring content words it attends to and can copy."""
-    label_smoothing: Fraction = 0.0
-    """The share of each target that is spread over all words."""
-    novel_in_pairs: bool = False
-    """Whether a novel word counts as a wrong answer in real pairs. False leaves it out of their softmax."""
-
-    @model_validator(mode="after")
-    def _whole_heads(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"{self.heads} heads do not divide a width of {self.width}")
-        return self
-
-
-class TransformerSettings(ModelSettings):
-    transformer: Transformer = Transformer()
-    """The transformer's own settings."""
-
-
-class Model(TransformerSettings, NocSettings, DccSettings, LstmCSettings):
-    """The captioner. Each kind reads only its own settings."""
+class Model(Settings):
+    """What any `model` section holds. `models/section.py` adds the settings that the built-in captioners declare."""
 
     kind: str = "lstm_c"
-    """`lstm_c`, `lrcn`, `dcc`, `noc`, `transformer`, or your own as `module:Class`."""
+    """The name of a built-in captioner, or your own as `module:Class`."""
     standardize: bool = True
     """Scales image features by the paired images' mean and deviation."""
     options: dict[str, Any] = {}
-    """The settings that your own model adds."""
+    """The options of your own captioner, or of one that is not trained."""
 
 
 class Constraints(Settings):
