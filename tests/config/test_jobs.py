@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from novelcap.config import shipped
+from novelcap.config.dotted import setting_names
 from novelcap.config.loader import load_job
-from novelcap.config.reference import settings_reference
+from novelcap.commands.settings_reference import settings_reference
 from novelcap.config.yaml_reader import as_yaml, parse_yaml
 from novelcap.errors import UserError, redact
 
@@ -42,8 +43,10 @@ def test_table_1_has_the_papers_rows_and_the_picked_lambda(name):
 
 def test_the_reference_is_up_to_date_and_describes_every_setting():
     reference = settings_reference()
+    assert [line for line in reference.splitlines() if line.endswith("): ")] == []
+    assert [name for name in setting_names() if name.rpartition(".")[2] not in reference] == []
+    assert "- `beam_size`" in reference.partition("## `model.kind: pretrained`")[2].partition("##")[0]
     assert (Path(__file__).parents[2] / "docs" / "settings.md").read_text() == reference, "run `make docs`"
-    assert [line for line in reference.splitlines() if line.endswith("|  |")] == []
 
 
 def test_yaml_keeps_names_as_text_and_merges(load):

@@ -56,6 +56,8 @@ class TransformerSettings(ModelSettings):
 
 
 class Transformer(Captioner):
+    """A decoder that attends to an image's features and detected words, and can copy those words."""
+
     name = "transformer"
     title = "Transformer"
     track = "closed"

@@ -14,7 +14,7 @@ from novelcap.storage.paths import within
 
 
 class Files(UntrainedCaptioner):
-    """Results files. A job's `predictions` section chooses it, and holds its options."""
+    """Results files. The `predictions` section is short for this kind and its options."""
 
     name = "predictions"
     settings_class = ResultFiles
