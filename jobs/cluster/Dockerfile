@@ -1,5 +1,5 @@
 # One image for the head, the workers and the MLflow server. From the repository's root:
-#   docker build -f jobs/cluster/Dockerfile -t REGISTRY/novelcap:0.1.0 .
+#   docker build -f jobs/cluster/Dockerfile -t REGISTRY/novelcap:0.2.0 .
 # PyTorch brings its CUDA libraries, so a node needs only NVIDIA's container toolkit and driver 580 or later.
 # For an older driver, a V100 or a P100, add `--build-arg TORCH_INDEX=URL` with PyTorch's index for CUDA 12.6.
 FROM python:3.11-slim-bookworm

@@ -17,7 +17,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: submitter
-          image: REGISTRY/novelcap:0.1.0
+          image: REGISTRY/novelcap:0.2.0
   rayClusterSpec:
     rayVersion: 2.61.0
     # The operator makes a token, uses it itself, and gives it to every pod and init container.
@@ -29,7 +29,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: REGISTRY/novelcap:0.1.0
+              image: REGISTRY/novelcap:0.2.0
               envFrom: &secrets
                 - secretRef: {name: novelcap}
               resources:
@@ -46,7 +46,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: worker
-                image: REGISTRY/novelcap:0.1.0
+                image: REGISTRY/novelcap:0.2.0
                 envFrom: *secrets
                 resources:
                   limits: {cpu: "8", memory: 32Gi, ephemeral-storage: 50Gi, nvidia.com/gpu: "1"}
