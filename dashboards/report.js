@@ -1,8 +1,8 @@
 "use strict";
 const FIRST_PHOTOS = 8;
-const PLURALS = { hit: "hits", miss: "misses", "false alarm": "false alarms" };
 const byId = (id) => document.getElementById(id);
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const amount = (count, one, many) => `${count.toLocaleString("en", { maximumFractionDigits: 1 })} ${count === 1 ? one : many}`;
 
 function whenChanged(ids, update) {
   if (!byId(ids[0])) return;
@@ -28,11 +28,13 @@ whenChanged(["first", "second", "every-metric"], () => {
 
 // Of the whole split, whereas the photos are only examples.
 function totalsText({ name, objects }, object) {
-  const counted = object ? [objects[object] ?? {}] : Object.values(objects);
-  const totals = Object.entries(PLURALS).map(([kind, plural]) => {
-    const total = Number(counted.reduce((sum, counts) => sum + (counts[kind] ?? 0), 0).toFixed(1));
-    return `${total.toLocaleString("en")} ${total === 1 ? kind : plural}`;
-  });
+  const counted = objects.filter((counts) => !object || counts.object === object);
+  const total = (key) => counted.reduce((sum, counts) => sum + counts[key], 0);
+  const totals = [
+    amount(total("hits"), "hit", "hits"),
+    amount(total("positives") - total("hits"), "miss", "misses"),
+    amount(total("false_alarms"), "false alarm", "false alarms"),
+  ];
   return counted.length ? `${name}, on the whole split: ${totals.join(", ")}.` : "";
 }
 

@@ -12,10 +12,12 @@ from novelcap.config.loader import load_job
 from novelcap.data.objects import PROTOCOLS
 from novelcap.driver.prepare import prepare
 from novelcap.evaluation.intervals import interval
-from novelcap.reports.folder import caption_files
+from novelcap.evaluation.job_results import JobResults, SweepResult
+from novelcap.evaluation.run_result import RunResult, Scores
+from novelcap.reports.folder import write_results
 from novelcap.reports.render import render
+from novelcap.reports.results_file import with_caption_files
 from novelcap.stages.runner import Runner
-from novelcap.storage.files import write_json
 
 TABLE1_ROWS = list(yaml.safe_load((shipped.folder("jobs") / "flickr8k-table1.yaml").read_text())["rows"])[:7]
 TABLE1_OBJECTS = [each.name for each in PROTOCOLS["heldout-flickr8k"]]
@@ -32,40 +34,32 @@ def finish(project, job):
 
 
 def made_up(scores, seeds=(0,), objects=TABLE1_OBJECTS, protocol="heldout-flickr8k", departures=()):
-    """The results and resamples of a job too large to run here. `scores` gives each row's F1, which a seed raises."""
-    rng, rows, draws = np.random.default_rng(0), [], []
+    """The results of a job too large to run here. `scores` gives each row's F1, which a seed raises."""
+    rng, runs = np.random.default_rng(0), []
     for name, f1 in scores.items():
         for seed in seeds:
-            metrics = {"f1_average": f1 + seed} | {f"f1/{each}": f1 + seed for each in objects}
+            metrics = {"f1_average": f1 + seed} | {f"f1/{novel}": f1 + seed for novel in objects}
             metrics |= {"meteor": 20 + f1 / 10, "meteor_novel": 15 + f1 / 10, "cider": 100 + f1 + seed}
-            draws.append({metric: rng.normal(value, 2, 200).round(3).tolist() for metric, value in metrics.items()})
-            rows.append(
-                dict.fromkeys(["trial", "run_id", "selection", "error"])
-                | {"name": name, "row": name, "model": "lstm_c", "track": "paper", "seed": seed, "split": "test"}
-                | {"status": "finished", "in_table": True, "selected": False, "best": f1 == max(scores.values())}
-                | {"comparable": not departures, "departures": list(departures), "images": "the same"}
-                | {"params": {"model.lambda": 0.2, "data.held_out": name}, "metrics": metrics}
-                | {"intervals": {metric: interval(np.array(values)) for metric, values in draws[-1].items()}}
-                | {"objects": [{"object": each, "positives": 40, "hits": 9, "f1": f1 + seed} for each in objects]}
-            )
-    for row, path in zip(rows, caption_files(rows), strict=True):
-        row["captions"] = path
-    about = {"format": 1, "job": "made-up", "protocol": protocol, "description": "", "identity": "", "counts": None}
-    results = about | {"selection": ["f1_average", "cider"], "versions": {}, "sweeps": [], "rows": rows}
-    return results, {row["captions"]: each for row, each in zip(rows, draws, strict=True)}
+            resampled = {metric: rng.normal(value, 2, 200).round(3).tolist() for metric, value in metrics.items()}
+            intervals = {metric: interval(values) for metric, values in resampled.items()}
+            counts = [{"object": novel, "positives": 40, "hits": 9, "f1": f1 + seed} for novel in objects]
+            on_test = Scores(metrics, intervals, resampled, counts, images="the same", departures=list(departures))
+            params, best = {"model.lambda": 0.2, "data.held_out": name}, f1 == max(scores.values())
+            run = RunResult(name, name, "lstm_c", "paper", params, seed, in_table=True, best=best)
+            runs.append(replace(run, splits={"test": on_test}))
+    return JobResults("made-up", protocol, with_caption_files(runs), selection=["f1_average", "cider"])
 
 
 def like_table1(**changes):
     """With the first seven rows of flickr8k-table1. The last is a sweep's winner, so its name gains its lambda."""
-    results, resampled = made_up({name: 10.0 * number for number, name in enumerate(TABLE1_ROWS, 1)}, **changes)
-    for row in results["rows"]:
-        row |= {"trial": 0, "selection": 1.0} if row["row"] == TABLE1_ROWS[-1] else {}
-    sweep = {"row": TABLE1_ROWS[-1], "sampler": "grid", "parameters": ["model.lambda"], "objectives": ["selection"]}
-    return results | {"sweeps": [sweep | {"pareto": [0], "importances": {}}]}, resampled
+    results = made_up({name: 10.0 * number for number, name in enumerate(TABLE1_ROWS, 1)}, **changes)
+    runs = [replace(run, trial=0) if run.row == TABLE1_ROWS[-1] else run for run in results.runs]
+    by = ["selection"]
+    sweep = SweepResult(TABLE1_ROWS[-1], "study", "grid", {"grid": 1}, ["model.lambda"], by, by, [0], {}, {})
+    return replace(results, runs=runs, sweeps=[sweep])
 
 
-def write_report(folder, results, resampled, gallery=None):
-    write_json(folder / "results.json", results)
-    write_json(folder / "details.json", {"format": 1, "resampled": resampled, "gallery": gallery})
+def write_report(folder, results):
+    write_results(folder, results, gallery=None)
     render(folder)
     return folder

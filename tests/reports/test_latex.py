@@ -29,7 +29,7 @@ def compiled(body, folder):
 
 def test_a_table_with_symbols_accents_and_other_scripts_compiles(tmp_path):
     names = ["α ≥ 0.5", "Δ→β², x₁ ≠ 10⁻³", "Müller's piñata, Wałęsa", "模型 Модель 🙂", "--smoke\x07"]
-    latex = table_latex(paper_table(main_tables(*made_up(dict.fromkeys(names, 10.0), objects=["œuf", "λύκος"]))[0]))
+    latex = table_latex(paper_table(main_tables(made_up(dict.fromkeys(names, 10.0), objects=["œuf", "λύκος"]))[0]))
     assert r"$\alpha$ $\geq$ 0.5" in latex
     assert r"M\"{u}ller's pi\~{n}ata" in latex
     assert "-{}-smoke &" in latex

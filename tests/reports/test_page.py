@@ -7,7 +7,7 @@ import pytest
 from selenium.webdriver.common.by import By
 
 from helpers import cached_project
-from novelcap.reports.folder import read_results
+from novelcap.reports.render import render
 from reports.examples import TABLE1_ROWS, finish, like_table1, write_report
 from reports.screen import assert_self_contained, choose, in_view, show, texts, wait_for
 
@@ -21,7 +21,7 @@ def row_on_test(project, name):
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     """A report with seven rows, eight objects and three seeds."""
-    return write_report(tmp_path_factory.mktemp("large"), *like_table1(seeds=(0, 1, 2)))
+    return write_report(tmp_path_factory.mktemp("large"), like_table1(seeds=(0, 1, 2)))
 
 
 def test_the_paired_test_and_the_gallery_follow_their_menus_after_back(swept, browser):
@@ -120,17 +120,16 @@ def test_imagenet_with_failed_trials_and_a_pareto_front(table, tmp_path, browser
 
 def test_hostile_captions_and_names_stay_text(swept, tmp_path, browser):
     script = "</script><script>document.title='run'</script><img src=x onerror=alert(1)>'\""
-    results, resampled = read_results(swept.report() / "results.json")
-    gallery = json.loads((swept.report() / "details.json").read_text())["gallery"]
-    text = json.dumps([results | {"description": "star"}, gallery])
-    # An object's name is also a word of its captions and references.
-    for name in ("star", TABLE1_ROWS[-1]):
-        text = re.sub(
-            rf'(?<=[" /]){re.escape(name)}(?=[" .])', lambda _, name=name: json.dumps(script + name)[1:-1], text
-        )
-    results, gallery = json.loads(text)
+    for file in ("results.json", "details.json"):
+        text = (swept.report() / file).read_text().replace('"description": ""', '"description": "star"')
+        # An object's name is also a word of its captions and references.
+        for name in ("star", TABLE1_ROWS[-1]):
+            hostile = json.dumps(script + name)[1:-1]
+            text = re.sub(rf'(?<=[" /]){re.escape(name)}(?=[" .])', lambda _, hostile=hostile: hostile, text)
+        (tmp_path / file).write_text(text)
+    render(tmp_path)
 
-    show(browser, write_report(tmp_path, results, resampled, gallery))
+    show(browser, tmp_path)
     choose(browser, object=f"{script}star")
 
     assert browser.title == "tiny · novelcap"

@@ -4,16 +4,19 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from novelcap.data.objects import PROTOCOLS
 from novelcap.errors import UserError
+from novelcap.evaluation.run_result import RunResult, Scores
 from novelcap.reports import exports
 from novelcap.reports.figures import figure4_overlay
-from novelcap.reports.folder import caption_files
+from novelcap.reports.folder import open_results
 from novelcap.reports.paper import paper_table
 from novelcap.reports.render import render
+from novelcap.reports.results_file import as_json, with_caption_files
 from novelcap.reports.tables import main_tables
 from reports.examples import TABLE1_OBJECTS, TABLE1_ROWS, like_table1, made_up
 
@@ -24,7 +27,7 @@ DOCUMENT = r"\documentclass[10pt]{article}\setlength{\textwidth}{6.875in}\begin{
 
 
 def paper(content, **choices):
-    return paper_table(main_tables(*content)[0], **choices)
+    return paper_table(main_tables(content)[0], **choices)
 
 
 def records(text):
@@ -61,7 +64,7 @@ def test_too_many_chosen_columns_are_seen_to_stick_out(tmp_path):
 
 def test_users_text_stays_text(tmp_path):
     table = paper(content := made_up(NASTY))
-    for text in (exports.table_csv(table), exports.results_csv(content[0])):
+    for text in (exports.table_csv(table), exports.results_csv(content)):
         lines = list(csv.reader(io.StringIO(text)))
         assert [line[0] for line in lines[1:]] == ["'=1+1", *list(NASTY)[1:]]
         assert not any(cell.startswith("=") for line in lines for cell in line)
@@ -75,17 +78,17 @@ def test_users_text_stays_text(tmp_path):
 
 def test_seeds_are_averaged_and_the_best_is_marked():
     table = paper(made_up({"A": 10.0, "B": 30.0}, seeds=(0, 2)), columns=["f1_average"])
-    assert [line.text("f1_average") for line in table.names] == ["11.0 ± 1.4", "31.0 ± 1.4"]
+    assert [row.text("f1_average") for row in table.names] == ["11.0 ± 1.4", "31.0 ± 1.4"]
     assert exports.table_markdown(table).count("**") == 2
     assert r"\textbf{31.0 $\pm$ 1.4}" in exports.table_latex(table)
     assert "intervals over images and seeds" in exports.table_markdown(table)
 
 
 def test_rows_are_ranked_only_within_their_track():
-    results, resampled = made_up({"A": 10.0, "open": 90.0, "B": 20.0})
-    results["rows"][1]["track"] = "open"
-    (table,) = main_tables(results, resampled)
-    assert [(table.heading_above(line), line.name, table.is_best(line, "cider")) for line in table.lines] == [
+    results = made_up({"A": 10.0, "open": 90.0, "B": 20.0})
+    results.runs[1] = replace(results.runs[1], track="open")
+    (table,) = main_tables(results)
+    assert [(table.heading_above(row), row.name, table.is_best(row, "cider")) for row in table.rows] == [
         ("Paper track", "A", False),
         ("", "B", True),
         ("Open track", "open", False),
@@ -94,7 +97,7 @@ def test_rows_are_ranked_only_within_their_track():
 
 def test_every_export_keeps_the_intervals_and_the_notice():
     table = paper(content := made_up({"A": 10.0}, departures=["a few images"]))
-    low, high = content[0]["rows"][0]["intervals"]["cider"]
+    low, high = content.runs[0].splits["test"].intervals["cider"]
     for text in (exports.table_latex(table), exports.table_markdown(table)):
         assert f"[{low:.1f}, {high:.1f}]" in text
         assert "Not comparable with published results: a few images." in text
@@ -108,7 +111,7 @@ def test_marks_say_what_differs_from_a_baseline_or_not_from_the_best():
 
     def marks(**choices):
         table = paper(content, columns=["f1_average"], **choices)
-        return [table.mark(line, "f1_average") for line in table.names]
+        return [table.mark(row, "f1_average") for row in table.names]
 
     assert marks() == ["", "†", ""]
     assert marks(baseline="far") == ["", "*", "*"]
@@ -147,12 +150,20 @@ def test_a_wrong_choice_is_refused(choices, message):
 
 @pytest.mark.parametrize("departures", [[], ["a few images"]])
 def test_the_papers_figures_stand_only_beside_full_coco(departures):
-    (table,) = main_tables(*made_up({"A": 1.0, "B": 9.0}, protocol="heldout-coco", departures=departures))
-    quoted = {line.name: line.values["f1_average"] for line in table.lines[2:]}
+    (table,) = main_tables(made_up({"A": 1.0, "B": 9.0}, protocol="heldout-coco", departures=departures))
+    quoted = {row.name: row.values["f1_average"] for row in table.rows[2:]}
     assert len(quoted) == (0 if departures else 6)
     assert departures or quoted["LSTM-C (one-hot+GloVe)"] == 55.66
-    assert [line.name for line in table.lines if table.is_best(line, "f1_average")] == ["B"]
+    assert [row.name for row in table.rows if table.is_best(row, "f1_average")] == ["B"]
     assert ("As published by Yao et al." in exports.table_latex(paper_table(table))) == (not departures)
+
+
+def test_results_are_stored_and_read_without_loss(swept):
+    results = open_results(swept.report() / "results.json")
+    assert as_json(results) == swept.results()
+    scores = results.best.splits["test"]
+    assert scores.predictions().records() == json.loads((swept.report() / scores.captions).read_text())
+    assert scores.resampled.keys() == scores.metrics.keys()
 
 
 def test_caption_files_are_named_by_their_row():
@@ -163,9 +174,12 @@ def test_caption_files_are_named_by_their_row():
         ("../λ=0.2", 3, 1),
         ("?", None, 0),
     ]
-    rows = [{"row": row, "trial": trial, "seed": seed, "split": "test"} for row, trial, seed in runs]
+    results = [
+        RunResult(row, row, "noc", None, {}, seed, trial, splits={"test": Scores({})}) for row, trial, seed in runs
+    ]
     stems = ["noc-one-hot", "noc-one-hot-2", "λ-0.2-trial3-seed0", "λ-0.2-trial3-seed1", "row"]
-    assert caption_files(rows) == [f"captions/{stem}-test.json" for stem in stems]
+    files = [run.splits["test"].captions for run in with_caption_files(results)]
+    assert files == [f"captions/{stem}-test.json" for stem in stems]
 
 
 def test_two_sweeps_over_lambda_are_overlaid_and_their_budgets_stated(swept, tmp_path):
@@ -183,6 +197,7 @@ def test_two_sweeps_over_lambda_are_overlaid_and_their_budgets_stated(swept, tmp
     render(folder)
     assert "the same search budget: 11 trials" in (folder / "index.html").read_text()
     assert (folder / "figure4-overlay.pdf").read_bytes().startswith(b"%PDF")
-    figure = figure4_overlay(results, results["sweeps"], ["f1_average", "meteor"])
+    doubled = open_results(folder / "results.json")
+    figure = figure4_overlay(doubled, doubled.sweeps, ["f1_average", "meteor"])
     assert [text.get_text() for text in figure.legends[0].texts][1] == "_$again$ (re-decoded)"
     assert [(len(axes.lines), len(axes.collections)) for axes in figure.axes] == [(2, 2), (2, 2)]

@@ -10,12 +10,18 @@ if TYPE_CHECKING:
 
 
 def load_results(job: str | Path, *, workspace: str | Path | None = None) -> "pd.DataFrame":
-    """A row for each run and split, by a job's name, a report folder or a results.json.
+    """A frame with a row for each run and split, which a notebook shows as the job's table.
 
-    A notebook shows it as the job's table.
+    Args:
+        job: A job's name, a report folder or a results.json.
+        workspace: Where to look for a job's name. By default, the workspace that the command uses.
+
+    Example:
+        results = novelcap.load_results("flickr8k-table1")
+        results.query("split == 'test'")[["row", "f1_average", "cider"]]
     """
     from novelcap.commands.rebuild import find_report
-    from novelcap.reports.folder import read_results
+    from novelcap.reports.folder import open_results
     from novelcap.reports.frame import ResultsFrame
 
-    return ResultsFrame.of(*read_results(find_report(job, Workspace.at(workspace))))
+    return ResultsFrame.of(open_results(find_report(job, Workspace.at(workspace))))

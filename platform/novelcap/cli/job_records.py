@@ -28,7 +28,7 @@ def list_jobs(workspace: options.Workspace = None) -> None:
 def show(name: Name, workspace: options.Workspace = None) -> None:
     """Show how a job stands, its latest results, and where its files are."""
     from novelcap.commands.housekeeping import find_job, own_entries
-    from novelcap.reports.folder import DETAILS, PAGE, read_if_whole
+    from novelcap.reports.folder import PAGE, RESULTS, open_results
     from novelcap.reports.terminal import results_text
     from novelcap.storage.workspace import Workspace
 
@@ -36,8 +36,8 @@ def show(name: Name, workspace: options.Workspace = None) -> None:
     job = find_job(opened, name)
     _print_jobs([job])
     report = opened.stored(opened.report(name))
-    if job.results and (details := read_if_whole(report / DETAILS)):
-        print(f"\n{results_text(job.results, details['resampled'])}")
+    if job.results:
+        print(f"\n{results_text(open_results(report / RESULTS))}")
     print()
     paths = {
         "Report": report / PAGE,
@@ -111,6 +111,6 @@ def _print_jobs(stored: Sequence["StoredJob"]) -> None:
 
     lines = [["job", "status", "started", "best on validation"]]
     for job in stored:
-        best = next((row["name"] for row in job.results["rows"] if row["best"]), "") if job.results else ""
+        best = job.results.best.name if job.results and job.results.best else ""
         lines.append([job.name, job.status, time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started)), best])
     print(columns(lines, left=4))

@@ -44,8 +44,7 @@ def run(
         from novelcap.driver.job import run_job
 
         outcome = run_job(file, opened, data_root(data), address, recompute or ())
-    _print_outcome(outcome, opened)
-    if outcome.failures:
+    if _print_outcome(outcome, opened):
         raise typer.Exit(1)
 
 
@@ -71,17 +70,20 @@ def reproduce(
             folder, opened, data_root(data), address, trust_code, lambda text: print(text, file=sys.stderr)
         )
     _print_outcome(outcome, opened)
-    if not (differing := [each for each in agreements if not each.agrees]):
-        total = sum(each.captions for each in agreements)
+    differing = [result for result in agreements if not result.agrees]
+    if not differing:
+        total = sum(result.captions for result in agreements)
         print(f"\nThe results agree: all {total:,} captions are the same, and so is every metric.")
         return
     lines = [["run", "split", "captions that differ", "largest change"]]
-    for each in differing:
+    for result in differing:
         moves = [
-            (abs(now - then), f"{name} {then:.1f} to {now:.1f}") for name, (then, now) in each.changed_metrics.items()
+            (abs(now - then), f"{name} {then:.1f} to {now:.1f}") for name, (then, now) in result.changed_metrics.items()
         ]
-        changed = "not run" if each.changed_captions is None else f"{each.changed_captions:,} of {each.captions:,}"
-        lines.append([each.name, each.split, changed, max(moves)[1] if moves else ""])
+        changed = (
+            "not run" if result.changed_captions is None else f"{result.changed_captions:,} of {result.captions:,}"
+        )
+        lines.append([result.name, result.split, changed, max(moves)[1] if moves else ""])
     print(f"\nThe results differ in {len(differing)} of {len(agreements)}:\n{columns(lines, left=4)}")
     raise typer.Exit(1)
 
@@ -96,21 +98,23 @@ def _stoppable() -> Iterator[None]:
         os._exit(130)
 
 
-def _print_outcome(outcome: "Outcome", workspace: "Workspace") -> None:
-    from novelcap.reports.folder import DETAILS, PAGE
+def _print_outcome(outcome: "Outcome", workspace: "Workspace") -> bool:
+    """Returns whether any run failed."""
+    from novelcap.reports.folder import PAGE, RESULTS, open_results
     from novelcap.reports.terminal import results_text
-    from novelcap.storage.files import read_json
     from novelcap.tracking.client import is_server, tracking_uri
     from novelcap.tracking.ui import running_port, ui_address
 
-    print(results_text(outcome.results, read_json(outcome.folder / DETAILS)["resampled"]))
+    results = open_results(outcome.folder / RESULTS)
+    print(results_text(results))
     print(f"\nReport: {workspace.stored(outcome.folder) / PAGE}")
     if outcome.links:
         serving = is_server(tracking_uri(workspace)) or running_port(workspace)
         print("MLflow:" if serving else "MLflow, once `novelcap ui` is running:")
     for title, path in outcome.links.items():
         print(f"  {title}: {ui_address(workspace)}{path}")
-    for failure in outcome.failures:
-        print(f"failed: {failure['name']}: {failure['error']}", file=sys.stderr)
-    if outcome.failures:
+    for run in results.failures:
+        print(f"failed: {run.name}: {run.error}", file=sys.stderr)
+    if results.failures:
         print(f"The log is {outcome.log}", file=sys.stderr)
+    return bool(results.failures)

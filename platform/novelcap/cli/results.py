@@ -47,15 +47,15 @@ def table(
     """Print a job's table for a paper, with the columns and rows of your choice."""
     from novelcap.commands.rebuild import find_report
     from novelcap.reports.exports import FORMATS
-    from novelcap.reports.folder import read_results
+    from novelcap.reports.folder import open_results
     from novelcap.reports.paper import paper_table
     from novelcap.reports.tables import main_tables
     from novelcap.storage.workspace import Workspace
 
-    tables = main_tables(*read_results(find_report(_job_name(job), Workspace.at(workspace))))
-    chosen = next((each for each in tables if split in (None, each.split)), None)
+    tables = main_tables(open_results(find_report(_job_name(job), Workspace.at(workspace))))
+    chosen = next((table for table in tables if split in (None, table.split)), None)
     if chosen is None:
-        others = f"It has {', '.join(each.split for each in tables)}." if tables else "None of its runs finished."
+        others = f"It has {', '.join(table.split for table in tables)}." if tables else "None of its runs finished."
         raise UserError(f"'{job}' has no table{f' for {split}' if split else ''}. {others}")
     print(FORMATS[kind](paper_table(chosen, column or (), row or (), baseline, intervals)), end="")
 

@@ -13,7 +13,7 @@ from novelcap.evaluation.predictions import Predictions
 from novelcap.inference.batch import caption_files
 from novelcap.inference.caveats import caveats_of
 from novelcap.planning.planner import read_data
-from novelcap.reports.folder import FORMAT
+from novelcap.reports.results_file import FORMAT
 from novelcap.stages.image_files import refuse_too_many_bad
 from novelcap.storage.files import write_json
 from novelcap.storage.workspace import Workspace

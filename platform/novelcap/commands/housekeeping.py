@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from novelcap.cache.job_record import JobRecord
 from novelcap.cache.prune import delete_entries, no_job_running
 from novelcap.errors import UserError, nearest
-from novelcap.reports.folder import RESULTS, read_if_whole
+from novelcap.evaluation.job_results import JobResults
+from novelcap.reports.folder import RESULTS, stored_results
 from novelcap.storage.files import DamagedFile
 from novelcap.storage.locks import Busy
 from novelcap.storage.paths import delete, size_and_time
@@ -19,7 +19,7 @@ class StoredJob:
     name: str
     status: str  # running, finished, failed, stopped, killed or damaged
     started: float
-    results: dict[str, Any] | None  # its latest results.json
+    results: JobResults | None  # of its latest report
     keys: set[str]  # of the cache entries that it rests on
 
 
@@ -88,8 +88,8 @@ def _keys_of(jobs: list[StoredJob]) -> set[str]:
 
 def _stored_job(workspace: Workspace, name: str) -> StoredJob:
     path = workspace.stored(workspace.report(name)) / RESULTS
-    results = read_if_whole(path)
-    keys, written = set((results or {}).get("stages", [])), size_and_time(path)[1] / 1e9
+    results = stored_results(path.parent)
+    keys, written = set(results.stages if results else []), size_and_time(path)[1] / 1e9
     with suppress(DamagedFile):
         if record := JobRecord.read(workspace, name):
             killed = record.status == "running" and not is_running(workspace, name)

@@ -7,8 +7,14 @@ from pathlib import Path
 
 from novelcap.config.schema import JOB_NAME
 from novelcap.errors import UserError
-from novelcap.reports.folder import DETAILS, FORMAT, RESULTS, read_if_whole, replacing_report
-from novelcap.storage.files import read_versioned
+from novelcap.reports.folder import (
+    RESULTS,
+    open_results,
+    replacing_report,
+    stored_details,
+    stored_results,
+    write_results,
+)
 from novelcap.storage.workspace import Workspace
 
 
@@ -20,14 +26,14 @@ def find_report(reference: str | Path, workspace: Workspace) -> Path:
     folder = workspace.root / "reports" / str(reference)
     if not (folder / RESULTS).is_file():
         raise UserError(f"There are no results for '{reference}': looked for {folder / RESULTS}.")
-    if not all(read_if_whole(folder / name) for name in (RESULTS, DETAILS)):
+    if not stored_results(folder) or not stored_details(folder):
         folder = rebuild_report(workspace, [str(reference)])
     return folder / RESULTS
 
 
 def rebuild_report(workspace: Workspace, references: Sequence[str]) -> Path:
     """`references` are job names or run ids. Without any, it takes the latest job."""
-    from novelcap.reports.merge import merge_reports
+    from novelcap.reports.merge import merged
     from novelcap.reports.render import render
     from novelcap.tracking.client import open_store
     from novelcap.tracking.finished import finished_job
@@ -42,12 +48,15 @@ def rebuild_report(workspace: Workspace, references: Sequence[str]) -> Path:
         for run_id in run_ids:
             (Path(scratch) / run_id).mkdir()
             folders.append(Path(client.download_artifacts(run_id, "report", f"{scratch}/{run_id}")))
-        source = folders[0] if len(folders) == 1 else merge_reports(folders, Path(scratch) / "merged")
-        results = read_versioned(source / RESULTS, FORMAT)
-        if not re.fullmatch(JOB_NAME, results["job"]):
-            raise UserError(f"The stored report has the job name {results['job']!r}, which cannot be a folder's.")
-        with replacing_report(folder := workspace.report(results["job"]), results["identity"]) as draft:
-            for path in source.iterdir():
-                path.rename(draft / path.name)
+        jobs = [open_results(folder / RESULTS) for folder in folders]
+        results = jobs[0] if len(jobs) == 1 else merged(jobs)
+        if not re.fullmatch(JOB_NAME, results.job):
+            raise UserError(f"The stored report has the job name {results.job!r}, which cannot be a folder's.")
+        with replacing_report(workspace.report(results.job), results.identity) as draft:
+            if len(jobs) == 1:
+                for path in folders[0].iterdir():
+                    path.rename(draft / path.name)
+            else:
+                write_results(draft, results, gallery=None)
             render(draft)
-    return folder
+    return workspace.report(results.job)

@@ -3,10 +3,10 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import using_commits
@@ -15,9 +15,10 @@ from novelcap.driver.job import Outcome, run_job
 from novelcap.driver.prepare import prepare
 from novelcap.driver.provenance import code_versions
 from novelcap.driver.recipe import CODE, FORMAT, JOB, RECIPE, content_fingerprints, size_fingerprints
+from novelcap.earlier.reports import upgrade_recipe
 from novelcap.errors import UserError
-from novelcap.reports.folder import current_results
-from novelcap.storage.files import read_json, read_versioned
+from novelcap.reports.folder import whole_results
+from novelcap.storage.files import read_versioned
 from novelcap.storage.workspace import Workspace
 
 
@@ -36,12 +37,11 @@ class Agreement:
         return self.changed_captions == 0 and not self.changed_metrics
 
 
-@dataclass(frozen=True)
-class _Result:
+class _Result(NamedTuple):
     name: str
     split: str
-    metrics: dict[str, float | None]
-    captions: dict[str, str]
+    metrics: dict[str, float]
+    captions: Mapping[str, str]
 
 
 def reproduce(
@@ -56,7 +56,7 @@ def reproduce(
         raise UserError(f"{folder} is not a job's report folder: it has no {JOB}.")
     before = _read_results(folder)
     # A report of the first release has no recipe.
-    recipe = read_versioned(folder / RECIPE, FORMAT) if (folder / RECIPE).exists() else {}
+    recipe = upgrade_recipe(read_versioned(folder / RECIPE, FORMAT)) if (folder / RECIPE).exists() else {}
     _use_code(folder, trust_code)
     file = load_job(folder / JOB)
     with using_commits(recipe.get("commits", {})):
@@ -68,7 +68,8 @@ def reproduce(
 
 
 def _use_code(folder: Path, trust: bool) -> None:
-    if not (code := (folder / CODE).resolve()).is_dir():
+    code = (folder / CODE).resolve()
+    if not code.is_dir():
         return
     if not trust:
         raise UserError(f"This job runs the Python files in {code}. Read them, and add --trust-code to allow it.")
@@ -82,7 +83,7 @@ def _differences(recipe: dict[str, Any], file: JobFile, workspace: Workspace, da
     if not recipe:
         return [f"the folder has no {RECIPE}, so the data, versions and threads of its run are unknown."]
     versions = code_versions()
-    found = [
+    differences = [
         f"{name} was {then}, and is {versions.get(name, 'unknown')} here."
         for name, then in recipe["versions"].items()
         if then != versions.get(name)
@@ -90,25 +91,24 @@ def _differences(recipe: dict[str, Any], file: JobFile, workspace: Workspace, da
     prepared = prepare(file, Cache(workspace.create().cache), data_root)
     sizes, contents = size_fingerprints(prepared), content_fingerprints(prepared)
     differing = [name for name, then in recipe["data"].items() if then != sizes.get(name)]
-    # Format 1 has no contents.
-    differing += [name for name, then in recipe.get("contents", {}).items() if then != contents.get(name, then)]
-    return found + [f"the data differ in {name}." for name in dict.fromkeys(differing)]
+    differing += [name for name, then in recipe["contents"].items() if then != contents.get(name, then)]
+    return differences + [f"the data differ in {name}." for name in dict.fromkeys(differing)]
 
 
 def _read_results(folder: Path) -> dict[str, _Result]:
     """By what a result is of. A trial counts by its settings, since its number depends on the order of the draws."""
-    if not (results := current_results(folder)):
+    results = whole_results(folder)
+    if not results:
         raise UserError(f"The report in {folder} is damaged or incomplete. Copy the whole folder again.")
-    swept = {sweep["row"]: sweep["parameters"] for sweep in results["sweeps"]}
-    found = {}
-    for row in results["rows"]:
-        if row["captions"]:
-            settings = [row["params"].get(path) for path in swept.get(row["row"], [])]
-            captions = {str(each["image_id"]): each["caption"] for each in read_json(folder / row["captions"])}
-            name = row["name"] + (f" seed={row['seed']}" if row["seed"] else "")
-            key = json.dumps([row["row"], settings, row["seed"], row["split"]])
-            found[key] = _Result(name, row["split"], row["metrics"], captions)
-    return found
+    swept = {sweep.row: sweep.parameters for sweep in results.sweeps}
+    by_key = {}
+    for run in results.runs:
+        settings = [run.params.get(path) for path in swept.get(run.row, [])]
+        name = run.name + (f" seed={run.seed}" if run.seed else "")
+        for split, scores in run.splits.items():
+            key = json.dumps([run.row, settings, run.seed, split])
+            by_key[key] = _Result(name, split, scores.metrics, scores.predictions().captions)
+    return by_key
 
 
 def _compare(before: _Result, after: _Result | None) -> Agreement:
@@ -116,9 +116,7 @@ def _compare(before: _Result, after: _Result | None) -> Agreement:
         return Agreement(before.name, before.split, len(before.captions), None, {})
     images = before.captions.keys() | after.captions.keys()
     changed = sum(before.captions.get(image) != after.captions.get(image) for image in images)
-    metrics = {
-        name: (then, now)
-        for name, then in before.metrics.items()
-        if then is not None and (now := after.metrics.get(name)) is not None and abs(then - now) > 0.01
-    }
+    measured = [name for name, then in before.metrics.items() if None not in (then, after.metrics.get(name))]
+    pairs = {name: (before.metrics[name], after.metrics[name]) for name in measured}
+    metrics = {name: (then, now) for name, (then, now) in pairs.items() if abs(then - now) > 0.01}
     return Agreement(before.name, before.split, len(images), changed, metrics)

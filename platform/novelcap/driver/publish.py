@@ -9,19 +9,20 @@ from typing import Any
 from novelcap.cache.job_record import FinishedRow
 from novelcap.cache.keys import digest
 from novelcap.config import dotted, shipped
+from novelcap.driver.gallery import job_gallery
 from novelcap.driver.prepare import Prepared
 from novelcap.driver.provenance import provenance
 from novelcap.driver.recipe import write_recipe
-from novelcap.driver.runs import best_seed, card_of, model_score, result_of
+from novelcap.driver.runs import best_seed, model_score, result_of
 from novelcap.driver.session import JobSession
-from novelcap.evaluation.run_result import RunResult
+from novelcap.evaluation.job_results import JobResults, SweepResult
 from novelcap.inference.card import CARD, parts_of
 from novelcap.inference.export import export_model
 from novelcap.package import PACKAGE_FOLDER
 from novelcap.planning.planner import Planner
 from novelcap.planning.runs import Run
-from novelcap.reports.folder import DETAILS, EARLIER, FORMAT, RESULTS, caption_files, current_results, replacing_report
-from novelcap.reports.gallery import build_gallery
+from novelcap.reports.folder import EARLIER, RESULTS, replacing_report, whole_results, write_results
+from novelcap.reports.results_file import as_json, records, with_caption_files
 from novelcap.storage.files import write_json
 from novelcap.tracking.tracker import ModelWriter
 
@@ -31,20 +32,18 @@ def publish(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Returns the content of results.json, and the links to MLflow's views."""
     workspace, name = session.workspace, session.prepared.job.name
-    outcomes = session.tracker.with_run_ids([result_of(run) for run in runs])
-    results, folder = _results(session, runs, outcomes, sweeps), workspace.fetch(workspace.report(name))
-    current = current_results(folder)
-    if current and current.get("state") == results["state"]:
-        results = current
-    else:
-        with replacing_report(folder, results["identity"]) as draft:
-            _write_report(session, runs, outcomes, results, draft)
+    results = _job_results(session, runs, [SweepResult(**sweep) for sweep in sweeps])
+    folder = workspace.fetch(workspace.report(name))
+    standing = whole_results(folder)
+    if not standing or standing.state != results.state:
+        with replacing_report(folder, results.identity) as draft:
+            _write_report(session.prepared, runs, results, draft)
         workspace.keep(folder, last=RESULTS)
 
-    rows = {row: _finished_row(session, [run for run in runs if run.row == row]) for row in session.prepared.row_names}
-    session.record.finish_rows(rows, session.prepared.file.partial)
-    best = next((each.card for each in outcomes if each.best), None)
-    if saved := _model_to_save(session, best):
+    session.record.finish_rows(_finished_rows(session.prepared, runs, results), session.prepared.file.partial)
+    best = results.best.card if results.best else None
+    saved = _model_to_save(session, best)
+    if saved:
         _export(session, saved, workspace.model(name))
         workspace.keep(workspace.model(name), last=CARD)
     with tempfile.TemporaryDirectory(dir=workspace.local, prefix=".model-") as scratch:
@@ -52,9 +51,11 @@ def publish(
         model = workspace.model(name) if best else None
         if best and best != saved:
             session.monitor.say(f"note: only some rows ran, and the job's saved model is not {best['name']}.")
-            _export(session, best, model := Path(scratch) / "model")
+            model = Path(scratch) / "model"
+            _export(session, best, model)
         report_files = [path for path in folder.iterdir() if path.name != EARLIER]
-        return results, session.tracker.finish(outcomes, results, report_files, _pyfunc_writer(model))
+        links = session.tracker.finish(results.runs, as_json(results), report_files, _pyfunc_writer(model))
+    return as_json(results), links
 
 
 def _pyfunc_writer(model: Path | None) -> ModelWriter | None:
@@ -67,73 +68,63 @@ def _pyfunc_writer(model: Path | None) -> ModelWriter | None:
     return write if model else None
 
 
-def _results(
-    session: JobSession, runs: Sequence[Run], outcomes: Sequence[RunResult], sweeps: list[dict[str, Any]]
-) -> dict[str, Any]:
+def _job_results(session: JobSession, runs: Sequence[Run], sweeps: list[SweepResult]) -> JobResults:
     prepared, planner, job = session.prepared, session.prepared.planner, session.prepared.job
-    rows = [row for outcome in outcomes for row in outcome.rows()]
-    for row, path in zip(rows, caption_files(rows), strict=True):
-        if row["images"]:
-            row["captions"] = path
+    run_results = with_caption_files(session.tracker.with_run_ids([result_of(run) for run in runs]))
     # Resources change how fast a job runs, not what it finds.
     identity = digest([prepared.key, job.model_dump(exclude={"resources"}, exclude_defaults=True)])
     layout = [*sorted(shipped.folder("dashboards").glob("*.*")), *sorted((PACKAGE_FOLDER / "reports").glob("*.py"))]
+    sources = [path.read_text(encoding="utf-8") for path in layout]
     builds = [stage.input_builds() for run in runs for stage in run.scores.values()]
-    return {
-        "format": FORMAT,
-        "job": job.name,
-        "protocol": planner.dataset.protocol,
-        "description": job.description,
-        "selection": planner.evaluator.selection,
-        "run_id": session.tracker.parent,
-        "identity": identity,  # another one moves the report that stands there to earlier/
-        "state": digest([identity, rows, sweeps, builds, [path.read_text(encoding="utf-8") for path in layout]]),
-        "counts": asdict(prepared.census),
-        "versions": provenance(planner.dataset, planner.cache.commits),
-        "custom_metrics": planner.evaluator.custom_metrics,
-        "sweeps": sweeps,
-        "rows": rows,
-        "stages": planner.keys_of([run.plan for run in runs if run.scores]),
-    }
+    return JobResults(
+        job=job.name,
+        protocol=planner.dataset.protocol,
+        runs=run_results,
+        description=job.description,
+        selection=planner.evaluator.selection,
+        sweeps=sweeps,
+        custom_metrics=planner.evaluator.custom_metrics,
+        run_id=session.tracker.parent,
+        identity=identity,
+        state=digest([identity, records(run_results), sweeps, builds, sources]),
+        counts=asdict(prepared.census),
+        versions=provenance(planner.dataset, planner.cache.commits),
+        stages=planner.keys_of([run.plan for run in runs if run.scores]),
+    )
 
 
-def _write_report(
-    session: JobSession, runs: Sequence[Run], outcomes: Sequence[RunResult], results: dict[str, Any], folder: Path
-) -> None:
+def _write_report(prepared: Prepared, runs: Sequence[Run], results: JobResults, folder: Path) -> None:
     from novelcap.reports.render import render
 
-    resampled = {}
-    splits = [split for outcome in outcomes for split in outcome.splits.values()]
-    for split, row in zip(splits, [row for row in results["rows"] if row["captions"]], strict=True):
-        write_json(folder / row["captions"], split.predictions().records())
-        if row["in_table"]:
-            resampled[row["captions"]] = split.resampled()
-    for name, benchmark in session.tracker.job.benchmarks.items():
-        write_json(folder / "references" / f"{name}.json", benchmark.as_coco())
-    gallery = build_gallery(runs) if any(run.in_table for run in runs) else None
-    write_json(folder / DETAILS, {"format": FORMAT, "resampled": resampled, "gallery": gallery})
-    write_recipe(_repeatable(session.prepared, results["sweeps"]), runs, folder)
-    write_json(folder / RESULTS, results, indent=1)
+    write_results(folder, results, job_gallery(results, runs))
+    for split in ("val", "test"):
+        write_json(folder / "references" / f"{split}.json", prepared.planner.evaluator.benchmark(split).as_coco())
+    write_recipe(_repeatable(prepared, results.sweeps), runs, folder)
     render(folder)
 
 
-def _repeatable(prepared: Prepared, sweeps: Sequence[dict[str, Any]]) -> Prepared:
+def _repeatable(prepared: Prepared, sweeps: Sequence[SweepResult]) -> Prepared:
     """The job with what its sweeps settled as they ran, such as how many trials fitted into `sweep.minutes`."""
     settings = prepared.job.model_dump()
     for sweep in sweeps:
         if settings["rows"]:
-            settings["rows"][sweep["row"]] = dotted.flatten(settings["rows"][sweep["row"]]) | sweep["to_repeat"]
+            settings["rows"][sweep.row] = dotted.flatten(settings["rows"][sweep.row]) | sweep.to_repeat
         else:
-            settings = dotted.apply(settings, sweep["to_repeat"])
+            settings = dotted.apply(settings, sweep.to_repeat)
     return replace(prepared, file=replace(prepared.file, job=prepared.job.model_validate(settings)))
 
 
-def _finished_row(session: JobSession, runs: Sequence[Run]) -> FinishedRow:
-    planner, winner = session.prepared.planner, [run for run in runs if run.in_table]
-    keys = planner.keys_of([run.plan for run in runs])
-    if not winner or not winner[0].plan.models:
-        return FinishedRow(keys)
-    return FinishedRow(keys, model_score(winner), _scored_by(planner), card_of(best_seed(winner)))
+def _finished_rows(prepared: Prepared, runs: Sequence[Run], results: JobResults) -> dict[str, FinishedRow]:
+    planner, cards = prepared.planner, {run.key: run.card for run in results.runs}
+    rows = {}
+    for name in prepared.row_names:
+        keys = planner.keys_of([run.plan for run in runs if run.row == name])
+        trained = [run for run in runs if run.row == name and run.in_table and run.plan.models]
+        if trained:
+            rows[name] = FinishedRow(keys, model_score(trained), _scored_by(planner), cards[best_seed(trained).key])
+        else:
+            rows[name] = FinishedRow(keys)
+    return rows
 
 
 def _scored_by(planner: Planner) -> str:
@@ -150,7 +141,7 @@ def _model_to_save(session: JobSession, best: dict[str, Any] | None) -> dict[str
     if not record.rows_known:
         return None
     scored_by = _scored_by(planner)
-    rivals = [row for name in session.prepared.job.rows if (row := record.rows.get(name)) and row.card]
+    rivals = [record.rows[name] for name in session.prepared.job.rows if name in record.rows and record.rows[name].card]
     if any(row.scored_by != scored_by for row in rivals):
         return None
     card = max(rivals, key=lambda row: row.score or 0.0).card if rivals else None

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from novelcap.cache.keys import digest
-from novelcap.evaluation.run_result import RunResult, SplitResult
+from novelcap.evaluation.run_result import RunResult, Scores
 from novelcap.inference.export import model_card
 from novelcap.planning.planner import Planner
 from novelcap.planning.plans import Plan
@@ -77,15 +76,10 @@ def best_seed(seeds: Sequence[Run]) -> Run:
     return max(seeds, key=lambda run: model_score([run]))
 
 
-def card_of(run: Run) -> dict[str, Any] | None:
-    """Of its trained model. The first fold's stands for all: their scores, on different images, cannot choose one."""
-    run = next(iter(run.folds()), run)
-    return model_card(run.plan, run.title) if isinstance(run.plan, Plan) and run.scores else None
-
-
 def result_of(run: Run) -> RunResult:
     """The run as it stands now."""
     plan, captions = run.plan, next(iter(run.plan.captions.values()))
+    folds = [result_of(fold) for fold in run.folds()]
     result = RunResult(
         key=run.key,
         row=run.row,
@@ -103,9 +97,10 @@ def result_of(run: Run) -> RunResult:
         selected=run.selected,
         best=run.best,
         departures=[*captions.dataset.departures, *captions.caveats()],
-        splits={split: _split_result(stage) for split, stage in run.scores.items()},
-        folds=[result_of(fold) for fold in run.folds()],
-        card=card_of(run),
+        splits={split: _scores(stage, run.in_table) for split, stage in run.scores.items()},
+        folds=folds,
+        # The first fold's model stands for all: their scores, on different images, cannot choose one.
+        card=folds[0].card if folds else None,
         stages=run.stages(),
     )
     if not isinstance(plan, Plan):
@@ -114,20 +109,17 @@ def result_of(run: Run) -> RunResult:
     if not run.scores:
         return result
     trained = plan.captioner.metadata
-    return replace(result, epoch=trained["epoch"], tables=trained["tables"])
+    return replace(result, epoch=trained["epoch"], tables=trained["tables"], card=model_card(plan, run.title))
 
 
-def _split_result(stage: ScoresStage) -> SplitResult:
-    captions, scores = stage.captions, stage.metadata
-    rows, _ = captions.captions()
-    return SplitResult(
-        metrics=scores["metrics"],
-        intervals=scores["intervals"],
-        objects=scores["objects"],
-        selection=scores["selection"],
-        images=digest([captions.dataset.digest(captions.split), rows, captions.dataset.objects])[:10],
-        departures=stage.departures(),
-        warnings=scores["warnings"],
+def _scores(stage: ScoresStage, in_table: bool) -> Scores:
+    """Only the table's rows are tested in pairs, so only they need their resamples."""
+    captions, dataset = stage.captions, stage.captions.dataset
+    captioned, _ = captions.captions()
+    return Scores(
+        **{name: stage.metadata[name] for name in ("metrics", "intervals", "objects", "warnings", "selection")},
+        resampled=stage.resampled() if in_table else {},
         predictions=captions.predictions,
-        resampled=stage.resampled,
+        images=digest([dataset.digest(captions.split), captioned, dataset.objects])[:10],
+        departures=stage.departures(),
     )

@@ -80,6 +80,11 @@ class JobResults:
         splits = [scores for run in self.runs for scores in run.splits.values()]
         return list(dict.fromkeys(name for scores in splits for name in scores.metrics))
 
+    @property
+    def quality(self) -> list[str]:
+        """The metrics of the text alone, which every table shows too."""
+        return headings.quality_metrics(self._described)
+
     def trials(self, sweep: SweepResult) -> list[RunResult]:
         """Every seed of every trial of the sweep."""
         return [run for run in self.runs if run.row == sweep.row and run.trial is not None]

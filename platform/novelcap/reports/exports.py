@@ -7,82 +7,82 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from novelcap.evaluation.job_results import JobResults
 from novelcap.reports.latex_text import OTHER_CHARACTERS, latex_text
 from novelcap.reports.paper import Cell, Panel, PaperTable
+from novelcap.reports.results_file import records
 
 _LATEX_MARKS = {"": "", "*": r"\rlap{$^*$}", "†": r"\rlap{$^\dagger$}"}
 _COLUMNS = ("name", "row", "model", "trial", "seed", "split", "status", "selected", "comparable", "run_id", "captions")
 
 
-def flat_rows(results: dict[str, Any]) -> list[dict[str, Any]]:
-    """A column for each metric, interval bound and setting."""
-    return [
-        {name: row[name] for name in _COLUMNS}
-        | {"track": row.get("track")}
-        | row["metrics"]
-        | {
-            f"{name}_{side}": bound
-            for name, bounds in row["intervals"].items()
-            for side, bound in zip(("low", "high"), bounds, strict=True)
-        }
-        | row["params"]
-        for row in results["rows"]
-    ]
+def flat_records(results: JobResults) -> list[dict[str, Any]]:
+    """One for each run and split, with a column for each metric, interval bound and setting."""
+    flat = []
+    for record in records(results.runs):
+        columns = {name: record[name] for name in _COLUMNS} | {"track": record["track"]} | record["metrics"]
+        for metric, (low, high) in record["intervals"].items():
+            columns |= {f"{metric}_low": low, f"{metric}_high": high}
+        flat.append(columns | record["params"])
+    return flat
 
 
-def results_csv(results: dict[str, Any]) -> str:
-    return _csv(flat_rows(results))
+def results_csv(results: JobResults) -> str:
+    return _csv(flat_records(results))
 
 
 def table_csv(paper: PaperTable) -> str:
     """In full precision, with what the notes of the other formats say as columns."""
     titles = {metric: title for panel in paper.panels for metric, title in panel.titles.items()}
     # Programs read these columns, so one keeps its metric's name unless the user has given it another.
-    columns = {metric: metric if title == paper.table.title(metric) else title for metric, title in titles.items()}
-    records = []
-    for line, name in paper.names.items():
-        record: dict[str, Any] = {"model": name if line.runs else f"{name}, as published by Yao et al."}
-        record |= {"split": paper.table.split} | {column: line.values.get(metric) for metric, column in columns.items()}
+    usual_title = paper.table.results.title
+    columns = {metric: metric if title == usual_title(metric) else title for metric, title in titles.items()}
+    lines = []
+    for row, name in paper.names.items():
+        line: dict[str, Any] = {"model": name + row.credit, "split": paper.table.split}
+        line |= {column: row.values.get(metric) for metric, column in columns.items()}
         for metric, column in columns.items():
-            if paper.intervals and (bounds := line.interval(metric)):
-                record |= {f"{column}_low": bounds[0], f"{column}_high": bounds[1]}
-            if metric in line.spreads:
-                record[f"{column}_sd"] = line.spreads[metric]
-            if paper.baseline and (test := paper.table.tests(metric).get((line, paper.baseline))):
-                record[f"{column}_p"] = test.p_corrected
-        reasons = dict.fromkeys(reason for run in line.runs for reason in run["departures"])
-        records.append(record | {"track": line.track, "comparable": not reasons, "departures": "; ".join(reasons)})
-    return _csv(records)
+            if paper.intervals and metric in row.intervals:
+                line[f"{column}_low"], line[f"{column}_high"] = row.intervals[metric]
+            if metric in row.spreads:
+                line[f"{column}_sd"] = row.spreads[metric]
+            test = paper.table.tests(metric).get((row, paper.baseline)) if paper.baseline else None
+            if test:
+                line[f"{column}_p"] = test.p_corrected
+        reasons = dict.fromkeys(reason for scores in row.scores for reason in scores.departures)
+        lines.append(line | {"track": row.track, "comparable": not reasons, "departures": "; ".join(reasons)})
+    return _csv(lines)
 
 
-def _csv(records: Sequence[dict[str, Any]]) -> str:
+def _csv(entries: Sequence[dict[str, Any]]) -> str:
     def cell(value: Any) -> Any:
         if isinstance(value, list | dict):
             value = json.dumps(value, ensure_ascii=False)
         # A spreadsheet would run these as formulas.
         return "'" + value if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
-    columns, text = list(dict.fromkeys(name for record in records for name in record)), io.StringIO()
-    lines: list[list[Any]] = [columns, *([record.get(name) for name in columns] for record in records)]
+    columns, text = list(dict.fromkeys(name for entry in entries for name in entry)), io.StringIO()
+    lines: list[list[Any]] = [columns, *([entry.get(name) for name in columns] for entry in entries)]
     csv.writer(text).writerows(map(cell, line) for line in lines)
     return text.getvalue()
 
 
 def table_markdown(paper: PaperTable) -> str:
-    def cell(each: Cell) -> str:
-        value = f"**{each.text}**" if each.best else each.text
-        return f"{value}{_markdown(each.mark)} {each.interval}".strip()
+    def value(cell: Cell) -> str:
+        text = f"**{cell.text}**" if cell.best else cell.text
+        return f"{text}{_markdown(cell.mark)} {cell.interval}".strip()
 
     blocks = []
     for panel in paper.panels:
         lines = [list(map(_markdown, [panel.corner, *panel.titles.values()])), ["---", *["---:"] * len(panel.titles)]]
-        for line, name in paper.names.items():
-            if heading := paper.shown.heading_above(line):
+        for row, name in paper.names.items():
+            heading = paper.shown.heading_above(row)
+            if heading:
                 lines.append([f"*{_markdown(heading)}*", *[""] * len(panel.titles)])
-            lines.append([_markdown(name), *map(cell, paper.cells(panel, line))])
+            lines.append([_markdown(name), *map(value, paper.cells(panel, row))])
         blocks.append("".join(f"| {' | '.join(cells)} |\n" for cells in lines))
-    if notes := paper.notes():
-        blocks.append(_markdown(" ".join(notes)) + "\n")
+    if paper.notes:
+        blocks.append(_markdown(paper.notes) + "\n")
     return "\n".join(blocks)
 
 
@@ -100,8 +100,8 @@ def table_latex(paper: PaperTable) -> str:
     ]
     for panel in paper.panels:
         lines += [*_latex_panel(paper, panel), r"\par\medskip"]
-    if notes := paper.notes():
-        lines.append(r"\raggedright " + latex_text(" ".join(notes)))
+    if paper.notes:
+        lines.append(r"\raggedright " + latex_text(paper.notes))
     if any(r"\novelcapchar" in line for line in lines):
         lines.insert(1, OTHER_CHARACTERS + "%")
     return "\n".join([*lines, r"\end{minipage}", ""])
@@ -112,13 +112,12 @@ def _latex_panel(paper: PaperTable, panel: Panel) -> list[str]:
         return " & ".join(cells) + r" \\"
 
     def value(cell: Cell) -> str:
-        return (rf"\textbf{{{latex_text(cell.text)}}}" if cell.best else latex_text(cell.text)) + _LATEX_MARKS[
-            cell.mark
-        ]
+        text = latex_text(cell.text)
+        return (rf"\textbf{{{text}}}" if cell.best else text) + _LATEX_MARKS[cell.mark]
 
     body: list[str] = []
-    for line, name in paper.names.items():
-        heading, cells = paper.shown.heading_above(line), paper.cells(panel, line)
+    for row, name in paper.names.items():
+        heading, cells = paper.shown.heading_above(row), paper.cells(panel, row)
         if heading or not body:
             body.append(r"\midrule")
         if heading:

@@ -1,6 +1,8 @@
 """Figure 4, and the charts of a sweep."""
 
 import io
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate, cycle, groupby
 from typing import Any
 
@@ -9,16 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from novelcap.errors import examples
-from novelcap.evaluation import headings
-from novelcap.reports.tables import (
-    Line,
-    departures,
-    lambda_setting,
-    pareto_trials,
-    selection_text,
-    split_name,
-    trial_lines,
-)
+from novelcap.evaluation.job_results import JobResults, SweepResult
+from novelcap.reports import notes
+from novelcap.reports.tables import Row, trial_rows
 
 # Type 42 fonts are what publishers ask for, a user's $ is not mathematics, and the salt makes an SVG repeatable.
 _STYLE: Any = {
@@ -34,6 +29,15 @@ _ROW_COLOURS = (_BLUE, _ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#00
 _PANEL = (3.6, 2.9)  # inches
 
 
+@dataclass(frozen=True)
+class _Curve:
+    label: str
+    trials: list[tuple[float, Row]]  # by rising lambda
+    colour: str
+    style: str
+    banded: bool = True
+
+
 @matplotlib.rc_context(_STYLE)
 def encoded(figure: Figure, kind: str) -> bytes:
     """As a png, pdf or svg. The svg is for the page, whose background shows through."""
@@ -45,126 +49,107 @@ def encoded(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def figure4_metrics(results: dict[str, Any]) -> list[str]:
+def figure4_metrics(results: JobResults) -> list[str]:
     """F1 and the headline metric after it, as in the paper. Without F1, the first two."""
-    headline = headings.headline_metrics(results, brief=True)
+    headline = results.headline()
     start = headline.index("f1_average") if "f1_average" in headline else 0
     return headline[start : start + 2]
 
 
-@matplotlib.rc_context(_STYLE)
-def figure4(results: dict[str, Any], sweep: dict[str, Any], metrics: list[str], with_notes: bool) -> Figure:
-    """A panel for each metric against lambda."""
-    setting = str(lambda_setting(sweep))
-    curves = {}
-    for split in ("val", "test"):
-        lines = [line for line in trial_lines(results, sweep, split) if line.values]
-        curves[split] = sorted(lines, key=lambda line: line.runs[0]["params"][setting])
-    figure = Figure(figsize=(_PANEL[0] * len(metrics), _PANEL[1]), layout="constrained")
-    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
-        _draw_curves(axes, curves, setting, metric, headings.title(metric, results))
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    entries = dict(zip(labels, handles, strict=True))  # several folds may each pick a lambda
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=2 * len(metrics), frameon=False, fontsize=8
-    )
-    notes = list(curves["val"][0].runs[0]["departures"])
-    if setting == "decode.lambda":
-        notes.insert(0, "quick mode: one model re-decoded at each λ, not trained anew")
-    if notes and with_notes:
-        figure.suptitle("; ".join(notes), fontsize=8, color=_GREY, wrap=True)
-    return figure
+def figure4(results: JobResults, sweep: SweepResult, metrics: list[str], with_notes: bool) -> Figure:
+    """A panel for each metric against lambda. The band is test's if every trial was tested."""
+    val, test = _by_lambda(results, sweep, "val"), _by_lambda(results, sweep, "test")
+    all_tested = len(test) >= len(val)
+    curves = [_Curve("validation", val, _ORANGE, "s--", not all_tested), _Curve("test", test, _BLUE, "o-", all_tested)]
+    remarks = ["quick mode: one model re-decoded at each λ, not trained anew"] if sweep.redecodes else []
+    remarks += val[0][1].scores[0].departures
+    picked = [value for value, row in val if row.runs[0].selected]  # several folds may each pick one
+    return _against_lambda(results, curves, metrics, remarks if with_notes else [], picked)
 
 
-@matplotlib.rc_context(_STYLE)
-def figure4_overlay(results: dict[str, Any], sweeps: list[dict[str, Any]], metrics: list[str]) -> Figure:
+def figure4_overlay(results: JobResults, sweeps: list[SweepResult], metrics: list[str]) -> Figure:
     """Several rows' sweeps over lambda on the same panels. They show validation, which every trial has."""
-    figure = Figure(figsize=(_PANEL[0] * len(metrics), _PANEL[1] + 0.1 * len(sweeps)), layout="constrained")
-    curves, bands = {}, set()
-    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
-        _lambda_axes(axes, headings.title(metric, results))
-        for sweep, colour, marker in zip(sweeps, cycle(_ROW_COLOURS), cycle("os^DvPX"), strict=False):
-            setting = str(lambda_setting(sweep))
-            lines = [line for line in trial_lines(results, sweep, "val") if line.values.get(metric) is not None]
-            lines.sort(key=lambda line: line.runs[0]["params"][setting])
-            lambdas = [line.runs[0]["params"][setting] for line in lines]
-            values = [line.values[metric] or 0.0 for line in lines]
-            label = sweep["row"] + (" (re-decoded)" if setting == "decode.lambda" else "")
-            (curves[label],) = axes.plot(lambdas, values, marker=marker, color=colour, markersize=3.5, linewidth=1.2)
-            if lines and (band := _band(lines, metric)):
-                axes.fill_between(lambdas, *band[1:], color=colour, alpha=0.1, lw=0)
-                bands.add(band[0])
-    figure.legend(curves.values(), curves, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
-    notes = [f"validation, {' or '.join(sorted(bands))}" if bands else "validation", *departures(results)]
-    figure.suptitle("; ".join(notes), fontsize=8, color=_GREY, wrap=True)
-    return figure
+    curves = []
+    for sweep, colour, marker in zip(sweeps, cycle(_ROW_COLOURS), cycle("os^DvPX"), strict=False):
+        label = sweep.row + (" (re-decoded)" if sweep.redecodes else "")
+        curves.append(_Curve(label, _by_lambda(results, sweep, "val"), colour, f"{marker}-"))
+    return _against_lambda(results, curves, metrics, ["validation", *notes.departures(results)])
 
 
-def _lambda_axes(axes: Axes, title: str) -> None:
-    axes.set(xlabel="λ", ylabel=f"{title} (%)", xlim=(-0.03, 1.03))
-    axes.grid(axis="y", color=_GREY, alpha=0.15)
-    axes.set_axisbelow(True)
-
-
-def _draw_curves(axes: Axes, curves: dict[str, list[Line]], setting: str, metric: str, title: str) -> None:
-    _lambda_axes(axes, title)
-    curves = {split: [line for line in lines if line.values.get(metric) is not None] for split, lines in curves.items()}
-    if not curves["val"]:
-        axes.text(0.5, 0.5, f"{title} was not measured", ha="center", transform=axes.transAxes)
-    banded = "test" if len(curves["test"]) >= len(curves["val"]) else "val"
-    for split, colour, style in (("val", _ORANGE, "s--"), ("test", _BLUE, "o-")):
-        if lines := curves[split]:
-            label, lambdas = split_name(split), [line.runs[0]["params"][setting] for line in lines]
-            values = [line.values[metric] or 0.0 for line in lines]
-            axes.plot(lambdas, values, style, color=colour, label=label, markersize=3.5, linewidth=1.2)
-            if split == banded and (band := _band(lines, metric)):
-                axes.fill_between(lambdas, *band[1:], color=colour, alpha=0.15, lw=0, label=f"{label}, {band[0]}")
-    for line in curves["val"]:
-        if line.runs[0]["selected"]:
-            picked = line.runs[0]["params"][setting]
-            axes.axvline(picked, color=_GREY, linestyle=":", linewidth=1, label="picked on validation")
-
-
-def _band(lines: list[Line], metric: str) -> tuple[str, list[float], list[float]] | None:
-    bounds = [each for line in lines if (each := line.interval(metric))]
-    if len(bounds) == len(lines):
-        return "95% interval", [low for low, _ in bounds], [high for _, high in bounds]
-    if all(metric in line.spreads for line in lines):
-        pairs = [(line.values[metric] or 0.0, line.spreads[metric]) for line in lines]
-        return "± 1 s.d. over seeds", [mean - by for mean, by in pairs], [mean + by for mean, by in pairs]
-    return None
+def _by_lambda(results: JobResults, sweep: SweepResult, split: str) -> list[tuple[float, Row]]:
+    trials = [(row.runs[0].params[sweep.parameters[0]], row) for row in trial_rows(results, sweep, split) if row.values]
+    return sorted(trials, key=lambda trial: trial[0])
 
 
 @matplotlib.rc_context(_STYLE)
-def sweep_charts(results: dict[str, Any], sweep: dict[str, Any]) -> dict[str, Figure]:
+def _against_lambda(
+    results: JobResults, curves: list[_Curve], metrics: list[str], remarks: list[str], picked: Sequence[float] = ()
+) -> Figure:
+    figure = Figure(figsize=(_PANEL[0] * len(metrics), _PANEL[1] + 0.1 * (len(curves) - 2)), layout="constrained")
+    curve_keys, other_keys = dict[str, Any](), dict[str, Any]()
+    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
+        axes.set(xlabel="λ", ylabel=f"{results.title(metric)} (%)", xlim=(-0.03, 1.03), axisbelow=True)
+        axes.grid(axis="y", color=_GREY, alpha=0.15)
+        for curve in curves:
+            measured = [(value, row) for value, row in curve.trials if row.values.get(metric) is not None]
+            if not measured:
+                continue
+            lambdas, rows = zip(*measured, strict=True)
+            values = [row.values[metric] for row in rows]
+            (curve_keys[curve.label],) = axes.plot(lambdas, values, curve.style, color=curve.colour, ms=3.5, lw=1.2)
+            band_name, bounds = _band(rows, metric)
+            if curve.banded and bounds:
+                lows, highs = zip(*bounds, strict=True)
+                other_keys[band_name] = axes.fill_between(lambdas, lows, highs, color=curve.colour, alpha=0.13, lw=0)
+        if not axes.lines:
+            axes.text(0.5, 0.5, f"{results.title(metric)} was not measured", ha="center", transform=axes.transAxes)
+        for value in picked:
+            other_keys["picked on validation"] = axes.axvline(value, color=_GREY, linestyle=":", linewidth=1)
+    keys = curve_keys | other_keys
+    columns = 2 * len(metrics) if picked else 2
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
+    if remarks:
+        figure.suptitle("; ".join(remarks), fontsize=8, color=_GREY, wrap=True)
+    return figure
+
+
+def _band(rows: Sequence[Row], metric: str) -> tuple[str, list[list[float]]]:
+    """What the band around a curve shows, and its two bounds at each point."""
+    if all(metric in row.intervals for row in rows):
+        return "95% interval", [row.intervals[metric] for row in rows]
+    if all(metric in row.spreads for row in rows):
+        points = [(row.values[metric] or 0.0, row.spreads[metric]) for row in rows]
+        return "± 1 s.d. over seeds", [[mean - spread, mean + spread] for mean, spread in points]
+    return "", []
+
+
+@matplotlib.rc_context(_STYLE)
+def sweep_charts(results: JobResults, sweep: SweepResult) -> dict[str, Figure]:
     """By title: the history, and what applies of parameter importance and the Pareto front."""
-    objectives, charts = sweep["objectives"], {}
-    names = [selection_text(results) if name == "selection" else headings.title(name, results) for name in objectives]
-    points = {
-        line.runs[0]["trial"]: [line.values.get(name) or 0.0 for name in objectives]
-        for line in trial_lines(results, sweep, "val")
-        if line.values
-    }
+    names = [notes.sum_text(results) if name == "selection" else results.title(name) for name in sweep.objectives]
+    scored = [row for row in trial_rows(results, sweep) if row.values]
+    points = {row.runs[0].trial or 0: [row.values.get(name) or 0.0 for name in sweep.objectives] for row in scored}
+    charts = {}
 
     def chart(title: str, **labels: str) -> Axes:
         charts[title] = Figure(figsize=_PANEL, layout="constrained")
         return charts[title].add_subplot(title=title, **labels)
 
     values = [point[0] for point in points.values()]
-    best_so_far = accumulate(values, min if headings.direction(objectives[0], results) < 0 else max)
+    best_so_far = accumulate(values, min if results.direction(sweep.objectives[0]) < 0 else max)
     axes = chart("History, with the best so far", xlabel="trial", ylabel=f"validation {names[0]}")
     axes.plot(list(points), values, "o", color=_BLUE, markersize=4)
     axes.step(list(points), list(best_so_far), where="post", color=_ORANGE, linewidth=1)
     axes.locator_params(axis="x", integer=True)
-    if importances := sweep["importances"]:
+    if sweep.importances:
         axes = chart("Importance of each setting", xlabel=f"share in {names[0]}, over finished trials")
-        axes.barh(list(importances)[::-1], list(importances.values())[::-1], color=_BLUE, height=0.6)
-    if pareto_trials(sweep):
-        front = sorted((point[0], point[1], trial) for trial, point in points.items() if trial in sweep["pareto"])
+        axes.barh(list(sweep.importances)[::-1], list(sweep.importances.values())[::-1], color=_BLUE, height=0.6)
+    if sweep.front:
+        front = sorted((point[0], point[1], trial) for trial, point in points.items() if trial in sweep.front)
         axes = chart("Pareto front", xlabel=f"validation {names[0]}", ylabel=f"validation {names[1]}")
         axes.plot(values, [point[1] for point in points.values()], "o", color=_GREY, markersize=4)
         axes.plot([x for x, _, _ in front], [y for _, y, _ in front], "o-", color=_ORANGE, markersize=5, linewidth=1)
-        for place, tied in groupby(front, key=lambda each: each[:2]):
+        for place, tied in groupby(front, key=lambda point: point[:2]):
             label = examples(trial for _, _, trial in tied)
             axes.annotate(label, place, xytext=(4, 4), textcoords="offset points", fontsize=8)
     return charts

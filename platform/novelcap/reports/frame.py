@@ -1,10 +1,9 @@
 """A job's results as a pandas frame."""
 
-from typing import Any
-
 import pandas as pd
 
-from novelcap.reports.exports import flat_rows
+from novelcap.evaluation.job_results import JobResults
+from novelcap.reports.exports import flat_records
 from novelcap.reports.page import notebook_html
 from novelcap.reports.tables import main_tables
 
@@ -19,10 +18,11 @@ class ResultsFrame(pd.DataFrame):
     _table_html = ""
 
     @classmethod
-    def of(cls, results: dict[str, Any], resampled: dict[str, Any]) -> "ResultsFrame":
-        frame = cls(flat_rows(results))
-        if tables := main_tables(results, resampled):
-            frame._table_html = notebook_html(results, tables[0])
+    def of(cls, results: JobResults) -> "ResultsFrame":
+        frame = cls(flat_records(results))
+        tables = main_tables(results)
+        if tables:
+            frame._table_html = notebook_html(tables[0])
         return frame
 
     def _repr_html_(self) -> str:

@@ -1,20 +1,21 @@
 """Fills the templates in dashboards/: the report's page, and the table that a notebook shows."""
 
 import base64
+from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
 import jinja2
 
 from novelcap.config import shipped
-from novelcap.evaluation import headings
-from novelcap.evaluation.significance import Difference, p_text
-from novelcap.reports import tables
-from novelcap.reports.tables import LEVEL, Line, Table, is_per_object
+from novelcap.evaluation.job_results import JobResults
+from novelcap.evaluation.significance import Difference
+from novelcap.reports import notes, tables
+from novelcap.reports.tables import LEVEL, Row, Table, is_per_object
 
 
 def report_html(
-    results: dict[str, Any],
+    results: JobResults,
     split_tables: list[Table],
     gallery: dict[str, Any] | None,
     charts: dict[str, dict[str, bytes]],
@@ -23,21 +24,22 @@ def report_html(
     """`charts` are each swept row's SVGs, and `downloads` the exported tables by file name."""
     main = split_tables[0] if split_tables else None
     return _template("report.html", results).render(
-        tables=split_tables,
+        main=main,
+        other_tables=split_tables[1:],
         charts=charts,
         downloads={name: text.encode() for name, text in downloads.items()},
         comparisons=_comparisons(main) if main else None,
         objects=_objects(main) if main else {},
         gallery=gallery,
-        outcome_counts=_outcome_counts(results, gallery) if gallery else None,
+        outcome_counts=_outcome_counts(split_tables, gallery) if gallery else None,
     )
 
 
-def notebook_html(results: dict[str, Any], table: Table) -> str:
-    return _template("notebook.html", results).render(table=table)
+def notebook_html(table: Table) -> str:
+    return _template("notebook.html", table.results).render(table=table)
 
 
-def _template(name: str, results: dict[str, Any]) -> jinja2.Template:
+def _template(name: str, results: JobResults) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(shipped.folder("dashboards")),
         autoescape=True,
@@ -47,82 +49,69 @@ def _template(name: str, results: dict[str, Any]) -> jinja2.Template:
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.tests["per_object"] = is_per_object
-    environment.globals |= {"results": results, "text": tables, "headings": headings, "bar": _bar}
+    environment.globals |= {"results": results, "tables": tables, "notes": notes, "bar": _bar}
     return environment.get_template(name)
 
 
-def _bar(table: Table, line: Line, metric: str) -> list[float] | None:
-    """The line's lower bound, value and upper bound, as percentages of the span of the whole column."""
-    bounds, value = line.interval(metric), line.values.get(metric)
+def _bar(table: Table, row: Row, metric: str) -> list[float] | None:
+    """The row's lower bound, value and upper bound, as percentages of the span of the whole column."""
+    bounds, value = row.intervals.get(metric), row.values.get(metric)
     if not bounds or value is None or len(table.ours) < 2:
         return None
-    ends = [value, *(end for each in table.ours for end in each.interval(metric) or [])]
+    ends = [value, *(end for other in table.ours for end in other.intervals.get(metric, []))]
     lowest, span = min(ends), max(ends) - min(ends)
-    return [round(100 * (each - lowest) / span, 1) for each in (bounds[0], value, bounds[1])] if span else None
+    return [round(100 * (mark - lowest) / span, 1) for mark in (bounds[0], value, bounds[1])] if span else None
 
 
 def _comparisons(table: Table) -> dict[str, Any] | None:
-    """What the page says of each two lines, by their indices in the table, and the two that it opens with."""
+    """What the page says of each two rows, by their indices in the table, and the two that it opens with."""
     pairs: dict[str, dict[str, Any]] = {}
     headline = table.headline()
     for metric in table.metrics:
         if is_per_object(metric):
             continue
         for (first, second), test in table.tests(metric).items():
-            key = f"{table.lines.index(first)},{table.lines.index(second)}"
+            key = f"{table.rows.index(first)},{table.rows.index(second)}"
             pair = pairs.setdefault(key, {"across_tracks": first.track != second.track, "headline": [], "others": []})
-            pair["headline" if metric in headline else "others"].append(_test_cells(table, metric, test))
+            texts = [text.replace("-", "−") for text in tables.difference_texts(test)]
+            cells = [table.results.title(metric), *texts, _verdict(test, table.results.direction(metric))]
+            pair["headline" if metric in headline else "others"].append(cells)
     if not pairs:
         return None
     # It opens with validation's choice against its strongest rival, from its own track if there is one.
-    first = next((line for line in table.ours if any(run["best"] for run in line.runs)), table.ours[0])
+    first = next((row for row in table.ours if row.shown_run.best), table.ours[0])
     metric = table.metrics[0]
-    direction = headings.direction(metric, table.results)
-    second = max(
-        (line for line in table.ours if line is not first),
-        key=lambda line: (line.track == first.track, direction * (line.values.get(metric) or 0.0)),
-    )
-    return {"pairs": pairs, "first": table.lines.index(first), "second": table.lines.index(second)}
+    direction = table.results.direction(metric)
+    rivals = [row for row in table.ours if row is not first]
+    second = max(rivals, key=lambda row: (row.track == first.track, direction * (row.values.get(metric) or 0.0)))
+    return {"pairs": pairs, "first": table.rows.index(first), "second": table.rows.index(second)}
 
 
-def _test_cells(table: Table, metric: str, test: Difference) -> list[str]:
-    direction = headings.direction(metric, table.results)
+def _verdict(test: Difference, direction: int) -> str:
     if test.p_corrected >= LEVEL:
-        verdict = "within noise"
-    elif direction:
-        verdict = "better" if direction * test.difference > 0 else "worse"
-    else:
-        verdict = "higher" if test.difference > 0 else "lower"
-    difference, low, high = (f"{value:+z.1f}".replace("-", "−") for value in (test.difference, *test.interval))
-    return [table.title(metric), difference, f"[{low}, {high}]", p_text(test.p_corrected, test.floor), verdict]
+        return "within noise"
+    if direction:
+        return "better" if direction * test.difference > 0 else "worse"
+    return "higher" if test.difference > 0 else "lower"
 
 
-def _objects(table: Table) -> dict[str, dict[Line, dict[str, Any]]]:
-    """For each object and line, its figures as means over seeds, and the interval of its F1."""
-    found: dict[str, dict[Line, dict[str, Any]]] = {}
-    for line in table.ours:
-        metrics = filter(is_per_object, line.values)
-        for metric, *seeds in zip(metrics, *(run["objects"] for run in line.runs), strict=False):
-            means = {key: fmean(each[key] for each in seeds) for key in seeds[0] if key != "object"}
-            found.setdefault(seeds[0]["object"], {})[line] = means | {"interval": line.interval_text(metric)}
-    return found
+def _objects(table: Table) -> dict[str, dict[Row, dict[str, Any]]]:
+    """For each object and row, its figures as means over seeds, and the interval of its F1."""
+    cells = defaultdict[str, dict[Row, dict[str, Any]]](dict)
+    for row in table.ours:
+        metrics = filter(is_per_object, row.values)
+        for metric, *seeds in zip(metrics, *(scores.objects for scores in row.scores), strict=False):
+            means = {key: fmean(counts[key] for counts in seeds) for key in seeds[0] if key != "object"}
+            cells[seeds[0]["object"]][row] = means | {"interval": row.interval_text(metric)}
+    return cells
 
 
-def _outcome_counts(results: dict[str, Any], gallery: dict[str, Any]) -> list[dict[str, Any]]:
-    """For each model in the gallery, each object's hits, misses and false alarms on the whole split."""
+def _outcome_counts(split_tables: list[Table], gallery: dict[str, Any]) -> list[dict[str, Any]]:
+    """For each row in the gallery, its name and each object's counts on the whole split."""
+    rows = {row.runs[0].row: row for table in split_tables if table.split == gallery["split"] for row in table.ours}
     counts = []
     for name in gallery["models"]:
-        seeds = [
-            row for row in results["rows"] if row["in_table"] and (row["row"], row["split"]) == (name, gallery["split"])
-        ]
-        run = next((row for row in seeds if row["best"]), seeds[0])
-        objects = {
-            each["object"]: {
-                "hit": each["hits"],
-                "miss": each["positives"] - each["hits"],
-                "false alarm": each["false_alarms"],
-            }
-            for each in run["objects"]
-        }
-        counts.append({"name": f"{name}, seed {run['seed']}" if len(seeds) > 1 else name, "objects": objects})
+        run = rows[name].shown_run
+        seed = f", seed {run.seed}" if len(rows[name].runs) > 1 else ""
+        counts.append({"name": name + seed, "objects": run.splits[gallery["split"]].objects})
     return counts

@@ -1,11 +1,12 @@
 """A table laid out for a paper: the chosen rows and columns under the chosen names, with marks and notes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from novelcap.errors import UserError, nearest
-from novelcap.reports.tables import LEVEL, Line, Table, departures_notice, is_per_object, number_text
+from novelcap.reports.notes import departures_notice
+from novelcap.reports.tables import LEVEL, Row, Table, is_per_object, number_text
 
 # So many columns fit a two-column paper's full width beside long names.
 _METRICS_A_PANEL, _OBJECTS_A_PANEL = 4, 8
@@ -34,21 +35,22 @@ class PaperTable:
     """What the LaTeX, Markdown and CSV exports are written from."""
 
     table: Table
-    names: dict[Line, str]  # the lines that are shown, in order
-    panels: list[Panel] = field(default_factory=list)
-    baseline: Line | None = None
+    names: dict[Row, str]  # the rows that are shown, in order
+    panels: list[Panel]
+    baseline: Row | None = None
     intervals: bool = True
 
     @cached_property
     def shown(self) -> Table:
-        return replace(self.table, lines=list(self.names))
+        return replace(self.table, rows=list(self.names))
 
-    def cells(self, panel: Panel, line: Line) -> list[Cell]:
-        return [self._cell(line, metric, panel.per_object) for metric in panel.titles]
+    def cells(self, panel: Panel, row: Row) -> list[Cell]:
+        return [self._cell(row, metric, panel.per_object) for metric in panel.titles]
 
-    def notes(self) -> list[str]:
+    @cached_property
+    def notes(self) -> str:
         """Sentences that say how to read it."""
-        cells = [cell for panel in self.panels for line in self.names for cell in self.cells(panel, line)]
+        cells = [cell for panel in self.panels for row in self.names for cell in self.cells(panel, row)]
         tracks, notes = self.shown.tracks, []
         if len(tracks) > 1:
             notes.append("Tracks may use different data, so bold marks the best within a track.")
@@ -57,35 +59,34 @@ class PaperTable:
         if any("±" in cell.text for cell in cells):
             notes.append("Means over seeds, ± their standard deviation.")
         if any(cell.interval for cell in cells):
-            notes.append(f"Brackets hold 95% intervals over {self.table.uncertainty()}.")
+            notes.append(f"Brackets hold 95% intervals over {self.table.uncertainty}.")
         test = (
-            f"(paired bootstrap over {self.table.uncertainty()} at the {LEVEL:.0%} level, "
+            f"(paired bootstrap over {self.table.uncertainty} at the {LEVEL:.0%} level, "
             f"with Holm's correction for all pairs of {len(self.table.ours)} rows)"
         )
         if self.baseline:
             notes.append(f"* Significantly different from {self.names.get(self.baseline, self.baseline.name)} {test}.")
         elif any(cell.mark for cell in cells):
             notes.append(f"† Not significantly different from the best, in bold {test}.")
-        if notice := departures_notice(self.table.results):
-            notes.append(notice)
-        return notes
+        notes.append(departures_notice(self.table.results))
+        return " ".join(notes).strip()
 
-    def mark(self, line: Line, metric: str) -> str:
+    def mark(self, row: Row, metric: str) -> str:
         """Tests are those of the whole table, so that leaving a row out makes no difference significant."""
-        other = self.baseline or self.shown.best(line, metric)
-        test = self.table.tests(metric).get((line, other)) if other else None
+        other = self.baseline or self.shown.best(row, metric)
+        test = self.table.tests(metric).get((row, other)) if other else None
         if test is None:
             return ""
         if self.baseline:
             return "*" if test.p_corrected < LEVEL else ""
-        return "†" if test.p_corrected >= LEVEL and not self.shown.is_best(line, metric) else ""
+        return "†" if test.p_corrected >= LEVEL and not self.shown.is_best(row, metric) else ""
 
-    def _cell(self, line: Line, metric: str, mean_only: bool) -> Cell:
-        best = self.shown.is_best(line, metric)
+    def _cell(self, row: Row, metric: str, mean_only: bool) -> Cell:
+        best = self.shown.is_best(row, metric)
         if mean_only:
-            return Cell(number_text(line.values.get(metric), metric), best, "", "")
-        interval = line.interval_text(metric) if self.intervals else ""
-        return Cell(line.text(metric), best, self.mark(line, metric), interval)
+            return Cell(number_text(row.values.get(metric), metric), best, "", "")
+        interval = row.interval_text(metric) if self.intervals else ""
+        return Cell(row.text(metric), best, self.mark(row, metric), interval)
 
 
 def paper_table(
@@ -96,35 +97,36 @@ def paper_table(
     intervals: bool = True,
 ) -> PaperTable:
     """A column is `METRIC` or `METRIC=TITLE`, and a row `NAME` or `NAME=NEW NAME`. Without any, the usual ones."""
-    lines = _lines_by_name(table)
-    names = {lines[name]: new or lines[name].name for name, new in (_choice(each, lines, "row") for each in rows)}
+    by_name = _rows_by_name(table)
+    new_names = dict(_choice(text, by_name, "row") for text in rows)
+    names = {by_name[name]: new or by_name[name].name for name, new in new_names.items()}
     corner = f"Model ({table.split})"
     if columns:
-        chosen = (_choice(each, table.metrics, "metric") for each in columns)
-        panels = [Panel(corner, {metric: title or table.title(metric) for metric, title in chosen})]
+        chosen = [_choice(text, table.metrics, "metric") for text in columns]
+        panels = [Panel(corner, {metric: title or table.results.title(metric) for metric, title in chosen})]
     else:
         panels = _panels(table, corner, table.headline(brief=False) or table.quality, _METRICS_A_PANEL)
         objects = [metric for metric in table.metrics if is_per_object(metric)]
         if len(objects) <= _MOST_OBJECTS:
             by_object = _panels(table, "F1 by object", objects, _OBJECTS_A_PANEL)
             panels += [replace(panel, per_object=True) for panel in by_object]
-    against = lines[_choice(baseline, lines, "row")[0]] if baseline else None
+    against = by_name[_choice(baseline, by_name, "row")[0]] if baseline else None
     if against and not against.estimates:
         raise UserError(f"'{baseline}' has no resampled scores to test against. Choose another --baseline.")
-    return PaperTable(table, names or {line: line.name for line in table.lines}, panels, against, intervals)
+    return PaperTable(table, names or {row: row.name for row in table.rows}, panels, against, intervals)
 
 
 def _panels(table: Table, corner: str, metrics: Sequence[str], size: int) -> list[Panel]:
     return [
-        Panel(corner, {metric: table.title(metric) for metric in metrics[start : start + size]})
+        Panel(corner, {metric: table.results.title(metric) for metric in metrics[start : start + size]})
         for start in range(0, len(metrics), size)
     ]
 
 
-def _lines_by_name(table: Table) -> Mapping[str, Line]:
-    """A sweep's winner goes by its row's name too, and the paper's own lines by `published: NAME`."""
-    published = {f"published: {line.name}": line for line in table.lines if not line.runs}
-    return {line.name: line for line in table.ours} | {line.runs[0]["row"]: line for line in table.ours} | published
+def _rows_by_name(table: Table) -> Mapping[str, Row]:
+    """A sweep's winner goes by its row's name too, and the paper's own rows by `published: NAME`."""
+    published = {f"published: {row.name}": row for row in table.rows if not row.runs}
+    return {row.name: row for row in table.ours} | {row.runs[0].row: row for row in table.ours} | published
 
 
 def _choice(text: str, known: Collection[str], kind: str) -> tuple[str, str]:

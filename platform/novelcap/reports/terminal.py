@@ -1,60 +1,43 @@
 """A job's results as text."""
 
-from typing import Any
-
-from novelcap.evaluation import headings
+from novelcap.evaluation.job_results import JobResults, SweepResult
+from novelcap.reports import notes
 from novelcap.reports.columns import columns
-from novelcap.reports.tables import (
-    Table,
-    departures_notice,
-    draws_text,
-    lambda_setting,
-    main_tables,
-    pareto_trials,
-    picked_by,
-    selection_text,
-    trial_lines,
-    trial_metrics,
-    trial_status,
-    warnings,
-)
+from novelcap.reports.tables import Table, main_tables, split_name, trial_metrics, trial_rows
 
 
-def results_text(results: dict[str, Any], resampled: dict[str, Any]) -> str:
+def results_text(results: JobResults) -> str:
     """The trials, then the table of each split. The main one comes last, where the eye is."""
-    blocks = [_trials_text(results, sweep) for sweep in results["sweeps"]]
-    tables = main_tables(results, resampled)
+    blocks = [_trials_text(results, sweep) for sweep in results.sweeps]
+    tables = main_tables(results)
     blocks += [_table_text(table, table.headline(), intervals=True) for table in reversed(tables) if table.headline()]
     if tables and tables[0].quality:
         blocks.append(_table_text(tables[0], tables[0].quality, intervals=False))
-    notes = [departures_notice(results), *(f"warning: {text}" for text in warnings(results))]
-    blocks.append("\n".join(filter(None, notes)))
+    remarks = [notes.departures_notice(results), *(f"warning: {text}" for text in notes.warnings(results))]
+    blocks.append("\n".join(filter(None, remarks)))
     return "\n\n".join(filter(None, blocks))
 
 
-def _trials_text(results: dict[str, Any], sweep: dict[str, Any]) -> str:
-    metrics, front = trial_metrics(results, sweep), pareto_trials(sweep)
-    quick = ", quick mode: one model re-decoded" if lambda_setting(sweep) == "decode.lambda" else ""
-    row = f"{sweep['row']}: " if len(results["sweeps"]) > 1 else ""
-    text = [["trial", f"{row}validation (* picked{quick})", *(headings.title(metric, results) for metric in metrics)]]
-    lines = trial_lines(results, sweep, "val")
-    for line in lines:
-        run = line.runs[0]
-        number = f"{run['trial']}{'*' if run['selected'] else ''}{' P' if run['trial'] in front else ''}"
-        text.append([number, line.name, *(line.text(each) if line.values else trial_status(line) for each in metrics)])
-    note = f"{len(lines)} trials ({draws_text(sweep)}), picked by {selection_text(results, picked_by(sweep))}."
-    if front:
-        objectives = " and ".join(headings.title(name, results) for name in sweep["objectives"])
-        note += f" P marks the Pareto front of {objectives}."
-    return f"{columns(text, left=2)}\n{note}"
+def _trials_text(results: JobResults, sweep: SweepResult) -> str:
+    metrics, rows = trial_metrics(results, sweep), trial_rows(results, sweep)
+    quick = ", quick mode: one model re-decoded" if sweep.redecodes else ""
+    name = f"{sweep.row}: " if len(results.sweeps) > 1 else ""
+    lines = [["trial", f"{name}validation (* picked{quick})", *map(results.title, metrics)]]
+    for row in rows:
+        run = row.runs[0]
+        number = f"{run.trial}{'*' if run.selected else ''}{' P' if run.trial in sweep.front else ''}"
+        lines.append([number, row.name, *(row.text(metric) if row.values else row.status for metric in metrics)])
+    note = f"{len(rows)} trials ({notes.draws_text(sweep)}), picked by {notes.sum_text(results, sweep.picked_by)}."
+    if sweep.front:
+        note += f" P marks the Pareto front of {' and '.join(map(results.title, sweep.objectives))}."
+    return f"{columns(lines, left=2)}\n{note}"
 
 
 def _table_text(table: Table, metrics: list[str], intervals: bool) -> str:
-    corner = f"{table.split_name} [95% interval]" if intervals else table.split_name
-    text = [[corner, *(["track"] if table.tracks else []), *map(table.title, metrics)]]
-    for line in table.lines if intervals else table.ours:
-        names = [line.name if line.runs else f"{line.name}, as published by Yao et al."]
-        if table.tracks:
-            names.append(line.track or "")
-        text.append(names + [f"{line.text(each)} {line.interval_text(each) if intervals else ''}" for each in metrics])
-    return columns(text, left=2 if table.tracks else 1)
+    corner = split_name(table.split) + (" [95% interval]" if intervals else "")
+    names = [corner, "track"] if table.tracks else [corner]
+    lines = [[*names, *map(table.results.title, metrics)]]
+    for row in table.rows if intervals else table.ours:
+        cells = [f"{row.text(metric)} {row.interval_text(metric) if intervals else ''}" for metric in metrics]
+        lines.append([row.name + row.credit, row.track or ""][: len(names)] + cells)
+    return columns(lines, left=len(names))
