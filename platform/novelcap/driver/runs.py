@@ -91,6 +91,7 @@ def result_of(run: Run) -> RunResult:
         seed=plan.seed,
         trial=run.trial,
         fold=run.fold,
+        swept=run.swept,
         status=run.status,
         error=run.error,
         in_table=run.in_table,

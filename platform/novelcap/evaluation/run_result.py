@@ -52,6 +52,7 @@ class RunResult:
     key: str = ""  # the same whenever the job is run again
     title: str = ""  # the name, with the seed if there are several
     fold: int | None = None
+    swept: dict[str, Any] = field(default_factory=dict)  # what the sweep set in a trial, by dotted path
     stages: list[dict[str, Any]] = field(default_factory=list)  # each one's engine and machines, and its seconds
     history: Callable[[], Sequence[dict[str, float]]] = list  # the epochs so far
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """A run is one captioner with one seed: a table row's, or a trial's. It joins a plan to what has become of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -8,15 +8,13 @@ from typing import Any
 from novelcap.cache.keys import digest
 from novelcap.cache.stage import upstream
 from novelcap.config import dotted
-from novelcap.config.schema import Job
 from novelcap.decoding import decode
-from novelcap.models.registry import captioner_class
-from novelcap.models.settings import settings_read_by
+from novelcap.planning.captioners import captioner_of, model_params
+from novelcap.planning.captioners import model_name as model_name
 from novelcap.planning.plans import AnyPlan, Plan, PooledPlan
 from novelcap.progress.monitor import ran_on
 from novelcap.stages.scores import ScoresStage
 
-_WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
 _DETECTOR_SECTIONS = {"mil": "detector", "named": "detector", "softmax": "classifier", "lexical": "lexical"}
 
 
@@ -48,20 +46,20 @@ class Run:
 
     @property
     def kind(self) -> str:
-        return "predictions" if self.plan.job.predictions else self.plan.job.model.kind
+        return captioner_of(self.plan.job).name
 
     @property
     def params(self) -> dict[str, Any]:
         """The settings that bear on this run, by dotted path. Those on which its folds differ are left out."""
         if self.picked:
             first, *others = (trial.params for trial in self.picked)
-            return {path: value for path, value in first.items() if all(each.get(path) == value for each in others)}
+            return {path: value for path, value in first.items() if all(other.get(path) == value for other in others)}
         if self.plan.models:
             tree = _trained_settings(self.plan.models[0])
         else:
             job = self.plan.job
             tree = job.model_dump(include={"data", "predictions"})
-            tree["model"] = {"kind": self.kind, "options": job.model.options if self.kind == "pretrained" else {}}
+            tree["model"] = model_params(job)
         return {path: value for path, value in dotted.flatten(tree).items() if value not in (None, {})} | self.swept
 
     def stages(self) -> list[dict[str, Any]]:
@@ -97,7 +95,7 @@ class Run:
 def _trained_settings(plan: Plan) -> dict[str, Any]:
     job = plan.job
     tree = job.model_dump(include={"data", "backbone", "text", "train", "self_critical"})
-    tree["model"] = {"kind": job.model.kind} | settings_read_by(captioner_class(job.model.kind), job.model)
+    tree["model"] = model_params(job)
     tree["decode"] = decode.settings_used(job.decode)
     tree["select"] = {"metrics": plan.captioner.evaluator.selection}
     for stage in (*plan.captioner.objects, *plan.captions["val"].constrainers):
@@ -105,27 +103,7 @@ def _trained_settings(plan: Plan) -> dict[str, Any]:
     return tree
 
 
-def model_name(job: Job, swept: Mapping[str, Any] | None = None) -> str:
-    """Such as `LSTM-C one-hot+GloVe λ=0.2`, followed by whatever else a sweep has set."""
-    if job.predictions:
-        return "predictions"
-    if not job.trains:
-        return str(job.model.options.get("name", job.model.kind))
-    kind = captioner_class(job.model.kind)
-    parts = [kind.title or job.model.kind.rpartition(":")[2]]
-    if "words" in (kind.uses or ()):
-        parts.append(_WORDS[job.model.words])
-    if "lambda" in (kind.uses or ()):
-        parts.append("learnt λ" if job.model.gate == "learnt" else f"λ={job.model.lambda_:.3g}")
-    if job.decode.lambda_ is not None:
-        parts.append(f"re-decoded at λ={job.decode.lambda_:.3g}")
-    for path, value in (swept or {}).items():
-        if path not in ("model.kind", "model.words", "model.lambda", "decode.lambda"):
-            parts.append(dotted.setting_text(path, value))
-    return " ".join(parts)
-
-
 def validation_score(runs: Sequence[Run], metric: str = "selection") -> float:
     """The mean over a model's seeds."""
     scores = [run.scores["val"].metadata for run in runs]
-    return fmean(each["selection"] if metric == "selection" else each["metrics"][metric] for each in scores)
+    return fmean(seed["selection"] if metric == "selection" else seed["metrics"][metric] for seed in scores)
