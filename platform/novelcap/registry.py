@@ -92,7 +92,7 @@ class Choice(Generic[PartType]):
         named_module, colon, _ = self.name.partition(":")
         return [self.part.__module__, named_module] if colon else [self.part.__module__]
 
-    def identity(self, digests: Path) -> dict[str, Any]:
+    def identity(self, digests: Path | None) -> dict[str, Any]:
         """For a stage's `inputs`: the name, the version, the settings, and the content of any file that they name.
 
         Args:
@@ -120,7 +120,7 @@ def checked_options(name: str, settings_class: type[Settings], options: Mapping[
     return validate(settings_class, dict(options), {}, where, unknown)
 
 
-def files_named_by(settings: Mapping[str, Any], digests: Path) -> dict[str, str]:
+def files_named_by(settings: Mapping[str, Any], digests: Path | None) -> dict[str, str]:
     """The digest of each file, or Hugging Face model's folder, that one of the settings names."""
     files = {}
     for key, value in flatten(settings).items():

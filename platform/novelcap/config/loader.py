@@ -26,6 +26,8 @@ JOB_WIDE = (
     "data.held_out",
     "data.paired",
     "data.classes",
+    "data.benchmark",
+    "data.benchmark_options",
 )
 
 
