@@ -25,7 +25,9 @@ class Scripted(Captioner):
     def __init__(self, zebras=100):
         counts = np.array([zebras if word == "zebras" else 100 for word in WORDS])
         super().__init__(
-            SimpleNamespace(vocabulary=Vocabulary(WORDS, OBJECTS, OBJECTS, *[counts] * 6), feature_width=1)
+            SimpleNamespace(
+                vocabulary=Vocabulary(WORDS, OBJECTS, OBJECTS, *[counts] * 6), feature_width=1, settings=None
+            )
         )
         self.table = (2 * torch.randn(IMAGES, len(WORDS), len(WORDS), len(WORDS))).log_softmax(-1)
 

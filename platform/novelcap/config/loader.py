@@ -1,6 +1,7 @@
 """From a job file and overrides to validated settings for each table row."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,14 +53,30 @@ class JobFile:
 
 
 def load_job(
-    reference: str | Path,
+    reference: str | Path | Mapping[str, Any],
     overrides: Sequence[str] | Mapping[str, Any] = (),
     *,
     smoke: bool = False,
     only_rows: Sequence[str] = (),
 ) -> JobFile:
-    path = shipped.find(str(reference), "jobs")
-    document = _read_with_parents(path, [])
+    """Reads and checks a job.
+
+    Args:
+        reference: A file, a shipped job's name, or the settings themselves.
+        overrides: Settings that replace the job's, as `key=value` or by dotted path.
+        smoke: Whether to shrink it as `--smoke` does.
+        only_rows: The rows to keep, or none for all.
+
+    Example:
+        >>> load_job("demo", ["train.epochs=2"]).rows
+    """
+    if isinstance(reference, Mapping):
+        path = Path("job")  # its default name. What it extends or sweeps is looked for in the current folder.
+        own = Document(deepcopy(dict(reference)), dict.fromkeys(reference, "job"))
+    else:
+        path = shipped.find(str(reference), "jobs")
+        own = read_yaml(path)
+    document = _with_parents(own, path, [])
     changes = dict(overrides) if isinstance(overrides, Mapping) else dict(map(_parse_override, overrides))
     for key, value in (changes | ({"smoke": True} if smoke else {})).items():
         _override(document, key, value)
@@ -117,12 +134,12 @@ def _check_combination(job: Job, locations: Mapping[str, str], source: str) -> N
         refuse("seeds", "seeds holds a seed twice.")
 
 
-def _read_with_parents(path: Path, children: list[Path]) -> Document:
+def _with_parents(own: Document, path: Path, children: list[Path]) -> Document:
     if path.resolve() in children:
         raise UserError(f"{path} extends itself.")
-    own = read_yaml(path)
     parent = own.value.pop("extends", None)
-    if isinstance(version := own.value.get("format"), int) and version > 1:
+    version = own.value.get("format")
+    if isinstance(version, int) and version > 1:
         raise UserError(f"{path} has format {version}, and this novelcap reads format 1. Upgrade novelcap.")
     base = Document({})
     if parent is not None:
@@ -130,7 +147,7 @@ def _read_with_parents(path: Path, children: list[Path]) -> Document:
             parent_path = shipped.find(str(parent), "jobs", path.parent)
         except UserError as error:
             raise UserError(f"{own.locations['extends']}: {error}") from None
-        base = _read_with_parents(parent_path, [*children, path.resolve()])
+        base = _with_parents(read_yaml(parent_path), parent_path, [*children, path.resolve()])
     # A name is not inherited, or a variant would write over its parent's report.
     value = dotted.apply(base.value | {"name": job_name(path), "description": ""}, own.value)
     return Document(value, base.locations | {"name": str(path)} | own.locations)

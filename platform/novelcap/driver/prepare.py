@@ -131,6 +131,12 @@ def prepare(file: JobFile, cache: Cache, data_root: Path, threads: Mapping[str, 
         if "val" not in fixed[-1].plan.captions and file.job.evaluate.test == "none":
             raise UserError(f"The row {name} has only test captions, and evaluate.test is none. Change one.")
     prepared = Prepared(file, planner, census, fixed, sweeps, names)
+    if "__main__" in prepared.code:
+        raise UserError(
+            "The job names a class that is defined in a notebook's cell or in the running script (__main__). Ray's "
+            "workers and a saved model cannot import it from there. Put it in a file beside the notebook, as a cell "
+            "that starts with `%%writefile my_parts.py` does, and name it as my_parts:CLASS."
+        )
     refuse_edited(prepared.code)
     for stage in prepared.stages():
         if not stage.done:

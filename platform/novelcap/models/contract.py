@@ -1,6 +1,7 @@
 """What every captioner offers, so that training and decoding are written once."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -14,7 +15,7 @@ from novelcap.models.settings import own_settings, shared_keys
 from novelcap.registry import Part
 
 State = tuple[Tensor, ...]  # each of shape (batch, ...)
-Extra = Literal["regions", "pixels"]
+Extra = Literal["regions", "pixels", "files"]
 
 _WORDS = {"one_hot": "one-hot", "glove": "GloVe", "one_hot+glove": "one-hot+GloVe"}
 
@@ -27,9 +28,17 @@ class Images:
     objects: Tensor  # (batch, detected words): the detector's probabilities, the paper's delta
     regions: Tensor | None = None  # (batch, regions, region width)
     pixels: Tensor | None = None  # (batch, size, size, 3) RGB bytes, cut to size as the backbone's are
+    ids: list[str] | None = None  # with "files": as the data set's captions name them
+    paths: list[Path] | None = None  # with "files"
 
     def select(self, indexes: Tensor | slice) -> "Images":
-        return Images(**{name: part[indexes] for name, part in vars(self).items() if part is not None})
+        parts: dict[str, Any] = {}
+        for name, part in vars(self).items():
+            if isinstance(part, list) and isinstance(indexes, Tensor):
+                parts[name] = [part[index] for index in indexes.tolist()]
+            elif part is not None:
+                parts[name] = part[indexes]
+        return Images(**parts)
 
     def with_objects(self, objects: Tensor) -> "Images":
         return replace(self, objects=objects)

@@ -55,7 +55,7 @@ def refuse_undeclared(captioner: type) -> None:
 def _source_of(users_class: type) -> ast.AST:
     try:
         return ast.parse(textwrap.dedent(inspect.getsource(users_class)))
-    except (OSError, SyntaxError):  # made by a function call, or with a string at the margin
+    except (OSError, TypeError, SyntaxError):  # it has no file, or holds a string that starts at the margin
         return ast.Pass()
 
 

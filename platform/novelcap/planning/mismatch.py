@@ -19,8 +19,9 @@ def refuse_mismatch(job: Job, kind: type[Captioner]) -> None:
         raise UserError("decode.lambda replaces LSTM-C's fixed lambda, and this model has none.")
     if "regions" in extras and not job.backbone.grid:
         raise UserError(f"{name} attends to regions, and backbone.grid is 0, so none are kept. Raise it.")
-    if "pixels" in extras and job.train.imagined:
-        raise UserError(f"{name} reads pixels, which cannot be imagined. Set train.imagined to null.")
+    for extra in ("pixels", "files"):
+        if extra in extras and job.train.imagined:
+            raise UserError(f"{name} reads {extra}, which cannot be imagined. Set train.imagined to null.")
     needs_backbone = {
         name: "pixels" in extras,
         "detector.finetune": job.detector.finetune,

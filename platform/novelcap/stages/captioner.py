@@ -109,6 +109,8 @@ class CaptionerStage(Trained):
             "val": self.dataset.digest("val"),
             "seed": seed,
         }
+        if "files" in self.extra_inputs:
+            inputs["images"] = [[photo.id, photo.file] for photo in self.dataset.photos]
         needs: list[Stage] = [vocabulary, *features.stages, *objects, *([language] if language else [])]
         self.model_code = Choice(job.model.kind, kind, own_settings(kind, job.model)).modules
         code = [*self.model_code, *evaluator.selection_code]
