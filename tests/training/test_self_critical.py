@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from pycocoevalcap.cider.cider import Cider
 
 from helpers import TRANSFORMER, changed, stage_keys
 from novelcap.data.sentences import Sentences
 from novelcap.data.vocabulary import END
 from novelcap.errors import UserError
-from novelcap.evaluation.text.cider import Cider
 from novelcap.training.rewards import CiderReward, object_f1
 
 
@@ -14,14 +14,15 @@ def test_the_reward_is_the_metric_with_the_end_token_as_a_word():
     references, samples = ([rng.integers(3, 12, rng.integers(1, 12)).tolist() for _ in range(n)] for n in (30, 10))
     reward = CiderReward(Sentences.of(references, 20), np.arange(30) // 3, np.arange(30))
     texts = [" ".join(map(str, [*words, END])) for words in references + samples]
-    expected = Cider([texts[at : at + 3] for at in range(0, 30, 3)]).per_image(texts[30:]) / 100
-    assert [reward(row, [[*sample, END]])[0] for row, sample in enumerate(samples)] == pytest.approx(expected)
+    of_images = {at: texts[3 * at : 3 * at + 3] for at in range(10)}
+    _, expected = Cider().compute_score(of_images, {at: [texts[30 + at]] for at in range(10)})
+    assert reward.scores(np.arange(10), [[*sample, END] for sample in samples]) == pytest.approx(expected)
 
 
 def test_a_removed_images_captions_reward_nothing():
     sentences = [[3, 4], [5, 6], [7, 8]]
     reward = CiderReward(Sentences.of(sentences, 20), np.arange(3), pairs=np.arange(2))
-    assert [reward(row, [[*words, END]])[0] > 0 for row, words in enumerate(sentences)] == [True, True, False]
+    assert list(reward.scores(np.arange(3), [[*words, END] for words in sentences]) > 0) == [True, True, False]
 
 
 def test_the_f1_of_one_caption():

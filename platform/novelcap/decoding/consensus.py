@@ -5,9 +5,8 @@ write, so the caption that shares most phrases with them says what the model is 
 """
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from statistics import fmean
+from itertools import chain
 
 import numpy as np
 import torch
@@ -17,66 +16,58 @@ from novelcap.data.vocabulary import END, Vocabulary
 from novelcap.decoding.greedy import samples
 from novelcap.decoding.rules import Rules
 from novelcap.models.contract import Captioner, Images
+from novelcap.ngrams.cider import Cider, length_penalty
+from novelcap.ngrams.counting import Counts, Sentence
 
 # From the images' numbers, their captions (images, ..., words), those captions' scores (images, ...) and their
 # log-probabilities of ending where they do, to new scores.
 Judge = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
-_ORDERS, _SIGMA = 4, 6.0  # as in CIDEr-D
 _ENDS_FROM = 0.1  # a caption is whole if the model would end it there this often
 _DOCUMENT = 25  # about the different words in an image's five captions
 
 
-class Consensus:
-    """A `Judge`. It follows CIDEr, but a saved model has no n-gram counts, so a phrase weighs what its words do."""
+class Consensus(Cider):
+    """A `Judge`: CIDEr, with the model's samples as each image's references."""
 
     def __init__(self, model: Captioner, images: Images, rules: Rules, seeds: Sequence[int], closed: Tensor | None):
         self.rarity = _rarity(model.setup.vocabulary)
-        self.expected: list[dict[tuple[int, ...], float]] = []
-        self.lengths: list[list[int]] = []
-        for drawn in samples(model, images, rules, seeds, closed)[0].transpose(0, 1).tolist():
-            sentences, total = [_words(each) for each in drawn], defaultdict[tuple[int, ...], float](float)
-            for sentence in sentences:
-                for gram, (weight, _) in self._vector(sentence).items():
-                    total[gram] += weight / len(sentences)
-            self.expected.append(total)
-            self.lengths.append([len(sentence) for sentence in sentences])
+        drawn = samples(model, images, rules, seeds, closed)[0].transpose(0, 1)
+        super().__init__([_ended(of_image) for of_image in drawn])
 
     def __call__(self, images: Tensor, captions: Tensor, scores: Tensor, ends: Tensor) -> Tensor:
         # "A dog runs on a" shares many phrases too. It keeps its own score, which is below any agreement.
         possible = (scores > -torch.inf) & (ends > math.log(_ENDS_FROM))
-        owners = images[possible.nonzero()[:, 0]].tolist()
-        judged = [self.agreement(*each) for each in zip(owners, map(_words, captions[possible].tolist()), strict=True)]
-        return scores.masked_scatter(possible, scores.new_tensor(judged))
+        if not possible.any():
+            return scores
+        owners = images[possible.nonzero()[:, 0]].cpu().numpy()
+        caption, cosines, differences = self.compare(_ended(captions[possible]), owners)
+        # Phrases and length are each compared with the samples as a whole.
+        drawn = np.bincount(caption)
+        shared = np.bincount(caption, cosines) / drawn
+        nearness = np.bincount(caption, length_penalty(differences)) / drawn
+        return scores.masked_scatter(possible, scores.new_tensor(shared * nearness))
 
-    def agreement(self, image: int, sentence: list[int]) -> float:
-        expected = self.expected[image]
-        # A phrase earns nothing by coming twice.
-        shared = sum(
-            weight / count * expected.get(gram, 0.0) for gram, (weight, count) in self._vector(sentence).items()
-        )
-        return shared * fmean(
-            math.exp(-((len(sentence) - each) ** 2) / (2 * _SIGMA**2)) for each in self.lengths[image]
-        )
+    def weights(self, sentences: Sequence[Sentence], counted: Sequence[Counts]) -> list[np.ndarray]:
+        """A saved model has no n-gram counts, so a phrase weighs what its words do."""
+        rarity = self.rarity[list(chain.from_iterable(sentences))]
+        return [
+            counts.count * sum(rarity[counts.start + word] for word in range(words))
+            for words, counts in enumerate(counted, 1)
+        ]
 
-    def _vector(self, sentence: list[int]) -> dict[tuple[int, ...], tuple[float, int]]:
-        """Each phrase's weight and count. The weights of one order have a length of 1."""
-        vector: dict[tuple[int, ...], tuple[float, int]] = {}
-        ended = [*sentence, END]
-        for order in range(1, _ORDERS + 1):
-            counts = Counter(zip(*(ended[at:] for at in range(order)), strict=False))
-            weights = {gram: count * sum(self.rarity[word] for word in gram) for gram, count in counts.items()}
-            norm = math.hypot(*weights.values()) or 1.0
-            vector |= {gram: (weight / norm, counts[gram]) for gram, weight in weights.items()}
-        return vector
+    def clipped(self, weights: np.ndarray, counts: np.ndarray, in_reference: np.ndarray) -> np.ndarray:
+        """A phrase earns nothing by coming twice."""
+        return np.asarray(weights / counts)
 
 
-def _words(padded: list[int]) -> list[int]:
-    return [word for word in padded if word != END]
+def _ended(padded: Tensor) -> list[list[int]]:
+    """Each sentence's words, and one end token."""
+    return [[*(word for word in sentence if word != END), END] for sentence in padded.tolist()]
 
 
-def _rarity(vocabulary: Vocabulary) -> list[float]:
+def _rarity(vocabulary: Vocabulary) -> np.ndarray:
     """Each word's inverse document frequency, if words fell at random into documents. The end token has none."""
     counts = np.maximum(vocabulary.text_counts, vocabulary.paired_counts).clip(min=1).astype(float)
     counts[END] = counts.sum()
-    return (-np.log(-np.expm1(-_DOCUMENT * counts / counts[END]))).tolist()
+    return np.asarray(-np.log(-np.expm1(-_DOCUMENT * counts / counts[END])))

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from novelcap.evaluation.text.arrays import ratio
+from novelcap.ngrams.arrays import ratio
 
 Implementation = Literal["python", "java"]
 """Who tokenizes and aligns for METEOR: this package, or the jars that pycocoevalcap carries."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from novelcap.evaluation.text.arrays import find, pair, unpair
 from novelcap.evaluation.text.base import check_count
-from novelcap.evaluation.text.ngrams import ORDERS, Counts, Numbering
+from novelcap.ngrams.arrays import find, pair, unpair
+from novelcap.ngrams.counting import ORDERS, Counts, Numbering
 
 # pycocoevalcap adds these above and below each fraction.
 _TINY, _SMALL = 1e-15, 1e-9
@@ -17,17 +17,19 @@ class Bleu:
 
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
         self._images = len(references)
-        self._grams = Numbering(references)
-        self._limits = [self._highest_counts(counts) for counts in self._grams.counts]
+        self._image_of = np.repeat(np.arange(len(references)), [len(texts) for texts in references])
+        self._grams = Numbering()
+        self._lengths, counted = self._grams.count([text.split() for texts in references for text in texts])
+        self._limits = [self._highest_counts(counts) for counts in counted]
 
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
         check_count(captions, self._images)
-        lengths, counts = self._grams.count(captions)
+        lengths, counted = self._grams.count([caption.split() for caption in captions])
         correct = []
-        for found, (keys, limits) in zip(counts, self._limits, strict=True):
-            index, shared = find(keys, pair(found.sentence, found.gram))
-            clipped = np.minimum(found.count[shared], limits[index[shared]])
-            correct.append(np.bincount(found.sentence[shared], clipped, self._images))
+        for counts, (keys, limits) in zip(counted, self._limits, strict=True):
+            index, shared = find(keys, pair(counts.sentence, counts.gram))
+            clipped = np.minimum(counts.count[shared], limits[index[shared]])
+            correct.append(np.bincount(counts.sentence[shared], clipped, self._images))
         guessed = [np.maximum(lengths - order, 0) for order in range(ORDERS)]
         return np.column_stack([*correct, *guessed, lengths, self._closest(lengths)]).astype(np.float64)
 
@@ -39,14 +41,14 @@ class Bleu:
 
     def _highest_counts(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """Each pair of an image and an n-gram, and the most times that one of the image's references holds it."""
-        keys, inverse = np.unique(pair(self._grams.image[counts.sentence], counts.gram), return_inverse=True)
+        keys, inverse = np.unique(pair(self._image_of[counts.sentence], counts.gram), return_inverse=True)
         highest = np.zeros_like(keys)
         np.maximum.at(highest, inverse, counts.count)
         return keys, highest
 
     def _closest(self, lengths: np.ndarray) -> np.ndarray:
         """Of two references equally near in length, the shorter counts."""
-        image, others = self._grams.image, self._grams.lengths
+        image, others = self._image_of, self._lengths
         best = np.full(self._images, np.iinfo(np.int64).max)
         np.minimum.at(best, image, pair(np.abs(others - lengths[image]), others))
         return unpair(best)[1]

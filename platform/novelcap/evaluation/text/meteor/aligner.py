@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from novelcap.evaluation.text.arrays import first_of_run, ranges
 from novelcap.evaluation.text.meteor.matches import EXACT, Matches
+from novelcap.ngrams.arrays import first_of_run, ranges
 
 _BEAM = 40
 _NO_CHUNK = -1

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from novelcap.evaluation.text.arrays import find, join, pair, unpair
 from novelcap.evaluation.text.meteor.paraphrases import paraphrases
 from novelcap.evaluation.text.meteor.sentences import Sentences, Spans
+from novelcap.ngrams.arrays import find, join, pair, unpair
 
 MATCHERS = EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 MAX_MATCHES = 1_000_000  # that are held at once. A word repeated n times on both sides gives n * n

@@ -9,11 +9,11 @@ import numpy as np
 
 from novelcap.errors import UserError
 from novelcap.evaluation.text import java
-from novelcap.evaluation.text.arrays import ratio, run_starts
 from novelcap.evaluation.text.base import Implementation, check_count
 from novelcap.evaluation.text.meteor.aligner import align
 from novelcap.evaluation.text.meteor.matches import MATCHERS, MAX_MATCHES, find_matches
 from novelcap.evaluation.text.meteor.sentences import Sentences
+from novelcap.ngrams.arrays import ratio, run_starts
 
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _WEIGHTS = 1.0, 0.6, 0.8, 0.6  # by matcher

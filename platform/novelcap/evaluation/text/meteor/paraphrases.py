@@ -7,7 +7,7 @@ import numpy as np
 from isal import igzip
 
 from novelcap.evaluation.text import jars
-from novelcap.evaluation.text.arrays import find, ranges, run_starts
+from novelcap.ngrams.arrays import find, ranges, run_starts
 
 LONGEST_PHRASE = 7
 """In words."""

@@ -6,10 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from novelcap.evaluation.text.arrays import ranges
 from novelcap.evaluation.text.meteor import words
 from novelcap.evaluation.text.meteor.normalizer import normalize
 from novelcap.evaluation.text.meteor.paraphrases import LONGEST_PHRASE, hash_spans, paraphrases
+from novelcap.ngrams.arrays import ranges
 
 
 @dataclass(frozen=True)

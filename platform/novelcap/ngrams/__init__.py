@@ -1,0 +1,1 @@
+"""N-gram arithmetic that metrics, rewards and decoding share. It needs NumPy alone."""
