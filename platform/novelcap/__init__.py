@@ -11,18 +11,22 @@ if TYPE_CHECKING:
     from novelcap.api.models import load_model
     from novelcap.api.results import load_results
     from novelcap.api.scoring import compare, score
+    from novelcap.config.schema.base import Settings
     from novelcap.config.schema.model import LanguageSettings, ModelSettings
+    from novelcap.data.protocols import BenchmarkRules
     from novelcap.evaluation.benchmark import Benchmark
     from novelcap.evaluation.metric import Metric
     from novelcap.models.contract import Captioner, GeneratingCaptioner
 
 __all__ = [
     "Benchmark",
+    "BenchmarkRules",
     "Captioner",
     "GeneratingCaptioner",
     "LanguageSettings",
     "Metric",
     "ModelSettings",
+    "Settings",
     "UserError",
     "__version__",
     "compare",
@@ -35,11 +39,13 @@ __all__ = [
 # Imported on first use, since PyTorch takes seconds to load.
 _MODULES = {
     "Benchmark": "evaluation.benchmark",
+    "BenchmarkRules": "data.protocols",
     "Captioner": "models.contract",
     "GeneratingCaptioner": "models.contract",
     "LanguageSettings": "config.schema.model",
     "Metric": "evaluation.metric",
     "ModelSettings": "config.schema.model",
+    "Settings": "config.schema.base",
     "compare": "api.scoring",
     "load_model": "api.models",
     "load_results": "api.results",

@@ -114,8 +114,8 @@ def test_a_users_split_keeps_a_photo_only_in_its_last_split(tmp_path):
 
 def test_an_official_split_stays_as_published(tmp_path, monkeypatch):
     ids = {split: [row[0] for row in OWN_SPLIT if row[3] == split] for split in ("train", "val", "test")}
-    official = protocols.FullProtocol({}, {split: protocols.ids_digest(names) for split, names in ids.items()})
-    monkeypatch.setitem(protocols.FULL_PROTOCOLS, "published", official)
+    official = {split: protocols.ids_digest(names) for split, names in ids.items()}
+    monkeypatch.setattr(protocols.BENCHMARKS.find("heldout-coco"), "official_ids", official)
     assert len(dataset_of(tmp_path, OWN_SPLIT).photos) == len(OWN_SPLIT)
 
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from novelcap.cli.data import commands
 from novelcap.data.class_lists import class_object
 from novelcap.data.near_forms import near_forms
-from novelcap.data.objects import PROTOCOLS, load_objects, mention_matcher
+from novelcap.data.objects import load_objects
 from novelcap.data.readers.common import Photo
 from novelcap.data.references import ReferenceFinder
 from novelcap.stages.runner import Runner
@@ -74,18 +74,6 @@ def test_forms_that_are_spelt_out_get_their_plurals_too(tmp_path):
         assert [set(novel.removal) for novel in load_objects(spec, tmp_path)] == expected
     assert load_objects({"mouse": []}, tmp_path)[0].forms == ("mouse", "mice")
     assert set(class_object(["ashcan", "bin"]).forms) == {"ashcan", "ashcans", "bin", "bins"}
-
-
-@pytest.mark.parametrize("text", ["a frisbee—its ears", "frisbee/disc", "a Frisbee-like toy", "the frisbee's rim"])
-@pytest.mark.parametrize("objects", [["frisbee"], ["frisbee", "piñata"], ["frisbee", "hot_dog"], "heldout-flickr8k"])
-def test_a_mention_is_found_as_a_positive_is_whatever_else_is_listed(tmp_path, objects, text):
-    listed = load_objects(objects, tmp_path)
-    assert [listed[index].name for index in mention_matcher(listed)(text)] == ["frisbee"]
-
-
-def test_only_held_out_coco_deletes_punctuation(tmp_path):
-    assert not mention_matcher(PROTOCOLS["heldout-coco"])("a pizza-box")
-    assert mention_matcher(load_objects(["pizza"], tmp_path))("a pizza-box")
 
 
 def test_near_forms_are_counted_in_the_images_that_stay_paired(tmp_path):

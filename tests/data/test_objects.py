@@ -8,7 +8,8 @@ from novelcap.config.schema import Data, Paired
 from novelcap.data.candidates import suggest_objects
 from novelcap.data.census import Census
 from novelcap.data.dataset import load_dataset
-from novelcap.data.objects import PROTOCOLS, load_objects, mention_matcher
+from novelcap.data.objects import Matcher, load_objects
+from novelcap.data.protocols import BENCHMARKS
 from novelcap.data.readers.common import Photo
 from novelcap.errors import UserError
 from novelcap.reports.census import census_tables
@@ -42,17 +43,17 @@ def test_a_name_gets_its_inflections(tmp_path):
 
 
 def test_the_named_protocols_keep_their_words():
-    assert [each.forms for each in PROTOCOLS["heldout-coco"][1:3]] == [
+    assert [each.forms for each in BENCHMARKS.find("heldout-coco").objects[1:3]] == [
         ("bus", "busses", "buses"),
         ("couch", "couches", "sofa", "sofas"),
     ]
-    assert " ".join(form for each in PROTOCOLS["heldout-flickr8k"] for form in each.forms[1:]) == (
+    assert " ".join(form for each in BENCHMARKS.find("heldout-flickr8k").objects for form in each.forms[1:]) == (
         "benches boats frisbees horses motorcycles motorbike motorbikes pools skateboards swings"
     )
 
 
 def test_an_underscore_is_a_space(tmp_path):
-    matcher = mention_matcher(load_objects(["teddy_bear"], tmp_path))
+    matcher = Matcher([load_objects(["teddy_bear"], tmp_path)[0].mention])
     assert [matcher(text) for text in ("a teddy bear", "two teddy_bears", "a bear")] == [{0}, {0}, set()]
 
 

@@ -6,9 +6,8 @@ import torch
 from PIL import Image
 
 import novelcap
-from novelcap.config.schema.evaluation import Pretrained
 from novelcap.errors import UserError
-from novelcap.stages.pretrained import PretrainedCaptionsStage
+from novelcap.stages.pretrained import PretrainedCaptionsStage, PretrainedSettings
 from novelcap.stages.runner import Runner
 
 transformers = pytest.importorskip("transformers")
@@ -68,7 +67,7 @@ def saved(folder, *parts):
 
 
 def captions_stage(project, dataset, max_bad=0.0, **settings):
-    options = Pretrained(**{"name": "tiny", "max_tokens": 4, "precision": "float32"} | settings)
+    options = PretrainedSettings(**{"name": "tiny", "max_tokens": 4, "precision": "float32"} | settings)
     return PretrainedCaptionsStage(project.cache, dataset, "val", options, project.data, max_bad)
 
 

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from novelcap.data.objects import PROTOCOLS, Matcher, NovelObject, mention_matcher
+from novelcap.data.objects import Matcher, NovelObject
 from novelcap.evaluation import headings
-from novelcap.evaluation.benchmark import safe_names
+from novelcap.evaluation.benchmark import Benchmark, safe_names
 from novelcap.evaluation.detection import average_precision, best_threshold
+from novelcap.protocols.heldout_coco import HeldOutCoco
 
-COCO = PROTOCOLS["heldout-coco"]
+COCO = HeldOutCoco.objects
 ANIMALS = (NovelObject.of("zebra", []), NovelObject.of("bus", []))
 REFERENCES = [
     ["a zebra eats grass", "a striped zebra in a field", "an animal in a field"],
@@ -35,7 +36,7 @@ def test_cocos_three_word_lists(text, removes, positive, mention):
     matchers = (
         Matcher([each.removal for each in COCO]),
         Matcher([each.positive for each in COCO]),
-        mention_matcher(COCO),
+        Benchmark("coco", [], COCO, rules=HeldOutCoco()).mention_matcher,
     )
     assert [bool(matcher(text)) for matcher in matchers] == [removes, positive, mention]
 
@@ -118,7 +119,8 @@ def test_the_human_row_scores_each_reference_against_the_others(measure):
 
 
 def test_names_in_other_scripts_can_be_mentioned():
-    assert mention_matcher([NovelObject.of("кот", []), NovelObject.of("café", [])])("Кот in a CAFÉ.") == {0, 1}
+    objects = (NovelObject.of("кот", []), NovelObject.of("café", []))
+    assert Benchmark("test", [], objects).mention_matcher("Кот in a CAFÉ.") == {0, 1}
 
 
 def test_names_that_mlflow_would_refuse():

@@ -65,6 +65,22 @@ def test_it_selects_in_a_job_and_its_source_is_in_the_keys(project, dataset):
     assert ScoresStage(captions, evaluator).key != before
 
 
+def test_it_reads_only_the_settings_that_it_declares_and_the_keys_hold_them(project, dataset):
+    own = "class Own(novelcap.Settings):\n    scale: int = 1\n\n\nGrounded.settings_class = Own\n"
+    Path("my_metrics.py").write_text(block("python").replace("100 *", "self.settings.scale *") + own)
+
+    def evaluator(options):
+        settings = schema.Evaluate(metrics=["my_metrics:Grounded"], options=options)
+        return Evaluator(dataset, settings, schema.Select(metrics=["grounded"]), project.data)
+
+    scaled, rows = evaluator({"grounded": {"scale": 7}}), dataset.evaluation_rows("val")
+    assert scaled.epoch_scorer(rows)([dataset.photos[row].captions[0] for row in rows])["grounded"] == 7
+    assert scaled.selection_key != evaluator({}).selection_key
+    for wrong, meant in (({"grounded": {"scal": 7}}, "scale"), ({"ground": {}}, "grounded")):
+        with pytest.raises(UserError, match=f"Did you mean '{meant}'"):
+            evaluator(wrong)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

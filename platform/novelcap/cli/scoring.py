@@ -24,6 +24,7 @@ def _text(help_text: str, metavar: str) -> Any:
 
 References = Annotated[Path, _text("Reference captions, in any format that a job reads.", "FILE")]
 Objects = Annotated[str | None, _text("The novel objects: heldout-coco, heldout-flickr8k, or a file.", "OBJECTS")]
+BenchmarkName = Annotated[str | None, _text("A benchmark's rules: a built-in name, or my_package:MyRules.", "NAME")]
 Metrics = Annotated[list[str] | None, _text("Metrics to add, such as chair,image_text or my_package:MyMetric.", "A,B")]
 ObjectsInImages = Annotated[Path | None, _text("For CHAIR: COCO's instances, or a mapping of id to names.", "FILE")]
 Images = Annotated[str | None, _text("The folder of the images, for image_text and the report's gallery.", "DIR")]
@@ -55,6 +56,7 @@ def score(
     references: References,
     results: Annotated[list[Path], _text("One caption an image: COCO's results, JSON Lines, CSV and more.", "FILE")],
     objects: Objects = None,
+    benchmark: BenchmarkName = None,
     metrics: Metrics = None,
     objects_in_images: ObjectsInImages = None,
     images: Images = None,
@@ -96,6 +98,7 @@ def compare(
     ] = None,
     human: Annotated[bool, typer.Option("--human", help="Add a row for each reference against the others.")] = False,
     objects: Objects = None,
+    benchmark: BenchmarkName = None,
     metrics: Metrics = None,
     objects_in_images: ObjectsInImages = None,
     images: Images = None,

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from novelcap.data.dataset import Dataset
-from novelcap.data.protocols import FULL_PROTOCOLS
 from novelcap.errors import UserError, examples
 
 
@@ -21,27 +21,25 @@ class Census:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Census":
-        found = {split: dataset.objects_in(split) for split in ("val", "test")}
+        shown = {split: dataset.objects_in(split) for split in ("val", "test")}
         totals = {"training images": len(dataset.removed_by), "paired training images": len(dataset.paired_rows)}
-        if dataset.classes:
-            found["train"] = dataset.objects_in("train")
-            totals["class training images"] = len(found["train"])
-        elif dataset.is_nocaps:
-            found["train"] = dataset.objects_in("train")
+        if dataset.classes or not dataset.rules.holds_out:
+            shown["train"] = dataset.objects_in("train")
         else:
-            found["train"] = list(dataset.removed_by.values())
+            shown["train"] = list(dataset.removed_by.values())
+        if dataset.classes:
+            totals["class training images"] = len(shown["train"])
         for split in ("val", "test"):
-            totals[f"{split} images"] = len(found[split])
+            totals[f"{split} images"] = len(shown[split])
             if dataset.objects:
-                totals[f"{split} positives"] = sum(map(bool, found[split]))
-        counts = {split: Counter(index for objects in rows for index in objects) for split, rows in found.items()}
+                totals[f"{split} positives"] = sum(map(bool, shown[split]))
+        counts = {split: Counter(chain.from_iterable(images)) for split, images in shown.items()}
         per_object = {
-            each.name: {split: counts[split][index] for split in ("train", "val", "test")}
-            for index, each in enumerate(dataset.objects)
+            novel.name: {split: counts[split][index] for split in ("train", "val", "test")}
+            for index, novel in enumerate(dataset.objects)
         }
-        full = FULL_PROTOCOLS.get(dataset.protocol)
-        forms = {each.name: each.forms for each in dataset.objects}
-        return cls(totals, full.totals if full else {}, per_object, forms, holds_out=not dataset.is_nocaps)
+        forms = {novel.name: novel.forms for novel in dataset.objects}
+        return cls(totals, dataset.published_counts, per_object, forms, dataset.rules.holds_out)
 
     def lacking(self, split: str) -> list[str]:
         return [name for name, counts in self.per_object.items() if not counts[split]]
@@ -49,7 +47,8 @@ class Census:
     def refuse_unusable_objects(self, splits: Sequence[str] = ("train", "test")) -> None:
         for split in splits:
             why = "no detector can learn it" if split == "train" else "its F1 cannot be measured"
-            if self.holds_out and (names := self.lacking(split)):
+            names = self.lacking(split)
+            if self.holds_out and names:
                 raise UserError(
                     f"No {split} image has {examples(map(repr, names), 8)}, so {why}. "
                     "Check the spelling in data.held_out, add its other forms, or leave it out."

@@ -2,9 +2,8 @@
 
 import hashlib
 import posixpath
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -15,8 +14,8 @@ from novelcap.config.schema import Data, Paired
 from novelcap.data.classes import read_classes
 from novelcap.data.copies import leaked_note, with_their_copies
 from novelcap.data.markers import tidy_captions
-from novelcap.data.objects import PROTOCOLS, Matcher, NovelObject, load_objects
-from novelcap.data.protocols import FULL_PROTOCOLS
+from novelcap.data.objects import Matcher, NovelObject
+from novelcap.data.protocols import BENCHMARKS, BenchmarkRules, benchmark_of_objects, choose_rules, novel_objects
 from novelcap.data.readers.common import Listing, Photo
 from novelcap.data.readers.layouts import READERS
 from novelcap.data.splits import SPLITS, assign_splits
@@ -25,9 +24,6 @@ from novelcap.errors import UserError
 from novelcap.storage.identical import identical_files
 from novelcap.storage.paths import within
 from novelcap.storage.pickling import Sendable
-
-NOCAPS_MAX_MENTIONS = 1_000
-_UNPUBLISHED_CLASSES = "the paper's list of ImageNet classes is not public, so these are other classes"
 
 
 @dataclass
@@ -52,7 +48,7 @@ class Dataset(Sendable):
     classes: ImageSet | None = None
     labels: Sequence[int] = ()  # the object of each class image
     departures: list[str] = field(default_factory=list)  # why results are not comparable with published ones
-    is_nocaps: bool = False
+    rules: BenchmarkRules = field(default_factory=BenchmarkRules)
     _digests: dict[str, str] = field(default_factory=dict)
 
     @cached_property
@@ -65,12 +61,11 @@ class Dataset(Sendable):
 
     @property
     def protocol(self) -> str:
-        if self.is_nocaps:
-            return "nocaps"
-        if not self.objects:
-            return "plain"
-        named = (name for name, objects in PROTOCOLS.items() if objects == self.objects)
-        return "imagenet" if self.classes else next(named, "heldout-custom")
+        return self.rules.name
+
+    @property
+    def published_counts(self) -> Mapping[str, int]:
+        return self.rules.published_counts
 
     def path(self, row: int) -> Path:
         first = len(self.captioned.photos)
@@ -139,26 +134,34 @@ def read_captioned(settings: Paired, data_root: Path, listing: Listing | None = 
 
 
 def load_dataset(settings: Data, data_root: Path, smoke: bool = False, listing: Listing | None = None) -> Dataset:
+    rules = choose_rules(settings.benchmark or _implied_benchmark(settings, data_root), settings.benchmark_options)
     captioned, seeded = read_captioned(settings.paired, data_root, listing)
-    objects = load_objects(settings.held_out, data_root) if settings.held_out else ()
     if settings.classes:
-        found = read_classes(settings.classes, data_root)
-        images = ImageSet(within(data_root, settings.classes.root), found.photos)
-        captioned.notes = [*captioned.notes, *found.notes]
+        if rules.objects is not None:
+            raise UserError(f"The benchmark {rules.name} decides the novel objects, so leave out data.classes.")
+        classes = read_classes(settings.classes, data_root)
+        images = ImageSet(within(data_root, settings.classes.root), classes.photos)
+        captioned.notes = [*captioned.notes, *classes.notes]
         _leave_out_class_images(captioned, images)
-        departures = [_UNPUBLISHED_CLASSES, *found.departures]
-        dataset = Dataset(captioned, tuple(found.objects), images, found.labels, departures)
-    elif settings.paired.kind == "nocaps":
-        dataset = Dataset(captioned, _out_of_domain(objects, captioned), is_nocaps=True)
+        dataset = Dataset(captioned, tuple(classes.objects), images, classes.labels, classes.departures, rules)
     else:
-        dataset = Dataset(captioned, objects)
+        dataset = Dataset(captioned, novel_objects(rules, settings.held_out, data_root, captioned.photos), rules=rules)
     if smoke:
         return _few_images(dataset)
-    if not settings.paired.folds and (full := FULL_PROTOCOLS.get(dataset.protocol)):
-        dataset.departures += full.departures(captioned.photos, seeded)
+    if not settings.paired.folds:
+        dataset.departures = rules.departures(captioned.photos, seeded) + dataset.departures
     if not len(dataset.paired_rows):
         raise UserError("Every training image names a novel object, so no pair is left to train on.")
     return dataset
+
+
+def _implied_benchmark(settings: Data, data_root: Path) -> str:
+    """The default of `data.benchmark`."""
+    if settings.classes:
+        return "imagenet"
+    if settings.paired.kind in BENCHMARKS.built_in:
+        return settings.paired.kind
+    return benchmark_of_objects(settings.held_out, data_root)
 
 
 def _leave_out_class_images(captioned: ImageSet, classes: ImageSet) -> None:
@@ -178,14 +181,6 @@ def _whole_name(images: ImageSet, photo: Photo) -> str:
     return posixpath.join(str(images.root.absolute()), photo.file)
 
 
-def _out_of_domain(objects: Sequence[NovelObject], captioned: ImageSet) -> tuple[NovelObject, ...]:
-    """nocaps keeps every training pair, and calls those objects novel that the pairs seldom name."""
-    matcher = Matcher([each.forms for each in objects])
-    captions = (caption for photo in captioned.photos if photo.split == "train" for caption in photo.captions)
-    mentions = Counter(index for caption in captions for index in matcher.occurrences(caption))
-    return tuple(replace(each, removal=()) for at, each in enumerate(objects) if mentions[at] <= NOCAPS_MAX_MENTIONS)
-
-
 def _few_images(dataset: Dataset) -> Dataset:
     """Half with novel objects and half without, so that every branch of every stage runs."""
     matcher = Matcher([each.removal for each in dataset.objects])
@@ -196,8 +191,8 @@ def _few_images(dataset: Dataset) -> Dataset:
             groups[bool(matcher(*dataset.photos[row].captions))].append(dataset.photos[row])
         novel = groups[1][: smoke_sizes.IMAGES[split] // 2]
         photos += novel + groups[0][: smoke_sizes.IMAGES[split] - len(novel)]
-    few = Dataset(ImageSet(dataset.captioned.root, photos), dataset.objects, departures=["a smoke run on a few images"])
-    few.is_nocaps = dataset.is_nocaps
+    few = Dataset(ImageSet(dataset.captioned.root, photos), dataset.objects, rules=dataset.rules)
+    few.departures = ["a smoke run on a few images"]
     if dataset.classes:
         kept: dict[tuple[int, str | None], Photo] = {}
         for photo, label in zip(dataset.classes.photos, dataset.labels, strict=True):

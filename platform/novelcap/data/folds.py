@@ -1,6 +1,7 @@
 """Cross-validation: every image is tested once, by a model that has neither trained nor been selected on it."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,6 +26,10 @@ class CrossValidation(Dataset):
     def protocol(self) -> str:
         return f"{self.folds[0].protocol}-{len(self.folds)}-fold"
 
+    @property
+    def published_counts(self) -> Mapping[str, int]:
+        return {}
+
     def captioned_rows(self, split: str) -> np.ndarray:
         folds = self.folds[:1] if split == "train" else self.folds
         return np.sort(np.concatenate([fold.captioned_rows(split) for fold in folds]))
@@ -45,7 +50,8 @@ def cross_validation(dataset: Dataset, settings: Paired) -> CrossValidation:
 
     def with_splits(splits: list[str]) -> Dataset:
         photos = [replace(photo, split=split) for photo, split in zip(dataset.photos, splits, strict=True)]
-        return Dataset(replace(dataset.captioned, photos=photos), dataset.objects, departures=departures)
+        captioned = replace(dataset.captioned, photos=photos)
+        return Dataset(captioned, dataset.objects, departures=departures, rules=dataset.rules)
 
     folds = []
     for number, tested in enumerate(parts):
@@ -60,4 +66,4 @@ def cross_validation(dataset: Dataset, settings: Paired) -> CrossValidation:
     everything.notes = [*everything.notes, "the training counts are the first fold's, and the others are all folds'."]
     if len(order) < images:
         everything.notes.append(f"{images - len(order):,} images are copies of others, and go to the same folds.")
-    return CrossValidation(everything, dataset.objects, departures=departures, folds=folds)
+    return CrossValidation(everything, dataset.objects, departures=departures, rules=dataset.rules, folds=folds)

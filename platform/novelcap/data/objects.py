@@ -6,8 +6,8 @@ from pathlib import Path
 
 from novelcap.data.inflection import inflections, regular_plural
 from novelcap.data.object_files import Entry, is_open_images, read_entries
-from novelcap.data.tokens import as_token, dcc_words, split_words
-from novelcap.errors import UserError, nearest
+from novelcap.data.tokens import as_token, split_words
+from novelcap.errors import UserError
 from novelcap.storage.paths import within
 
 
@@ -43,51 +43,21 @@ def _spaced(form: str) -> str:
     return " ".join(form.replace("_", " ").lower().split())
 
 
-def _with_plural(name: str, *others: str) -> NovelObject:
-    return NovelObject.of(name, [regular_plural(name), *others])
+# A file, a list of names or of objects, or names with their other forms.
+ObjectList = str | Sequence[str | NovelObject] | Mapping[str, Sequence[str]]
 
 
-# DCC's three lists differ, and the published numbers depend on it: "buses" is no mention.
-_BUS = ("bus", "buses", "busses")
-_RACKET = ("racket", "rackets")
-PROTOCOLS = {
-    "heldout-coco": (
-        _with_plural("bottle"),
-        NovelObject("bus", _BUS, _BUS, ("bus", "busses")),
-        _with_plural("couch", "sofa", "sofas"),
-        _with_plural("microwave"),
-        _with_plural("pizza"),
-        NovelObject(
-            "racket",
-            removal=(*_RACKET, "rackett", "racquet", "racquets"),
-            positive=(*_RACKET, "rackett", "raquet"),
-            mention=(*_RACKET, "racquet", "racquets"),
-        ),
-        _with_plural("suitcase", "luggage", "luggages"),
-        _with_plural("zebra"),
-    ),
-    "heldout-flickr8k": (
-        *map(_with_plural, ("bench", "boat", "frisbee", "horse")),
-        _with_plural("motorcycle", "motorbike", "motorbikes"),
-        *map(_with_plural, ("pool", "skateboard", "swing")),
-    ),
-}
-
-
-def load_objects(spec: str | Sequence[str] | Mapping[str, Sequence[str]], root: Path) -> tuple[NovelObject, ...]:
-    """From a protocol's name, a file, a list of names, or names with their other forms."""
+def load_objects(listed: ObjectList, root: Path) -> tuple[NovelObject, ...]:
+    """The objects with all their forms, checked. A file is looked for under `root`."""
     source = "data.held_out"
-    if isinstance(spec, str):
-        if spec in PROTOCOLS:
-            return PROTOCOLS[spec]
-        path = within(root, spec)
-        if not path.is_file():
-            raise UserError(f"'{spec}' is neither a file of objects nor a protocol. {nearest(spec, PROTOCOLS)}")
+    if isinstance(listed, str):
+        path = within(root, listed)
         source, objects = str(path), _read_objects(path)
-    elif isinstance(spec, Mapping):
-        objects = with_inflections([(name, list(others)) for name, others in spec.items()])
+    elif isinstance(listed, Mapping):
+        objects = with_inflections([(name, list(others)) for name, others in listed.items()])
     else:
-        objects = with_inflections([(name, None) for name in spec])
+        objects = [entry for entry in listed if isinstance(entry, NovelObject)]
+        objects += with_inflections([(entry, None) for entry in listed if not isinstance(entry, NovelObject)])
     check_objects(objects, source)
     return tuple(objects)
 
@@ -114,10 +84,10 @@ def _read_objects(path: Path) -> list[NovelObject]:
     # Captions cannot tell "Bat (Animal)" from "Bat", or "Glove" from "Gloves", so the first of them stands for both.
     objects, taken = [], set[str]()
     for name, _ in entries:
-        each = NovelObject.inflected(name.partition("(")[0].strip().lower())
-        if taken.isdisjoint(each.tokens):
-            objects.append(each)
-            taken.update(each.tokens)
+        novel = NovelObject.inflected(name.partition("(")[0].strip().lower())
+        if taken.isdisjoint(novel.tokens):
+            objects.append(novel)
+            taken.update(novel.tokens)
     return objects
 
 
@@ -125,12 +95,12 @@ def check_objects(objects: Sequence[NovelObject], source: str) -> None:
     if not objects:
         raise UserError(f"{source} names no object.")
     owners: dict[str, NovelObject] = {}
-    for each in objects:
-        for token in each.tokens:
+    for novel in objects:
+        for token in novel.tokens:
             if not token:
-                raise UserError(f"{source}: '{each.name}' has a form without a letter or digit.")
-            if owners.setdefault(token, each) is not each:
-                raise UserError(f"{source}: '{token}' is a form of both '{owners[token].name}' and '{each.name}'.")
+                raise UserError(f"{source}: '{novel.name}' has a form without a letter or digit.")
+            if owners.setdefault(token, novel) is not novel:
+                raise UserError(f"{source}: '{token}' is a form of both '{owners[token].name}' and '{novel.name}'.")
 
 
 class Matcher:
@@ -144,19 +114,29 @@ class Matcher:
                 self._by_first_word.setdefault(words[0], []).append((list(words), index))
 
     def occurrences(self, text: str) -> list[int]:
+        """The index of the object of each mention, in the text's order."""
         words = self._cut(text)
-        return [
-            index
-            for at, word in enumerate(words)
-            if word in self._by_first_word
-            for index in {each for phrase, each in self._by_first_word[word] if words[at : at + len(phrase)] == phrase}
-        ]
+        mentions: list[int] = []
+        for at, word in enumerate(words):
+            if word in self._by_first_word:
+                phrases = self._by_first_word[word]
+                mentions += {index for phrase, index in phrases if words[at : at + len(phrase)] == phrase}
+        return mentions
 
     def __call__(self, *texts: str) -> set[int]:
         return {index for text in texts for index in self.occurrences(text)}
 
 
 def mention_matcher(objects: Sequence[NovelObject]) -> Matcher:
-    """Finds the objects in generated captions: as in references, except that held-out MSCOCO has DCC's own rule."""
-    is_dccs = tuple(objects) == PROTOCOLS["heldout-coco"]
-    return Matcher([novel.mention for novel in objects], dcc_words if is_dccs else split_words)
+    from novelcap.data.protocols import benchmark_of_objects, choose_rules
+
+    rules = choose_rules(benchmark_of_objects(objects, Path()), {})
+    return Matcher([novel.mention for novel in objects], rules.mention_words)
+
+
+def __getattr__(name: str) -> dict[str, ObjectList | None]:
+    if name != "PROTOCOLS":
+        raise AttributeError(name)
+    from novelcap.data.protocols import BENCHMARKS
+
+    return {name: rules.objects for name, rules in BENCHMARKS.built_in.items()}

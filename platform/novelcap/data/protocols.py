@@ -1,68 +1,142 @@
-"""What the named protocols look like on their full data."""
+"""What a benchmark declares, and how a job or `score` chooses one. The built-in ones are in novelcap/protocols."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
 
+from novelcap.config.schema import Settings
+from novelcap.data.objects import NovelObject, ObjectList, load_objects
 from novelcap.data.readers.common import Photo
+from novelcap.data.tokens import split_words
+from novelcap.errors import UserError, nearest
+from novelcap.registry import Part, Registry, is_built_in
+from novelcap.storage.paths import within
+
+QUALITY = ("repeated_phrases", "empty", "length", "vocabulary_size")
 
 
-@dataclass(frozen=True)
-class FullProtocol:
-    totals: dict[str, int]
-    ids: dict[str, str]  # for each split, `ids_digest` of its official list
+class BenchmarkRules(Part):
+    """A benchmark apart from its images: which objects are novel, how captions are scored, and what is comparable.
+
+    Attributes:
+        objects: Its novel objects, in any form that `data.held_out` takes. With None, the user names them.
+        holds_out: Whether their captions are kept from training. If not, the list is an open one: every pair is kept,
+            and only the objects that a split shows are scored on it.
+        subsets: Fields of the images whose values name subsets.
+        metrics: Those that are always computed, if the images have what they need.
+        selection: The default of `select.metrics`. If it is empty: CIDEr, with F1 where there are objects.
+        published_counts: What `check` shows beside the job's own counts, by the names that it prints.
+        official_ids: For each split, the `ids_digest` of its official list.
+        official_sizes: The images in train, val and test of published splits whose ids are not recorded.
+
+    Example:
+        class Pets(novelcap.BenchmarkRules):
+            name = "pets"
+            objects = {"dog": ["puppy"], "cat": ["kitten"]}
+            selection = ("f1_average",)
+    """
+
+    objects: ClassVar[ObjectList | None] = None
+    holds_out: ClassVar[bool] = True
+    subsets: ClassVar[Sequence[str]] = ()
+    metrics: ClassVar[Sequence[str]] = (
+        *("f1", "novel", "accuracy", "repeats"),
+        *("meteor", "cider", "rouge_l", "bleu"),
+        *QUALITY,
+    )
+    selection: ClassVar[Sequence[str]] = ()
+    published_counts: ClassVar[Mapping[str, int]] = {}
+    official_ids: ClassVar[Mapping[str, str]] = {}
+    official_sizes: ClassVar[Sequence[tuple[int, int, int]]] = ()
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or self.settings_class()
+
+    def mention_words(self, caption: str) -> list[str]:
+        """The words of a scored caption, among which the objects' forms are looked for."""
+        return split_words(caption)
+
+    def novel_among(self, listed: Sequence[NovelObject], captions: Sequence[str]) -> Sequence[NovelObject]:
+        """Which of the listed objects are novel, given the training captions. `score` has no such captions."""
+        return listed
 
     def departures(self, photos: Sequence[Photo], seeded: bool) -> list[str]:
-        if seeded:
+        """Why a job on these photos is not comparable with published results. `seeded`: one split was drawn."""
+        if self.official_ids and seeded:
             return ["a seeded split in place of the official lists"]
-        differing = [
-            split
-            for split, digest in self.ids.items()
-            if ids_digest([photo.id for photo in photos if photo.split == split]) != digest
-        ]
+        differing = [split for split, digest in self.official_ids.items() if _split_digest(photos, split) != digest]
         return [f"other images than the official lists' in {', '.join(differing)}"] if differing else []
+
+    @classmethod
+    def recognized_subsets(cls, photos: Sequence[Photo]) -> list[str]:
+        """If these are this built-in benchmark's own images: their subsets' fields, which hold under any rules."""
+        return []
+
+
+BENCHMARKS = Registry(BenchmarkRules, "novelcap.protocols", "benchmark")
+
+
+def choose_rules(name: str, options: Mapping[str, Any]) -> BenchmarkRules:
+    """A built-in benchmark by its name, or a user's as `module:Class`, with `data.benchmark_options` checked."""
+    choice = BENCHMARKS.choose(name, options, "data.benchmark_options")
+    own_name = getattr(choice.part, "name", "")
+    # The name decides which published results a report shows beside the job's.
+    if not own_name or (own_name in BENCHMARKS.built_in and not is_built_in(choice.part)):
+        raise UserError(f"{name} needs a `name` of its own, such as name = 'my-benchmark'.")
+    return choice.part(choice.settings)
+
+
+def benchmark_of_objects(listed: ObjectList | None, root: Path) -> str:
+    """The benchmark that `data.held_out` or `--objects` stands for, where no other is named."""
+    if not listed:
+        return "plain"
+    objects = _listed_objects(listed, root)
+    same = (name for name, rules in BENCHMARKS.built_in.items() if _listed_objects(rules.objects, root) == objects)
+    return next(same, "heldout-custom")
+
+
+def novel_objects(
+    rules: BenchmarkRules, listed: ObjectList | None, root: Path, photos: Sequence[Photo] = ()
+) -> tuple[NovelObject, ...]:
+    """The benchmark's own objects, or else those that the user `listed`. `photos` give the training captions."""
+    objects = _listed_objects(listed, root)
+    if rules.objects is not None:
+        own = _listed_objects(rules.objects, root)
+        if objects not in ((), own):
+            raise UserError(
+                f"The benchmark {rules.name} decides the novel objects, so leave out --objects or data.held_out."
+            )
+        objects = own
+    captions = [caption for photo in photos if photo.split == "train" for caption in photo.captions]
+    objects = tuple(rules.novel_among(objects, captions))
+    return objects if rules.holds_out else tuple(replace(novel, removal=()) for novel in objects)
+
+
+def _listed_objects(listed: ObjectList | None, root: Path) -> tuple[NovelObject, ...]:
+    if isinstance(listed, str) and listed:
+        named = {name: rules.objects for name, rules in BENCHMARKS.built_in.items() if rules.objects}
+        if listed not in named and not within(root, listed).is_file():
+            raise UserError(f"'{listed}' is neither a file of objects nor a protocol. {nearest(listed, named)}")
+        listed = named.get(listed, listed)
+    return load_objects(listed, root) if listed else ()
+
+
+def is_official_split(photos: Sequence[Photo]) -> bool:
+    """Whether the photos are split as a benchmark was published. Its lists then stay as they are, faults included."""
+    counts = Counter(photo.split for photo in photos)
+    sizes = (counts["train"], counts["val"], counts["test"])
+    return any(
+        sizes in rules.official_sizes or (rules.official_ids and not rules().departures(photos, seeded=False))
+        for rules in BENCHMARKS.built_in.values()
+    )
 
 
 def ids_digest(ids: Sequence[str]) -> str:
     return hashlib.sha256("\n".join(sorted(ids)).encode()).hexdigest()[:16]
 
 
-def _totals(*counts: int) -> dict[str, int]:
-    names = (
-        "training images",
-        "paired training images",
-        "val images",
-        "val positives",
-        "test images",
-        "test positives",
-    )
-    return dict(zip(names, counts, strict=True))
-
-
-FULL_PROTOCOLS = {
-    "heldout-coco": FullProtocol(
-        _totals(82_783, 70_194, 20_252, 3_018, 20_252, 3_024),
-        {"train": "86123ec910e2598d", "val": "ce9380889321f7b8", "test": "c5f702fa0ca50f69"},
-    ),
-    "heldout-flickr8k": FullProtocol(
-        {"training images": 6_000, "val images": 1_000, "test images": 1_000},
-        {"train": "36510bd90ccee351", "val": "51c9cff8a4e3cd84", "test": "dcb37c9f44f9c087"},
-    ),
-}
-
-# The images in train, val and test of the official splits whose ids are not recorded here.
-_OFFICIAL_SIZES = {
-    "Karpathy's COCO": (82_783, 5_000, 5_000),
-    "Karpathy's COCO with restval": (113_287, 5_000, 5_000),
-    "Karpathy's Flickr30k": (29_000, 1_014, 1_000),
-    "nocaps": (118_287, 4_500, 10_600),
-}
-
-
-def is_official_split(photos: Sequence[Photo]) -> bool:
-    """Whether the photos are split as a benchmark was published. Its lists then stay as they are, faults included."""
-    sizes = Counter(photo.split for photo in photos)
-    if (sizes["train"], sizes["val"], sizes["test"]) in _OFFICIAL_SIZES.values():
-        return True
-    return any(not full.departures(photos, seeded=False) for full in FULL_PROTOCOLS.values())
+def _split_digest(photos: Sequence[Photo], split: str) -> str:
+    return ids_digest([photo.id for photo in photos if photo.split == split])

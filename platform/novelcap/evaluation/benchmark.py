@@ -1,26 +1,24 @@
-"""What captions are scored against. This is the only place that tells one protocol from another."""
+"""What captions are scored against: some images with their references, under a benchmark's rules."""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from novelcap.data.dataset import Dataset
-from novelcap.data.objects import PROTOCOLS, Matcher, NovelObject
+from novelcap.data.objects import Matcher, NovelObject
+from novelcap.data.protocols import BENCHMARKS, BenchmarkRules
 from novelcap.data.readers.common import Photo
 from novelcap.errors import UserError, nearest
 from novelcap.evaluation.predictions import coco_id
 from novelcap.storage.paths import within
 
-QUALITY = ("repeated_phrases", "empty", "length", "vocabulary_size")
-_DEFAULT_METRICS = ("f1", "novel", "accuracy", "repeats", "meteor", "cider", "rouge_l", "bleu", *QUALITY)
-_NOCAPS_DOMAINS = ("in-domain", "near-domain", "out-domain")
 _MAX_SUBSETS = 50
 
 
@@ -28,14 +26,13 @@ _MAX_SUBSETS = 50
 class Benchmark:
     """Evaluation images with all that is known of them. Every list here is in the order of `photos`."""
 
-    version: ClassVar[int] = 1  # raise it when the same data give other positives or subsets
-
     name: str
     photos: Sequence[Photo]
     objects: tuple[NovelObject, ...] = ()  # the novel objects
     classes: Sequence[int] | None = None  # where images have a class and no references: its index in `objects`
     subset_fields: tuple[str, ...] = ()
     root: Path | None = None  # the folder of the image files, if they are at hand
+    rules: BenchmarkRules = field(default_factory=BenchmarkRules)
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -59,29 +56,34 @@ class Benchmark:
         """For each image, the indices of the novel objects that it shows."""
         if self.classes is not None:
             return [{label} for label in self.classes]
-        matcher = Matcher([each.positive for each in self.objects])
+        matcher = Matcher([novel.positive for novel in self.objects])
         return [matcher(*captions) for captions in self.references]
+
+    @cached_property
+    def mention_matcher(self) -> Matcher:
+        """Finds the novel objects that a scored caption names."""
+        return Matcher([novel.mention for novel in self.objects], self.rules.mention_words)
 
     @cached_property
     def showing(self) -> dict[str, list[int]]:
         """For each novel object's name, the indices of the images that show it."""
-        found: dict[str, list[int]] = {each.name: [] for each in self.objects}
-        for index, present in enumerate(self.positives):
-            for each in present:
-                found[self.objects[each].name].append(index)
-        return found
+        images: dict[str, list[int]] = {novel.name: [] for novel in self.objects}
+        for image, shown in enumerate(self.positives):
+            for index in shown:
+                images[self.objects[index].name].append(image)
+        return images
 
     @cached_property
     def subsets(self) -> dict[str, list[int]]:
         """For each named subset, the indices of its images."""
-        found: dict[str, list[int]] = {}
-        for field in self.subset_fields:
-            prefix = f"{field}_" if len(self.subset_fields) > 1 else ""
-            for index, photo in enumerate(self.photos):
-                if photo.fields.get(field) not in (None, ""):
-                    found.setdefault(f"{prefix}{photo.fields[field]}", []).append(index)
-        names = sorted(found)
-        return {safe: found[name] for name, safe in zip(names, safe_names(names), strict=True)}
+        images: dict[str, list[int]] = {}
+        for name in self.subset_fields:
+            prefix = f"{name}_" if len(self.subset_fields) > 1 else ""
+            for image, photo in enumerate(self.photos):
+                if photo.fields.get(name) not in (None, ""):
+                    images.setdefault(f"{prefix}{photo.fields[name]}", []).append(image)
+        names = sorted(images)
+        return {safe: images[name] for name, safe in zip(names, safe_names(names), strict=True)}
 
     @property
     def offers(self) -> set[str]:
@@ -95,15 +97,18 @@ class Benchmark:
         return {name for name, there in present.items() if there}
 
     @property
-    def default_metrics(self) -> tuple[str, ...]:
-        """Those among them whose needs are not met are left out."""
-        return _DEFAULT_METRICS
+    def default_selection(self) -> Sequence[str]:
+        return self.rules.selection or (["f1_average", "cider"] if self.objects else ["cider"])
 
-    @property
-    def default_selection(self) -> list[str]:
-        if self.classes is not None:
-            return ["accuracy"]
-        return ["f1_average", "cider"] if self.objects and self.name != "nocaps" else ["cider"]
+    def ready_to_score(self, subsets: Sequence[str]) -> "Benchmark":
+        """With the objects and the subsets that its rules score. `subsets` are more fields to name subsets by."""
+        recognized = [name for rules in BENCHMARKS.built_in.values() for name in rules.recognized_subsets(self.photos)]
+        wanted = [*self.rules.subsets, *subsets]
+        for name in wanted:
+            _check_subset_field(self.photos, name)
+        benchmark = replace(self, subset_fields=tuple(dict.fromkeys(recognized + wanted)))
+        # An open list, as of Open Images, has hundreds of names that no reference uses. Each would be an F1 of 0.
+        return benchmark if self.rules.holds_out else benchmark.with_shown_objects()
 
     def take(self, indices: Sequence[int]) -> "Benchmark":
         """Some of the images, as a corpus of their own with no subsets."""
@@ -112,7 +117,7 @@ class Benchmark:
 
     def with_shown_objects(self) -> "Benchmark":
         """Without the novel objects that none of the images shows."""
-        kept = [index for index, each in enumerate(self.objects) if self.showing[each.name]]
+        kept = [index for index, novel in enumerate(self.objects) if self.showing[novel.name]]
         renumbered = {old: new for new, old in enumerate(kept)}
         classes = None if self.classes is None else [renumbered[label] for label in self.classes]
         return replace(self, objects=tuple(self.objects[index] for index in kept), classes=classes)
@@ -129,14 +134,14 @@ class Benchmark:
     @cached_property
     def digest(self) -> str:
         """Changes with the images' ids, the references, the objects' forms, the classes and the subsets."""
-        forms = [(each.name, each.positive, each.mention) for each in self.objects]
-        content = [self.version, self.ids, self.references, forms, self.classes, self.subsets]
+        forms = [(novel.name, novel.positive, novel.mention) for novel in self.objects]
+        content = [self.rules.version, self.ids, self.references, forms, self.classes, self.subsets]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:20]
 
     def as_coco(self) -> dict[str, Any]:
         """The images and their references in COCO's annotation format, which `score` and pycocoevalcap read."""
         images = [
-            {field: photo.fields[field] for field in self.subset_fields if field in photo.fields}
+            {name: photo.fields[name] for name in self.subset_fields if name in photo.fields}
             | {"id": coco_id(photo.id), "file_name": photo.file}
             for photo in self.photos
         ]
@@ -153,54 +158,35 @@ def split_benchmark(
     """A split of a job's data, or only `rows` of it. `subsets` are fields of the images."""
     if rows is None:
         rows = dataset.evaluation_rows(split)
-    photos = [dataset.photos[row] for row in rows]
     benchmark = Benchmark(
         dataset.protocol,
-        photos,
+        [dataset.photos[row] for row in rows],
         dataset.objects,
         classes=dataset.label_of(rows).tolist() if dataset.classes else None,
-        subset_fields=_subset_fields(photos, subsets),
         root=(dataset.classes or dataset.captioned).root,
+        rules=dataset.rules,
     )
-    # Open Images has hundreds of names that no reference uses, and each would count as an F1 of 0.
-    return benchmark.with_shown_objects() if benchmark.name == "nocaps" else benchmark
-
-
-def file_benchmark(
-    photos: Sequence[Photo], objects: tuple[NovelObject, ...], subsets: Sequence[str] = (), root: Path | None = None
-) -> Benchmark:
-    """The images of a file of references."""
-    if objects:
-        name = next((name for name, listed in PROTOCOLS.items() if listed == objects), "heldout-custom")
-    else:
-        name = "nocaps" if _has_nocaps_domains(photos) else "plain"
-    return Benchmark(name, photos, objects, subset_fields=_subset_fields(photos, subsets), root=root)
+    return benchmark.ready_to_score(subsets)
 
 
 def safe_names(names: Iterable[str]) -> list[str]:
     """Names as parts of a metric's name: what MLflow would refuse becomes `_`, and they stay distinct."""
-    found: dict[str, None] = {}
+    taken: dict[str, None] = {}
     for name in names:
         safe = re.sub(r"[^\w.\- ]", "_", name if name.strip(".") else "_" * len(name))[:200]
-        while safe in found:
+        while safe in taken:
             safe += "_"
-        found[safe] = None
-    return list(found)
+        taken[safe] = None
+    return list(taken)
 
 
-def _has_nocaps_domains(photos: Sequence[Photo]) -> bool:
-    return all(photo.fields.get("domain") in _NOCAPS_DOMAINS for photo in photos)
-
-
-def _subset_fields(photos: Sequence[Photo], wanted: Sequence[str]) -> tuple[str, ...]:
-    for field in wanted:
-        values = {str(photo.fields[field]) for photo in photos if field in photo.fields}
-        if not values:
-            known = {name for photo in photos for name in photo.fields}
-            raise UserError(f"No image has the field '{field}' to name subsets by. {nearest(field, known)}")
-        if len(values) > _MAX_SUBSETS:
-            raise UserError(
-                f"The field '{field}' has {len(values):,} values, over the limit of {_MAX_SUBSETS} subsets. "
-                "Choose a field that groups the images."
-            )
-    return tuple(dict.fromkeys(["domain", *wanted] if _has_nocaps_domains(photos) else wanted))
+def _check_subset_field(photos: Sequence[Photo], name: str) -> None:
+    values = {str(photo.fields[name]) for photo in photos if name in photo.fields}
+    if not values:
+        known = {other for photo in photos for other in photo.fields}
+        raise UserError(f"No image has the field '{name}' to name subsets by. {nearest(name, known)}")
+    if len(values) > _MAX_SUBSETS:
+        raise UserError(
+            f"The field '{name}' has {len(values):,} values, over the limit of {_MAX_SUBSETS} subsets. "
+            "Choose a field that groups the images."
+        )

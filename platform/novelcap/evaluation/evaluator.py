@@ -19,6 +19,7 @@ from novelcap.evaluation.metrics.overlap import Cider
 from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.registry import built_in, metric_class, source_of
 from novelcap.evaluation.scoring import Scorer, Scores, metric_classes
+from novelcap.registry import Choice, is_built_in
 from novelcap.storage.pickling import Sendable
 
 _EVERY_EPOCH = ("f1", "novel", "accuracy", "repeats", "cider")
@@ -47,9 +48,13 @@ class Evaluator(Sendable):
         self._keys: dict[tuple[str, bytes], dict[str, Any]] = {}
         validation = self.benchmark("val")
         chosen = select.metrics or validation.default_selection
-        added = [metric_class(name) for name in settings.metrics]
+        added = [metric_class(name) for name in (*dataset.rules.metrics, *settings.metrics) if ":" in name]
         wanted = [*settings.metrics, *(name for name in chosen if not source_of(name, added))]
         self.classes = metric_classes(validation, wanted)
+        computed = [metric.name for metric in self.classes]
+        for name in settings.options:
+            if name not in computed:
+                raise UserError(f"evaluate.options: this job has no metric '{name}'. {nearest(name, computed)}")
         scorer = Scorer(validation, self.classes, settings, data_root)
         scorer.inputs()
         self.names = scorer.names()
@@ -74,13 +79,13 @@ class Evaluator(Sendable):
 
     def departures(self, split: str, predictions: Predictions) -> list[str]:
         """Why the scores of these predictions cannot stand beside published ones."""
-        found = list(self.dataset.departures)
-        if skipped := len(self.dataset.evaluation_rows(split)) - len(predictions.captions):
-            if predictions.origin == "references":
-                found.append(f"{skipped} {split} images with a single reference were skipped")
-            else:
-                found.append(f"{skipped} unreadable {split} images were skipped")
-        return [*found, *predictions.caveats]
+        reasons = list(self.dataset.departures)
+        skipped = len(self.dataset.evaluation_rows(split)) - len(predictions.captions)
+        if skipped and predictions.origin == "references":
+            reasons.append(f"{skipped} {split} images with a single reference were skipped")
+        elif skipped:
+            reasons.append(f"{skipped} unreadable {split} images were skipped")
+        return [*reasons, *predictions.caveats]
 
     def sign(self, name: str) -> int:
         """-1 for a metric that is to be minimised, and otherwise 1."""
@@ -93,14 +98,14 @@ class Evaluator(Sendable):
 
     def objectives(self, names: Sequence[str]) -> list[str]:
         """A sweep's objectives, checked. `sign` says which way each goes."""
-        found = []
+        checked = []
         for name in (name.removeprefix("val/") for name in names):
             if name.startswith("test/") and name not in self.names:
                 raise UserError(
                     f"sweep.objectives has {name}, but an objective is always a validation metric. Write {name[5:]}."
                 )
-            found.append(name if name == "selection" else self._value_name(name, "sweep.objectives"))
-        return found or ["selection"]
+            checked.append(name if name == "selection" else self._value_name(name, "sweep.objectives"))
+        return checked or ["selection"]
 
     def measures_each_epoch(self, name: str) -> bool:
         """Whether a training's history holds this validation metric."""
@@ -125,7 +130,7 @@ class Evaluator(Sendable):
         if known not in self._keys:
             scorer = self.scorer(split, rows)
             # A new dictionary, since another thread may be pickling the old one.
-            self._keys = self._keys | {known: {"benchmark": scorer.benchmark.digest, "metrics": scorer.inputs()}}
+            self._keys = self._keys | {known: _key_of(scorer)}
         return self._keys[known]
 
     @cached_property
@@ -136,28 +141,28 @@ class Evaluator(Sendable):
         if not any(name.partition("/")[0] in benchmark.subsets for name in self.selection):
             benchmark = replace(benchmark, subset_fields=())
         scorer = Scorer(benchmark, self._selection_classes(), self.settings, self.data_root)
-        return {"selection": self.selection, "benchmark": benchmark.digest, "metrics": scorer.inputs()}
+        return {"selection": self.selection} | _key_of(scorer)
 
     @property
     def selection_code(self) -> list[str]:
-        return _users_modules(self._selection_classes())
+        return _users_modules([type(self.dataset.rules), *self._selection_classes()])
 
     @property
     def code(self) -> list[str]:
-        """The modules of the user's own metrics."""
-        return _users_modules(self.classes)
+        """The modules of the user's own benchmark and metrics."""
+        return _users_modules([type(self.dataset.rules), *self.classes])
 
     @property
     def custom_metrics(self) -> dict[str, dict[str, Any]]:
         return describe_custom(self.classes)
 
     def _selection_classes(self) -> list[type[Metric]]:
-        return [each for each in self._epoch_classes() if any(source_of(name, [each]) for name in self.selection)]
+        return [metric for metric in self._epoch_classes() if any(source_of(name, [metric]) for name in self.selection)]
 
     def _epoch_classes(self) -> list[type[Metric]]:
         used = [source_of(name, self.classes) for name in self.selection]
-        classes = [each for each in self.classes if each in used or each.name in _EVERY_EPOCH]
-        return [_EpochCider if each is Cider else each for each in classes]
+        classes = [metric for metric in self.classes if metric in used or metric.name in _EVERY_EPOCH]
+        return [_EpochCider if metric is Cider else metric for metric in classes]
 
     def _value_name(self, name: str, setting: str) -> str:
         value = metric_class(name).name if ":" in name else name
@@ -171,5 +176,14 @@ class Evaluator(Sendable):
         raise UserError(f"{setting}: this job has no metric '{name}'. {mend}")
 
 
-def _users_modules(classes: Sequence[type[Metric]]) -> list[str]:
-    return sorted({each.__module__ for each in classes if each.__module__.partition(".")[0] != "novelcap"})
+def _key_of(scorer: Scorer) -> dict[str, Any]:
+    key = {"benchmark": scorer.benchmark.digest, "metrics": scorer.inputs()}
+    rules = scorer.benchmark.rules
+    # The digest of its module's source would not tell a user's class from another beside it.
+    if not is_built_in(type(rules)):
+        key["rules"] = Choice(type(rules).__qualname__, type(rules), rules.settings).identity(None)
+    return key
+
+
+def _users_modules(parts: Sequence[type]) -> list[str]:
+    return sorted({part.__module__ for part in parts if not is_built_in(part)})

@@ -1,6 +1,6 @@
 """A benchmark and predictions from anyone's files, with no job."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,17 @@ from pydantic import ValidationError
 from novelcap.config.schema import Evaluate
 from novelcap.data.caption_files import read_references, read_results
 from novelcap.data.inflection import inflections
-from novelcap.data.objects import PROTOCOLS, load_objects
+from novelcap.data.objects import NovelObject, ObjectList
+from novelcap.data.protocols import BENCHMARKS, BenchmarkRules, benchmark_of_objects, choose_rules, novel_objects
 from novelcap.data.readers.common import Photo
 from novelcap.errors import UserError, examples
-from novelcap.evaluation.benchmark import file_benchmark
+from novelcap.evaluation.benchmark import Benchmark
 from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.scoring import Scorer, metric_classes
 from novelcap.storage.paths import resolve_path
 from novelcap.storage.workspace import data_root
 
-Objects = str | Path | Sequence[str] | Mapping[str, Sequence[str]]
+Objects = ObjectList | Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class Options:
     """The options of `score` and `compare`, under the names of their flags."""
 
     objects: Objects | None = None
+    benchmark: str | None = None
     metrics: str | Sequence[str] = ()
     objects_in_images: str | Path | None = None
     images: str | Path | None = None
@@ -59,14 +61,13 @@ class CaptionFiles:
 
     def __init__(self, references: Path, results: Sequence[Path], options: Options) -> None:
         self.options, self.settings = options, options.settings()
-        spec = str(options.objects) if isinstance(options.objects, Path) else options.objects
-        self.objects = load_objects(spec, Path()) if spec else ()
         listing = read_references(
             references,
             split=options.split,
             id_field=options.reference_id_field,
             caption_field=options.reference_caption_field,
         )
+        self.rules, self.objects = _rules_and_objects(options, listing.photos)
         read = [
             read_results(
                 path,
@@ -81,26 +82,26 @@ class CaptionFiles:
             )
             for path in results
         ]
-        photos = [photo for photo in listing.photos if all(photo.id in each.captions for each in read)]
+        photos = [photo for photo in listing.photos if all(photo.id in system.captions for system in read)]
         if not photos:
             raise UserError("The results files have no image in common. Are they all of the same split?")
         self.departures = []
-        if left_out := len(listing.photos) - len(photos):
+        left_out = len(listing.photos) - len(photos)
+        if left_out:
             self.departures.append(f"{left_out:,} of the references' {len(listing.photos):,} images were left out")
-        self.predictions = [Predictions({photo.id: each.captions[photo.id] for photo in photos}) for each in read]
+        self.predictions = [Predictions({photo.id: system.captions[photo.id] for photo in photos}) for system in read]
         self.scorer = self.scorer_of(photos)
-        self.notes = [*listing.notes, *(note for each in read for note in each.notes), *self._forms_note()]
-        if any(len(each.captions) > len(photos) for each in read):
+        self.notes = [*listing.notes, *(note for system in read for note in system.notes), *self._forms_note()]
+        if any(len(system.captions) > len(photos) for system in read):
             self.notes.append(f"Only the {len(photos):,} images that every results file has are scored.")
-        self.warnings = [*(warning for each in read for warning in each.warnings), *self.scorer.notes()]
+        self.warnings = [*(warning for system in read for warning in system.warnings), *self.scorer.notes()]
         if "references" not in self.scorer.benchmark.offers:
             self.warnings.append(f"{references} has no captions, so only the metrics that need none are computed.")
 
     def scorer_of(self, photos: Sequence[Photo]) -> Scorer:
-        folder = self.options.images
-        benchmark = file_benchmark(
-            photos, self.objects, self.settings.subsets, resolve_path(folder) if folder else None
-        )
+        folder = resolve_path(self.options.images) if self.options.images else None
+        benchmark = Benchmark(self.rules.name, photos, self.objects, root=folder, rules=self.rules)
+        benchmark = benchmark.ready_to_score(self.settings.subsets)
         classes = metric_classes(benchmark, self.settings.metrics)
         scorer = Scorer(benchmark, classes, self.settings, data_root(self.options.data))
         scorer.inputs()
@@ -109,7 +110,7 @@ class CaptionFiles:
     def _forms_note(self) -> list[str]:
         """`rabbit, parrot` on one line of a file is one object with two forms, which its writer may not have meant."""
         file = self.options.objects
-        if not isinstance(file, str | Path) or file in PROTOCOLS:
+        if not isinstance(file, str | Path) or file in BENCHMARKS.built_in:
             return []
         joined = []
         for novel in self.objects:
@@ -117,6 +118,16 @@ class CaptionFiles:
             if others:
                 joined.append(f"'{novel.name}' ({examples(others)})")
         return [f"{file} has one object a line, with its other forms: {examples(joined)}."] if joined else []
+
+
+def _rules_and_objects(options: Options, photos: Sequence[Photo]) -> tuple[BenchmarkRules, tuple[NovelObject, ...]]:
+    listed = str(options.objects) if isinstance(options.objects, Path) else options.objects
+    name = options.benchmark
+    if not name and not listed:
+        recognized = (rules.name for rules in BENCHMARKS.built_in.values() if rules.recognized_subsets(photos))
+        name = next(recognized, None)
+    rules = choose_rules(name or benchmark_of_objects(listed, Path()), {})
+    return rules, novel_objects(rules, listed, Path())
 
 
 def _names(given: str | Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ report can be made again where that code is not installed.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from novelcap.evaluation.benchmark import QUALITY
+from novelcap.data.protocols import QUALITY
 from novelcap.evaluation.metric import Metric
 from novelcap.evaluation.registry import built_in, source_of
 

@@ -32,14 +32,14 @@ class Measurement:
         by_subset = {name: self._on_part(*part, captions, statistics) for name, part in self._by_subset.items()}
 
         def values(weights: np.ndarray) -> dict[str, np.ndarray]:
-            found = self.metric.aggregate_each(statistics, weights)
+            by_name = self.metric.aggregate_each(statistics, weights)
             if by_object:
                 of_objects = [part(weights)[self.metric.name] for part in by_object]
-                found[f"{self.metric.name}_novel"] = np.mean(of_objects, axis=0)
+                by_name[f"{self.metric.name}_novel"] = np.mean(of_objects, axis=0)
             for subset, part in by_subset.items():
                 own = part(weights)
-                found |= {f"{subset}/{name}": own[name] for name in self.metric.titles()}
-            return found
+                by_name |= {f"{subset}/{name}": own[name] for name in self.metric.titles()}
+            return by_name
 
         return statistics, values
 

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from novelcap.config.schema import Evaluate
 from novelcap.evaluation.benchmark import Benchmark
+from novelcap.registry import Part
 
 Need = Literal["references", "objects", "classes", "images"]
 
 
-class Metric:
+class Metric(Part):
     """Statistics for each image, and how they add up. Intervals, paired tests, subsets and selection follow from that.
 
         class Questions(novelcap.Metric):
@@ -26,18 +26,18 @@ class Metric:
     names, so slow preparation belongs in a `functools.cached_property`.
     """
 
-    name: ClassVar[str]
+    track = "paper"  # it counts for a row that the metric selects. A user's subclass is `open` unless it says so
     title: ClassVar[str] = ""  # in tables; by default the name
     parts: ClassVar[Mapping[str, str]] = {}  # if it gives several values: the name and title of each
     higher_is_better: ClassVar[bool | None] = True  # None if neither way is
     needs: ClassVar[tuple[Need, ...]] = ()
-    version: ClassVar[int] = 1  # raise it when the same captions give another value
     # Set it if the statistics are an array whose rows do not depend on the other images: subsets then reuse them.
     independent: ClassVar[bool] = False
     # Set it to get NAME_novel too: the mean over novel objects of the metric on the images that show each.
     on_novel: ClassVar[bool] = False
 
-    def __init__(self, benchmark: Benchmark, settings: Evaluate, data_root: Path) -> None:
+    def __init__(self, benchmark: Benchmark, settings: Any, data_root: Path) -> None:
+        """`settings` is an instance of its `settings_class`."""
         self.benchmark, self.settings, self.data_root = benchmark, settings, data_root
 
     def statistics(self, captions: Sequence[str]) -> Any:

@@ -1,58 +1,63 @@
-"""From a metric's name to its class. Every class in a file of evaluation/metrics/ is found without being listed."""
+"""From the name of a metric, or of one of its values, to its class."""
 
-import importlib
-import pkgutil
 import re
 from collections.abc import Iterable
-from functools import cache
 
+from novelcap.config.schema import Evaluate, Job
+from novelcap.config.validation import validate
 from novelcap.errors import UserError, nearest
-from novelcap.evaluation import metrics
 from novelcap.evaluation.metric import Metric
+from novelcap.registry import Choice, Registry, Track, is_built_in
+
+METRICS = Registry(Metric, "novelcap.evaluation.metrics", "metric")
 
 
-@cache
 def built_in() -> dict[str, type[Metric]]:
-    found = {}
-    for file in pkgutil.iter_modules(metrics.__path__):
-        for each in vars(importlib.import_module(f"{metrics.__name__}.{file.name}")).values():
-            if isinstance(each, type) and issubclass(each, Metric) and "name" in vars(each):
-                found[each.name] = each
-    return found
+    return METRICS.built_in
 
 
 def source_of(value: str, classes: Iterable[type[Metric]]) -> type[Metric] | None:
     """The class that gives a value such as `bleu4`, `cider_novel`, `f1/zebra` or `in-domain/cider`."""
     name = "f1_average" if value.startswith("f1/") else value.rpartition("/")[2]
-    for each in classes:
-        if name in each.titles() or (each.on_novel and name == f"{each.name}_novel"):
-            return each
+    for metric in classes:
+        if name in metric.titles() or (metric.on_novel and name == f"{metric.name}_novel"):
+            return metric
     return None
 
 
 def metric_class(name: str) -> type[Metric]:
-    """By its own name, by the name of one of its values, or as `package:Class`."""
-    if ":" in name:
-        return _users_metric(name)
-    if found := built_in().get(name) or source_of(name, built_in().values()):
-        return found
-    raise UserError(f"There is no metric '{name}'. {nearest(name, built_in())} Your own is named as package:Class.")
+    """By its own name, by the name of one of its values, or as `module:Class`."""
+    metric = source_of(name, built_in().values()) or METRICS.find(name)
+    if not is_built_in(metric):
+        _check_names(metric, name)
+    return metric
 
 
-def _users_metric(path: str) -> type[Metric]:
-    module, _, name = path.partition(":")
-    try:
-        found = getattr(importlib.import_module(module), name, None)
-    except (ImportError, ValueError, TypeError) as error:
-        raise UserError(
-            f"Cannot import the metric {path}: {error}. Install its package, or add its folder to PYTHONPATH."
-        ) from error
-    if not (isinstance(found, type) and issubclass(found, Metric)):
-        raise UserError(f"{module} has no subclass of novelcap.Metric named '{name}'.")
-    if not hasattr(found, "name") or not all(re.fullmatch(r"\w[\w.-]*", value) for value in found.titles()):
-        raise UserError(f"{path} needs a `name` of letters, digits and underscores, such as name = 'my_metric'.")
-    for value in (found.name, *found.titles()):
-        taken = built_in().get(value) or source_of(value, built_in().values())
-        if value == "selection" or taken not in (None, found):
-            raise UserError(f"{path} has the name '{value}', which novelcap uses. Give it another.")
-    return found
+def with_settings(metric: type[Metric], evaluate: Evaluate) -> Choice[Metric]:
+    """The metric with the settings that it declares: keys of `evaluate` itself, or its own `evaluate.options`."""
+    keys = list(metric.settings_class.model_fields)
+    given = evaluate.model_dump(include=set(keys)) if isinstance(evaluate, metric.settings_class) else {}
+    given |= evaluate.options.get(metric.name, {})
+
+    def unknown(key: str) -> str:
+        return f"{metric.name} has no option '{key}'. {nearest(key, keys)}"
+
+    settings = validate(metric.settings_class, given, {}, f"evaluate.options.{metric.name}", unknown)
+    return Choice(metric.name, metric, settings)
+
+
+def selection_tracks(job: Job) -> list[Track]:
+    """The tracks of the metrics that the job names to pick its epochs and trials, and so to shape its models."""
+    names = [*(job.select.metrics or ()), *(job.sweep.objectives if job.sweep else ())]
+    added = [metric_class(name) for name in job.evaluate.metrics]
+    known = [*added, *built_in().values()]
+    selecting = [metric_class(name) if ":" in name else source_of(name, known) for name in names]
+    return [with_settings(metric, job.evaluate).track for metric in selecting if metric]
+
+
+def _check_names(metric: type[Metric], given_as: str) -> None:
+    if not hasattr(metric, "name") or not all(re.fullmatch(r"\w[\w.-]*", value) for value in metric.titles()):
+        raise UserError(f"{given_as} needs a `name` of letters, digits and underscores, such as name = 'my_metric'.")
+    for value in (metric.name, *metric.titles()):
+        if value == "selection" or value in built_in() or source_of(value, built_in().values()):
+            raise UserError(f"{given_as} has the name '{value}', which novelcap uses. Give it another.")

@@ -1,6 +1,7 @@
 """Scores any predictions on any benchmark: the one path for trained models, pretrained ones, files and people."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,8 @@ from novelcap.evaluation.measurement import Measurement
 from novelcap.evaluation.metric import Metric
 from novelcap.evaluation.metrics.objects import F1
 from novelcap.evaluation.predictions import Predictions
-from novelcap.evaluation.registry import metric_class
+from novelcap.evaluation.registry import metric_class, with_settings
+from novelcap.registry import is_built_in
 
 _MEND = {
     "references": "reference captions, and these images have none",
@@ -52,13 +54,14 @@ class _Turn:
 def metric_classes(benchmark: Benchmark, wanted: Iterable[str]) -> list[type[Metric]]:
     """The benchmark's own metrics, then the `wanted` ones. Refuses one of those that the benchmark cannot serve."""
     added = [metric_class(name) for name in wanted]
-    for each in added:
-        if lacking := [need for need in each.needs if need not in benchmark.offers]:
-            raise UserError(f"The metric {each.name} needs {_MEND.get(lacking[0], repr(lacking[0]))}.")
-    classes = list(dict.fromkeys([*map(metric_class, benchmark.default_metrics), *added]))
-    names = [name for each in classes for name in each.titles()]
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
-        raise UserError(f"Two metrics have the name '{repeated[0]}'. Give one of them another.")
+    for metric in added:
+        for need in metric.needs:
+            if need not in benchmark.offers:
+                raise UserError(f"The metric {metric.name} needs {_MEND.get(need, repr(need))}.")
+    classes = list(dict.fromkeys([*map(metric_class, benchmark.rules.metrics), *added]))
+    for name, count in Counter(name for metric in classes for name in metric.titles()).items():
+        if count > 1:
+            raise UserError(f"Two metrics have the name '{name}'. Give one of them another.")
     return classes
 
 
@@ -71,16 +74,22 @@ class Scorer:
         """Metrics whose needs the benchmark does not meet are left out, as on a split with hidden references."""
         self.benchmark, self.settings, self.data_root = benchmark, settings, data_root
         offers = benchmark.offers
-        self.metrics = [each(benchmark, settings, data_root) for each in classes if offers.issuperset(each.needs)]
+        self._choices = [with_settings(metric, settings) for metric in classes if offers.issuperset(metric.needs)]
+        self.metrics = [choice.part(benchmark, choice.settings, data_root) for choice in self._choices]
         self._measurements = [Measurement(metric) for metric in self.metrics]
 
     def names(self) -> list[str]:
         """Every value that it gives."""
-        return [name for each in self._measurements for name in each.names()]
+        return [name for measurement in self._measurements for name in measurement.names()]
 
     def inputs(self) -> dict[str, Any]:
         """Each metric's version and inputs, for a cache key. Refuses a metric whose files or programs are missing."""
-        return {metric.name: [metric.version, metric.inputs()] for metric in self.metrics}
+        inputs = {metric.name: [metric.version, metric.inputs()] for metric in self.metrics}
+        for choice in self._choices:
+            # A built-in metric's `inputs` hold what its settings come to.
+            if choice.part.settings_class.model_fields and not is_built_in(choice.part):
+                inputs[choice.name].append(choice.identity(None))
+        return inputs
 
     def notes(self) -> list[str]:
         """Why values on this benchmark could mislead, whatever the captions."""
@@ -109,23 +118,24 @@ class Scorer:
 
     def _turn(self, captions: Sequence[str], resamples: int) -> _Turn:
         turn = _Turn({}, {}, [])
-        for each in self._measurements:
-            statistics, values = each.measure(captions)
-            found = {name: float(value[0]) for name, value in values(np.ones((1, len(captions)))).items()}
-            if set(found) != set(each.names()) or not all(map(math.isfinite, found.values())):
+        for measurement in self._measurements:
+            metric = measurement.metric
+            statistics, values = measurement.measure(captions)
+            measured = {name: float(value[0]) for name, value in values(np.ones((1, len(captions)))).items()}
+            if set(measured) != set(measurement.names()) or not all(map(math.isfinite, measured.values())):
                 raise UserError(
-                    f"The metric {each.metric.name} must give a finite number for {examples(each.names())}, "
-                    f"and it gave {examples(f'{name}={value}' for name, value in found.items())}."
+                    f"The metric {metric.name} must give a finite number for {examples(measurement.names())}, "
+                    f"and it gave {examples(f'{name}={value}' for name, value in measured.items())}."
                 )
-            turn.metrics.update(found)
-            if isinstance(each.metric, F1):
-                turn.objects.extend(each.metric.table(statistics))
+            turn.metrics.update(measured)
+            if isinstance(metric, F1):
+                turn.objects.extend(metric.table(statistics))
             if resamples:
                 blocks = [values(weights) for weights in draws(len(captions), resamples)]
-                for name, value in found.items():
+                for name, value in measured.items():
                     column = np.concatenate([block[name] for block in blocks])
                     # A resample on which a metric has no value, as with 0 / 0, says nothing about it.
-                    turn.resampled[name] = each.metric.adjust(np.where(np.isfinite(column), column, value), value)
+                    turn.resampled[name] = metric.adjust(np.where(np.isfinite(column), column, value), value)
         return turn
 
     def _references_turn(self, turn: int, resamples: int) -> _Turn:
@@ -136,7 +146,8 @@ class Scorer:
     def _warnings(self, predictions: Predictions) -> list[str]:
         warnings, images = [], len(self.benchmark)
         words = {key: split_words(predictions.captions[key]) for key in self.benchmark.ids}
-        if empty := [key for key, found in words.items() if not found]:
+        empty = [key for key in words if not words[key]]
+        if empty:
             warnings.append(f"{len(empty):,} of the {images:,} captions are empty or hold no word ({examples(empty)}).")
         # A model trained here has never seen these references, so its matches are earned.
         if predictions.origin in ("file", "pretrained"):

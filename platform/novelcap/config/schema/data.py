@@ -1,6 +1,6 @@
 """Settings for the images, captions and text that a job reads."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -96,6 +96,10 @@ class Data(Settings):
 
     paired: Paired
     """The captioned images."""
+    benchmark: str | None = None
+    """The rules that captions are scored by: a built-in name, or `module:Class`. By default the data imply them."""
+    benchmark_options: dict[str, Any] = {}
+    """The settings that your benchmark's `settings_class` declares."""
     held_out: str | list[str] | dict[str, list[str]] | None = None
     """The novel objects: a protocol's name, a file, a list of names, or names with their other forms."""
     classes: Classes | None = None

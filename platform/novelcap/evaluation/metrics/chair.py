@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from novelcap.config.schema.evaluation import ObjectLabels
 from novelcap.errors import UserError, examples
 from novelcap.evaluation.coco_objects import ObjectFinder, read_labels
 from novelcap.evaluation.metric import Metric
@@ -53,6 +54,7 @@ class Chair(_Hallucination):
 
     name = "chair"
     parts: ClassVar = {"chair_s": "CHAIRs", "chair_i": "CHAIRi"}
+    settings_class = ObjectLabels
     as_published = True
 
     def labels(self) -> list[set[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from novelcap.config.schema.evaluation import ImageTextModel
 from novelcap.evaluation.metric import Metric
 from novelcap.storage import hub
 from novelcap.storage.digests import photo_digests
@@ -15,6 +16,8 @@ class ImageText(Metric):
     """The mean over images of SigLIP's probability that the caption belongs to the picture."""
 
     name, title = "image_text", "Image-text"
+    settings_class = ImageTextModel
+    track = "open"
     needs = ("images",)
     independent = True
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from novelcap.data.objects import Matcher, mention_matcher
 from novelcap.errors import examples
 from novelcap.evaluation.benchmark import Benchmark, safe_names
 from novelcap.evaluation.counting import Cells, percent, recentred
@@ -34,12 +33,9 @@ def reference_counts(benchmark: Benchmark) -> np.ndarray:
 class _OfMentions(Metric):
     version = 2
 
-    @cached_property
-    def matcher(self) -> Matcher:
-        return mention_matcher(self.benchmark.objects)
-
     def statistics(self, captions: Sequence[str]) -> Any:
-        named, shown = [self.matcher(caption) for caption in captions], self.benchmark.positives
+        named = [self.benchmark.mention_matcher(caption) for caption in captions]
+        shown = self.benchmark.positives
         hits = [first & second for first, second in zip(named, shown, strict=True)]
         return Mentions(*(Cells.of(sets, len(self.benchmark.objects)) for sets in (hits, named, shown)))
 
@@ -66,17 +62,16 @@ class F1(_OfMentions):
         """Each object's counts of images, for the report."""
         counts = statistics.counts(np.ones(len(self.benchmark)))
         return [
-            {"object": each.name, "positives": int(shown), "hits": int(hits), "false_alarms": int(named - hits)}
+            {"object": novel.name, "positives": int(shown), "hits": int(hits), "false_alarms": int(named - hits)}
             | {"recall": float(100 * hits / max(1, shown)), "f1": float(f1)}
-            for each, hits, named, shown, f1 in zip(
+            for novel, hits, named, shown, f1 in zip(
                 self.benchmark.objects, *counts, self._on_all_images(statistics), strict=True
             )
         ]
 
     def notes(self) -> list[str]:
-        if absent := [f"'{name}'" for name, images in self.benchmark.showing.items() if not images]:
-            return [f"no reference names {examples(absent, 8)}, so its F1 counts as 0."]
-        return []
+        absent = [f"'{name}'" for name, images in self.benchmark.showing.items() if not images]
+        return [f"no reference names {examples(absent, 8)}, so its F1 counts as 0."] if absent else []
 
     def _on_all_images(self, statistics: Mentions) -> np.ndarray:
         hits, named, shown = statistics.counts(self._references)
@@ -88,7 +83,7 @@ class F1(_OfMentions):
 
     @cached_property
     def _names(self) -> list[str]:
-        return ["f1_average", *(f"f1/{name}" for name in safe_names(each.name for each in self.benchmark.objects))]
+        return ["f1_average", *(f"f1/{name}" for name in safe_names(novel.name for novel in self.benchmark.objects))]
 
 
 class Novel(_OfMentions):
@@ -124,4 +119,5 @@ class Repeats(_OfMentions):
     needs = ("classes",)
 
     def statistics(self, captions: Sequence[str]) -> list[int]:
-        return [100 * (len(found) > len(set(found))) for found in map(self.matcher.occurrences, captions)]
+        mentions = map(self.benchmark.mention_matcher.occurrences, captions)
+        return [100 * (len(named) > len(set(named))) for named in mentions]

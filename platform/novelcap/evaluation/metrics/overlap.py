@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from novelcap.config.schema.evaluation import TextScoring
 from novelcap.errors import UserError, examples
 from novelcap.evaluation.metric import Metric
 from novelcap.evaluation.text import bleu, cider, java, rouge
@@ -21,6 +22,7 @@ def _tokenized(texts: tuple[str, ...], implementation: Implementation) -> list[s
 
 
 class _Overlap(Metric):
+    settings_class = TextScoring
     needs = ("references",)
     independent = True
 
