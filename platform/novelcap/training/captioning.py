@@ -26,6 +26,8 @@ def _divisor(lengths: np.ndarray, token_weight: float | None) -> float:
 class LanguageTask(Task):
     """Pre-trains a language model on text alone."""
 
+    compared_batches = 1000
+
     def __init__(
         self, model: nn.Module, text: TextMix, batch_size: int, worker: Worker, token_weight: float | None = None
     ) -> None:
@@ -35,6 +37,9 @@ class LanguageTask(Task):
 
     def batches(self, rng: np.random.Generator) -> list[np.ndarray]:
         return self.text.batches(self.batch_size, rng)
+
+    def size_of(self, batch: np.ndarray) -> int:
+        return int(self.text.lengths(batch).sum())
 
     def losses(self, batch: np.ndarray) -> dict[str, Tensor]:
         if not len(mine := self.worker.share(batch)):
@@ -47,6 +52,7 @@ class CaptionerTask(Task):
     """Each step adds the loss on a batch of pairs to the losses on whatever unpaired data the model takes."""
 
     model: Captioner
+    compared_batches = 1000
 
     def __init__(
         self,
@@ -93,6 +99,12 @@ class CaptionerTask(Task):
             return []
         batches = self.data.unpaired.batches(self.settings.imagined.batch_size, rng, limit=count)
         return [np.stack([batch, rng.choice(self.data.pairs, len(batch))], axis=1) for batch in batches]
+
+    def size_of(self, batch: dict[str, np.ndarray]) -> int:
+        words = self.data.captions.lengths[batch["pair_loss"]].sum()
+        if self.with_text:
+            words += self.data.text.lengths(batch["text_loss"]).sum()
+        return int(words)
 
     def losses(self, batch: dict[str, np.ndarray]) -> dict[str, Tensor]:
         return {

@@ -42,6 +42,7 @@ class Task:
     model: nn.Module
     steps_per_epoch: int
     loss_names: tuple[str, ...] = ("loss",)
+    compared_batches = 2  # how many batches an estimate looks at, to find a usual and a large one
 
     def batches(self, rng: np.random.Generator) -> Iterable[Any]:
         """One epoch."""
@@ -50,6 +51,10 @@ class Task:
     def batches_between(self, rng: np.random.Generator, start: int, stop: int) -> Iterator[Any]:
         """Part of one epoch. Override it if making a batch only to skip it is costly."""
         return islice(self.batches(rng), start, stop)
+
+    def size_of(self, batch: Any) -> int:
+        """A number that grows with the batch's cost, such as its words."""
+        return 1
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
         """This worker's part of each mean loss, so that the workers' parts add up. Empty if it has no rows."""
