@@ -12,8 +12,8 @@ from novelcap.data.dataset import load_dataset
 from novelcap.data.folds import cross_validation
 from novelcap.errors import UserError
 from novelcap.storage import identical
-from novelcap.storage.digests import Stamp
 from novelcap.storage.identical import identical_files
+from novelcap.storage.places import InBucket, Stamp
 
 
 def write(root, files):
@@ -60,14 +60,13 @@ def test_only_files_that_agree_in_every_byte_are_identical(tmp_path):
 
 def test_the_answer_is_remembered_until_a_file_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("NOVELCAP_NODE_CACHE", str(tmp_path / "node"))
-    monkeypatch.setattr(identical, "_WORTH_REMEMBERING", 2)
     monkeypatch.setattr("novelcap.storage.digests.SETTLE_SECONDS", -1)
     write(tmp_path, {"a": "one", "b": "one", "c": "two", "alone": "three"})
     opened, read = [], identical._digest_from
     monkeypatch.setattr(identical, "_digest_from", lambda path, start: opened.append(path.name) or read(path, start))
     names = ["a", "b", "c", "alone"]
     assert identical_files(tmp_path, names) == identical_files(tmp_path, names) == [["a", "b"]]
-    assert opened == ["a", "b", "c", "a", "b"]
+    assert sorted(opened) == ["a", "a", "b", "b", "c"]
     write(tmp_path, {"b": "two"})
     os.utime(tmp_path / "b", (1, 1))
     assert identical_files(tmp_path, names) == [["b", "c"]]
@@ -81,9 +80,9 @@ def test_a_buckets_etags_serve_only_if_they_are_digests(monkeypatch, etags_are_m
     stamps = {}
     for name, content in contents.items():
         (bucket / name).write_bytes(content)
-        stamps[name] = Stamp(3, hashlib.md5(content).hexdigest() if etags_are_md5 else name)
+        stamps[name] = Stamp(3, hashlib.md5(content).hexdigest() if etags_are_md5 else name, is_etag=True)
     monkeypatch.setattr(identical, "within", lambda root, name: root / name)
-    monkeypatch.setattr(identical, "stamps_in", lambda folder, deep: stamps)
+    monkeypatch.setattr(InBucket, "stamps", lambda folder, deep: stamps)
     if etags_are_md5:
         monkeypatch.delattr(identical, "_digest_from")
     assert identical_files(bucket, contents) == [["a", "b"]]

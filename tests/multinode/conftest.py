@@ -7,7 +7,8 @@ import pytest
 from helpers import Project
 from multinode.researcher import Researcher
 from multinode.rig import Rig, listening, until
-from novelcap.storage.paths import bucket_of, resolve_path
+from novelcap.storage.paths import resolve_path
+from novelcap.storage.places import InBucket
 from novelcap.storage.transfer import mirror
 
 
@@ -21,7 +22,7 @@ def started(request):
         try:
             rig.start()
             until(lambda: listening(8333), "SeaweedFS")
-            bucket_of(resolve_path("s3://lab"))[0].mkdir("lab")
+            InBucket(resolve_path("s3://lab")).client.mkdir("lab")
             yield rig
         finally:
             rig.close()

@@ -17,11 +17,39 @@ from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.storage import locks
 from novelcap.storage.files import write_text
-from novelcap.storage.paths import resolve_path
+from novelcap.storage.identical import identical_files
+from novelcap.storage.paths import resolve_path, within
+from novelcap.storage.places import place, stamps_of
 from novelcap.storage.transfer import mirror
 from novelcap.storage.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("started")
+
+
+@pytest.mark.parametrize("in_bucket", [False, True])
+def test_a_bucket_and_a_folder_answer_alike(tmp_path, in_bucket):
+    root = resolve_path("s3://lab/alike") if in_bucket else tmp_path / "root"
+    assert (place(root).stamps(), place(root).names(), place(root).subfolders()) == ({}, [], [])
+    contents = {"a": b"one", "b c#d": b"", "sub/e": b"one", "sub/.f": b"two", ".hidden/g": b"three"}
+    for name, content in contents.items():
+        place(within(root, name)).write(content)
+
+    assert {name: stamp.size for name, stamp in place(root).stamps().items()} == {
+        name: len(content) for name, content in contents.items()
+    }
+    assert (place(root).names(), place(root).subfolders()) == (["a", "b c#d"], ["sub"])
+    assert sorted(place(root).visible_files()) == ["a", "b c#d", "sub/e"]
+    assert [stamp.size for stamp in stamps_of([root / "a", root / "absent", root / "sub" / "e"])] == [3, 0, 3]
+    assert identical_files(root, contents) == [["a", "sub/e"]]
+    assert [entry.name for entry in Cache(root.parent).entries(root.name)] == [f"{root.name}/sub"]
+
+    before = place(root / "a").stamp()
+    place(root / "a").write(b"six")
+    assert place(root / "a").stamp().mark != before.mark
+    assert place(root / "a").read(1) == b"ix"
+    place(root / "sub").delete()
+    mirror(root, tmp_path / "copy")
+    assert sorted(place(tmp_path / "copy").stamps()) == [".hidden/g", "a", "b c#d"]
 
 
 def test_one_of_many_gets_the_lock():

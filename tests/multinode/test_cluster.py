@@ -22,7 +22,7 @@ from novelcap.config.loader import load_job, with_settings
 from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.storage.files import read_json
-from novelcap.storage.paths import files_in, read_bytes
+from novelcap.storage.places import place
 
 TWO_WORKERS = {"resources.train.workers": 2}
 LONG = {"train.epochs": 40, "train.patience": None}
@@ -274,12 +274,12 @@ def test_a_full_disk_and_then_ctrl_c_on_a_shared_folder(rig, researcher):
 
 def test_no_secret_is_written_down_and_nothing_looked_for_a_way_out(rig, researcher):
     stored = researcher.workspace.root
-    texts = {name: read_bytes(stored / name) for name in files_in(stored) if not name.startswith("cache/")}
+    texts = {name: place(stored / name).read() for name in place(stored).stamps() if not name.startswith("cache/")}
     folders = [rig.root / "artifacts", rig.shared, researcher.project.root / "workspace"]
     paths = [path for folder in folders for path in folder.rglob("*")]
     paths += rig.root.glob("node-*/ray/session_2*/logs/**/*")
     texts |= {str(path): path.read_bytes() for path in paths if path.is_file()}
-    names = {name.split("/")[1] for name in files_in(stored) if name.startswith("reports/")}
+    names = {name.split("/")[1] for name in place(stored).stamps() if name.startswith("reports/")}
     records = [run.to_dictionary() for name in names for run in researcher.runs(name)]
     texts["the rest"] = json.dumps([researcher.output, records, rig.ask("/api/jobs/")], default=str).encode()
     assert b"postgresql://novelcap:***@" in texts["reports/spread/job.yaml"]

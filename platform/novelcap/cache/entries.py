@@ -3,6 +3,7 @@
 On a cluster or with a bucket, each node works on its own copy of an entry, and the shared folder is the entry's home.
 """
 
+import posixpath
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -19,7 +20,8 @@ from novelcap.errors import InfrastructureError
 from novelcap.storage.digests import read_digest
 from novelcap.storage.files import read_json, write_json, write_text
 from novelcap.storage.locks import Busy, held
-from novelcap.storage.paths import delete, files_in, is_remote, names_in, node_copy, stays_inside
+from novelcap.storage.paths import node_copy, stays_inside
+from novelcap.storage.places import Stamp, is_remote, place
 from novelcap.storage.transfer import copy_many
 
 _STARTED = "started"
@@ -70,10 +72,10 @@ class Entry:
         return manifest if manifest and manifest.matches(self.home) else None
 
     def names(self, pattern: str = "*") -> list[str]:
-        return [name for name in names_in(self.home) if fnmatchcase(name, pattern)]
+        return [name for name in place(self.home).names() if fnmatchcase(name, pattern)]
 
     def size(self) -> int:
-        return sum(size for size, _ in files_in(self.home).values())
+        return sum(stamp.size for stamp in place(self.home).stamps().values())
 
     def lock(self, wait: bool = True) -> AbstractContextManager[Callable[[], None]]:
         """Held while computing."""
@@ -90,22 +92,22 @@ class Entry:
         if discard:
             self._delete()
         if self.cache.copied:
-            delete(self._local)
+            place(self._local).delete()
         self.drop([".*"])
         self._local.mkdir(parents=True, exist_ok=True)
         if not self.start():
             write_json(self.home / _STARTED, asdict(Start(time.time(), inputs)))
 
-    def collect(self, names: Collection[str] | None = None) -> dict[str, tuple[int, int]]:
+    def collect(self, names: Collection[str] | None = None) -> dict[str, Stamp]:
         """Makes this node's copy of the named files, or of all, agree with home. Returns what `commit` takes."""
         if not self.cache.copied:
             return {}
         self._local.mkdir(parents=True, exist_ok=True)
         at_home = self.names("[!.]*")
         for name in set(names or ()).difference(at_home):
-            delete(self._local / name)
+            place(self._local / name).delete()
         self._download([name for name in at_home if names is None or name in names])
-        return files_in(self._local)
+        return place(self._local).stamps()
 
     def share(self, pattern: str, last: str = "", keep: bool = True) -> None:
         """Sends this node's files home. The one named `last` arrives after the others."""
@@ -122,7 +124,7 @@ class Entry:
         self,
         label: str,
         about: Mapping[str, Any],
-        collected: Mapping[str, tuple[int, int]] | None = None,
+        collected: Mapping[str, Stamp] | None = None,
         scratch: Collection[str] = (),
         new_build: bool = False,
     ) -> None:
@@ -130,24 +132,21 @@ class Entry:
 
         A build is named by its content, so an input that is lost and comes out the same again costs nothing after it.
         """
-        files = {
-            name: size_and_time
-            for name, size_and_time in sorted(files_in(self._local).items())
-            if not _matches(name, [".*", _STARTED, MANIFEST, *scratch])
-        }
-        sizes = {name: size for name, (size, _) in files.items()}
+        stamps = place(self._local).stamps()
+        files = [name for name in sorted(stamps) if not _matches(name, [".*", _STARTED, MANIFEST, *scratch])]
+        sizes = {name: stamps[name].size for name in files}
         checksums = {name: read_digest(self._local / name) for name in files}
         build = uuid.uuid4().hex if new_build else build_of(checksums, about["metadata"])
         manifest = Manifest(label, build, files=sizes, checksums=checksums, **about)
         if self.cache.copied:
-            self._upload([name for name in files if files[name] != (collected or {}).get(name)])
+            self._upload([name for name in files if stamps[name] != (collected or {}).get(name)])
             write_text(self._local / MANIFEST, manifest.stamped(self._local).as_text())
         write_text(self.home / MANIFEST, manifest.stamped(self.home).as_text())
         self.drop(scratch)
 
     def drop(self, patterns: Collection[str]) -> None:
         for folder in {self.home, self._local}:
-            for name in names_in(folder):
+            for name in place(folder).names():
                 if _matches(name, patterns):
                     (folder / name).unlink(missing_ok=True)
 
@@ -170,7 +169,7 @@ class Entry:
     def _delete(self) -> None:
         self.cache.verified.clear()
         for path in (self.home / MANIFEST, self.home, self._local):
-            delete(path)
+            place(path).delete()
 
     def _download(self, names: Collection[str]) -> None:
         copy_many(self.home, self._local, filter(stays_inside, names))
@@ -179,14 +178,15 @@ class Entry:
         copy_many(self._local, self.home, names)
 
     def _copy_whole(self) -> None:
-        if not (manifest := Manifest.read(self.home)):
+        manifest = Manifest.read(self.home)
+        if not manifest:
             self._local.mkdir(parents=True, exist_ok=True)
             return
         with held(self._local.with_suffix(".lock")):
             copied = Manifest.read(self._local)
             if copied and copied.build == manifest.build and copied.matches(self._local):
                 return
-            delete(self._local / MANIFEST)
+            place(self._local / MANIFEST).delete()
             self._download(manifest.files)
             if not manifest.matches(self._local):
                 raise InfrastructureError(
@@ -234,8 +234,8 @@ class Cache:
 
     def entries(self, stage: str = "") -> Iterator[Entry]:
         """Those of one stage, or all."""
-        names = [f"{stage}/{name}" for name in files_in(self.root / stage)] if stage else files_in(self.root)
-        folders = {tuple(parts[:2]) for name in names if len(parts := name.split("/")) > 2}
+        names = (posixpath.join(stage, name) for name in place(self.root / stage).stamps())
+        folders = {tuple(name.split("/")[:2]) for name in names if name.count("/") >= 2}
         return (self.entry(stage, key) for stage, key in sorted(folders) if "." not in (stage[0], key[0]))
 
     def holding(self, parts: Collection[str]) -> Path:

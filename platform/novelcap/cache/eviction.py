@@ -17,7 +17,8 @@ from pathlib import Path
 from novelcap.errors import UserError
 from novelcap.storage.files import write_text
 from novelcap.storage.locks import Busy, held
-from novelcap.storage.paths import delete, files_in, node_folder
+from novelcap.storage.paths import node_folder
+from novelcap.storage.places import place
 
 LIMIT = "NOVELCAP_NODE_CACHE_GB"
 _CHECK_SECONDS = 60
@@ -63,7 +64,7 @@ def _evict(root: Path) -> None:
         copy = stamp.with_suffix("")
         # The manifest goes first, so that a copy which is half deleted is not taken for whole.
         for path in (copy / "manifest.json", copy, stamp):
-            delete(path)
+            place(path).delete()
         excess -= sizes[stamp]
 
 
@@ -80,11 +81,12 @@ def _oldest_reader(root: Path) -> int:
 
 
 def _size(folder: Path) -> int:
-    return sum(size for size, _ in files_in(folder).values())
+    return sum(stamp.size for stamp in place(folder).stamps().values())
 
 
 def _limit(root: Path, taken: int) -> float:
-    if not (given := os.environ.get(LIMIT)):
+    given = os.environ.get(LIMIT)
+    if not given:
         return (taken + shutil.disk_usage(root).free) / 2
     try:
         return float(given) * 1e9

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.storage.files import DamagedFile, read_versioned, write_json
-from novelcap.storage.paths import names_in
+from novelcap.storage.places import place
 from novelcap.storage.workspace import Workspace
 
 FORMAT = 1
@@ -44,7 +44,8 @@ class JobRecord:
 
     @staticmethod
     def names(workspace: Workspace) -> list[str]:
-        return [name.removesuffix(".json") for name in names_in(workspace.root / "jobs") if not name.startswith(".")]
+        files = place(workspace.root / "jobs").names()
+        return [name.removesuffix(".json") for name in files if not name.startswith(".")]
 
     @classmethod
     def read(cls, workspace: Workspace, job: str) -> "JobRecord | None":

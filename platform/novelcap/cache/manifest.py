@@ -1,7 +1,6 @@
 """manifest.json, the file that marks a cache entry as complete and says what it was made from."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 
 from novelcap.cache.keys import digest
 from novelcap.earlier.entries import agrees_with_build, upgrade_manifest
-from novelcap.storage.digests import Stamp, file_digests, read_digest, stamps_in
+from novelcap.storage.digests import file_digests, read_digest
 from novelcap.storage.files import DamagedFile, read_versioned
-from novelcap.storage.paths import is_remote
+from novelcap.storage.places import Stamp, place
 
 FORMAT = 3
 MANIFEST = "manifest.json"
@@ -49,11 +48,12 @@ class Manifest:
 
     def stamped(self, folder: Path) -> "Manifest":
         """The manifest for `folder`, whose files are whole now. A check skips the large ones while untouched."""
-        stamps = stamps_in(folder)
+        stamps = place(folder).stamps()
         marks = {}
         for name in self.checksums:
-            if not _read_every_time(folder, stamps[name]):
-                _flush(folder / name)
+            if not _read_every_time(stamps[name]):
+                # A power cut can leave zeros under an unchanged stamp, in a file that had not yet reached the disk.
+                place(folder / name).flush()
                 marks[name] = stamps[name].mark
         return replace(self, marks=marks)
 
@@ -62,7 +62,7 @@ class Manifest:
 
     def matches(self, folder: Path) -> bool:
         """Whether the folder holds every file as it was written."""
-        stamps = stamps_in(folder)
+        stamps = place(folder).stamps()
         if not self.has_sizes_of(stamps):
             return False
         touched = {name: stamps[name] for name in self.files if stamps[name].mark != self.marks.get(name)}
@@ -80,17 +80,10 @@ def build_of(checksums: Mapping[str, str], metadata: Mapping[str, Any]) -> str:
 
 
 def _checksums(folder: Path, stamps: Mapping[str, Stamp]) -> dict[str, str]:
-    checksums = {name: read_digest(folder / name) for name in stamps if _read_every_time(folder, stamps[name])}
+    checksums = {name: read_digest(folder / name) for name in stamps if _read_every_time(stamps[name])}
     others = {name: stamp for name, stamp in stamps.items() if name not in checksums}
     return checksums | (file_digests(folder, others) if others else {})
 
 
-def _read_every_time(folder: Path, stamp: Stamp) -> bool:
-    return stamp.size <= _SMALL and not is_remote(folder)
-
-
-def _flush(path: Path) -> None:
-    """A power cut can leave zeros under an unchanged stamp, in a file that had not yet reached the disk."""
-    if not is_remote(path):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+def _read_every_time(stamp: Stamp) -> bool:
+    return stamp.size <= _SMALL and not stamp.is_etag

@@ -19,10 +19,10 @@ def size_text(count: int) -> str:
 
 def _label(entry: "Entry") -> str:
     from novelcap.cache.manifest import MANIFEST, Manifest
-    from novelcap.storage.digests import stamps_in
+    from novelcap.storage.places import place
 
     # Sizes alone, since a list should not read a whole workspace that has been copied.
-    manifest, stamps = Manifest.read(entry.home), stamps_in(entry.home)
+    manifest, stamps = Manifest.read(entry.home), place(entry.home).stamps()
     if manifest and manifest.has_sizes_of(stamps):
         return manifest.label
     return f"{entry.stage} ({'damaged' if MANIFEST in stamps else 'unfinished'})"

@@ -10,7 +10,8 @@ from novelcap.config.schema import Classes
 from novelcap.config.yaml_reader import parse_yaml
 from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders, subfolders
 from novelcap.errors import UserError, examples
-from novelcap.storage.paths import names_in, within
+from novelcap.storage.paths import within
+from novelcap.storage.places import place
 from novelcap.storage.text_files import numbered_lines, read_text
 
 WORDNET_ID = re.compile(r"n\d{8}")
@@ -73,7 +74,7 @@ def _wrapped(folder: Path) -> str | None:
 def _holds_classes(folder: Path) -> bool:
     """Tiny ImageNet keeps a class's files in `images`, which is no class."""
     inner = set(subfolders(folder)) - {"images"}
-    return len(inner) > sum(map(is_image_name, names_in(folder)))
+    return len(inner) > sum(map(is_image_name, place(folder).names()))
 
 
 def _add_classes(found: ClassFolders, parent: str) -> bool:
@@ -93,7 +94,8 @@ def _add_classes(found: ClassFolders, parent: str) -> bool:
 
 
 def _no_classes(root: Path, looked_in: list[str]) -> UserError:
-    archives = [name for each in looked_in for name in names_in(within(root, each)) if name.endswith(_ARCHIVES)]
+    files = (name for folder in looked_in for name in place(within(root, folder)).names())
+    archives = [name for name in files if name.endswith(_ARCHIVES)]
     if archives:
         mend = f"Extract its {len(archives):,} archives ({examples(archives)}), each into a folder of the same name."
     else:

@@ -15,7 +15,7 @@ from novelcap.config.schema import Corpus
 from novelcap.data.markers import without_markers
 from novelcap.data.readers.common import field_of, some_names
 from novelcap.errors import UserError
-from novelcap.storage.paths import files_in, is_remote
+from novelcap.storage.places import place
 from novelcap.storage.text_files import is_system_file, open_bytes, parse_json, stream_lines
 
 MAX_XML_DEPTH = 200
@@ -32,7 +32,7 @@ _NOT_PROSE = {"<!doctype html": "a web page", "<html": "a web page", "%pdf": "a 
 def corpus_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    names = (name.split("/") for name, (size, _) in files_in(path).items() if size)
+    names = (name.split("/") for name, stamp in place(path).stamps().items() if stamp.size)
     files = [path.joinpath(*parts) for parts in sorted(names) if not any(map(is_system_file, parts))]
     if not files:
         raise UserError(f"Cannot find any text in {path}. Check --data and the corpus's path in data.corpora.")
@@ -125,7 +125,7 @@ def _without_markup(text: str) -> str:
 
 def _parquet(path: Path, column: str, piece: int, pieces: int) -> Iterator[str]:
     try:
-        file = pyarrow.parquet.ParquetFile(path.open("rb") if is_remote(path) else path)
+        file = pyarrow.parquet.ParquetFile(path.open("rb"))
         schema = file.schema_arrow
         textual = [
             field.name for field in schema if "string" in str(field.type) and not pyarrow.types.is_nested(field.type)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from novelcap.data.readers.common import Photo
 from novelcap.errors import UserError, cause_of, examples
-from novelcap.storage.paths import files_in, is_remote, size_and_time
+from novelcap.storage.places import is_remote, place
 
 # What the usual region extractors call the features in an image's .npz, beside its boxes.
 _FIELDS = ("features", "feat", "x")
@@ -25,8 +25,8 @@ class FeatureFiles:
 
     def sizes(self) -> list[int]:
         """Of its files, in the order of their names."""
-        files = files_in(self.path) if self.path.is_dir() else {"": size_and_time(self.path)}
-        return [files[name][0] for name in sorted(files)]
+        stamps = place(self.path).stamps() if self.path.is_dir() else {"": place(self.path).stamp()}
+        return [stamps[name].size for name in sorted(stamps)]
 
     def reader(self, photos: list[Photo]) -> Callable[[int], np.ndarray]:
         """A function from a photo's number to its (regions, width). Refuses photos that have no features."""
@@ -53,7 +53,7 @@ class FeatureFiles:
     def _contents(self) -> tuple[dict[str, str], Callable[[str], Any]]:
         """From keys to stored names, and a reader of those."""
         if self.path.is_dir():
-            files = [name for name in sorted(files_in(self.path)) if name.endswith((".npy", ".npz"))]
+            files = [name for name in sorted(place(self.path).stamps()) if name.endswith((".npy", ".npz"))]
             return {PurePosixPath(name).stem: name for name in files}, self._read_file
         if self.path.suffix == ".npz":
             archive = np.load(self.path)

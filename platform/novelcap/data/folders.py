@@ -1,12 +1,10 @@
 """What a folder of images holds, and what its name says."""
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from novelcap.storage.paths import files_in, is_remote
-from novelcap.storage.text_files import is_system_file
+from novelcap.storage.places import place
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".jp2", ".j2k", ".png", ".apng", ".webp", ".avif"),
@@ -30,33 +28,16 @@ def image_files(folder: Path) -> list[str]:
 
 def files_named(folder: Path, is_wanted: Callable[[str], bool]) -> list[str]:
     """The files at any depth whose names are wanted and not hidden, relative to `folder`, sorted."""
-    if is_remote(folder):
-        listed = (name for name in files_in(folder) if is_wanted(name))
-        return sorted(name for name in listed if not any(map(is_system_file, name.split("/"))))
-    files = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not is_system_file(name)]
-        prefix = "" if Path(parent) == folder else Path(parent).relative_to(folder).as_posix() + "/"
-        files += [prefix + name for name in names if is_wanted(name) and not is_system_file(name)]
-    return sorted(files)
+    return sorted(filter(is_wanted, place(folder).visible_files()))
 
 
 def has_images(folder: Path) -> bool:
-    """At any depth. On a disk it stops at the first."""
-    if is_remote(folder):
-        return bool(image_files(folder))
-    names = (name for _, _, files in os.walk(folder, followlinks=True) for name in files)
-    return any(is_image_name(name) and not is_system_file(name) for name in names)
+    """At any depth."""
+    return any(map(is_image_name, place(folder).visible_files()))
 
 
 def subfolders(folder: Path) -> list[str]:
-    if not folder.is_dir():
-        return []
-    if is_remote(folder):
-        names = [path.name for path in folder.iterdir() if path.is_dir()]
-    else:
-        names = [entry.name for entry in os.scandir(folder) if entry.is_dir()]
-    return sorted(name for name in names if not is_system_file(name))
+    return place(folder).subfolders()
 
 
 def splits_of_folders(folders: Iterable[str]) -> dict[str, str]:

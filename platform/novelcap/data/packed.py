@@ -18,7 +18,8 @@ from novelcap.data.readers.records import Record
 from novelcap.data.readers.shards import Sample, holds_photos, is_shard_name, is_tar, samples
 from novelcap.data.readers.sidecars import FILE_FIELD, listing_of_records, uncaptioned_note
 from novelcap.errors import UserError, examples
-from novelcap.storage.paths import read_bytes, within
+from novelcap.storage.paths import within
+from novelcap.storage.places import place
 
 _RECORDS = "records.jsonl"
 _LONGEST_NAME = 60  # characters, which take up to four of a file name's 255 bytes each
@@ -72,7 +73,7 @@ def unpack(root: Path, shards: Sequence[str], image_column: str | None, folder: 
 
 def read_unpacked(folder: Path, caption_column: str | None, source: str) -> Listing:
     """What `unpack` wrote. `source` names the shards in messages."""
-    records = [Record(*json.loads(line)) for line in read_bytes(folder / _RECORDS).splitlines()]
+    records = [Record(*json.loads(line)) for line in place(folder / _RECORDS).read().splitlines()]
     return listing_of_records(records, caption_column, source)
 
 

@@ -14,7 +14,8 @@ from novelcap.data.protocols import is_official_split
 from novelcap.data.readers.common import Listing, Photo, image_id, split_name
 from novelcap.data.readers.names import match_names
 from novelcap.errors import UserError, examples
-from novelcap.storage.paths import names_in, within
+from novelcap.storage.paths import within
+from novelcap.storage.places import place
 from novelcap.storage.text_files import read_lines
 
 SPLITS = ("train", "val", "test")
@@ -112,7 +113,7 @@ def take_splits_from_folders(photos: Sequence[Photo], with_train: bool = True) -
 def _unused_splits(photos: Sequence[Photo], settings: Paired, root: Path) -> list[str]:
     """Notes on files and fields whose names suggest a split of the data's own, where one was drawn."""
     notes = []
-    names = sorted(name for name in names_in(root) if name.endswith(_LISTS)) if root.is_dir() else []
+    names = [name for name in place(root).names() if name.endswith(_LISTS)]
     lists = [name for name, split in splits_of_folders(names).items() if split != "train" and name != settings.captions]
     if lists:
         notes.append(f"{examples(lists)} in {root} is not used. If it lists a split, name it in data.paired.splits.")

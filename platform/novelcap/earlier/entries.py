@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.cache.keys import digest
-from novelcap.storage.digests import stamps_in
+from novelcap.storage.places import place
 
 
 def upgrade_manifest(content: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The manifest.json of the entry in `folder`."""
     if content["format"] == 1:
-        sizes = {name: stamp.size for name, stamp in stamps_in(folder).items()}
+        sizes = {name: stamp.size for name, stamp in place(folder).stamps().items()}
         content = {
             "format": 2,
             "label": f"{content['label']} (earlier release)",

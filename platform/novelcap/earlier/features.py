@@ -12,7 +12,7 @@ from novelcap.cache.entries import Entry
 from novelcap.cache.manifest import Manifest, build_of
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.image_files import ImageFiles, fingerprints_of
-from novelcap.storage.paths import is_remote, sizes_and_times
+from novelcap.storage.places import stamps_of
 
 _WEIGHTS = "weights.safetensors"
 
@@ -37,10 +37,10 @@ def fingerprints_as_in(entry: Entry, manifest: Manifest, files: ImageFiles) -> n
 
 def earlier_fingerprints(files: ImageFiles, entry: Entry) -> np.ndarray:
     """By position. A file that has been written since the entry was begun gets one that matches nothing."""
-    start, paths = entry.start(), files.paths()
+    start = entry.start()
     identities: list[tuple[str | int, ...]] = []
-    for name, path, (size, time) in zip(files.names(), paths, sizes_and_times(paths), strict=True):
+    for name, stamp in zip(files.names(), stamps_of(files.paths()), strict=True):
         # No program can set a file's ctime, or the time of an object in a bucket.
-        untouched = size and start and (is_remote(path) or path.stat().st_ctime <= start.time)
-        identities.append((name, size, time) if untouched else ())
+        untouched = stamp.size and start and stamp.ctime <= start.time
+        identities.append((name, stamp.size, stamp.modified_ns) if untouched else ())
     return fingerprints_of(identities)

@@ -1,8 +1,6 @@
 """The SHA-256 of a file's or a folder's content, read once and then remembered.
 
-A remembered digest holds while the file's stamp is the same. Size and time of modification would not do for a stamp,
-since unzip, rsync and `cp -p` set that time. So a stamp also has what no program can set: a file's inode and time of
-last change (ctime), or the ETag of an object in a bucket.
+A remembered digest holds while the file's `Stamp` is the same.
 """
 
 import hashlib
@@ -12,28 +10,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from novelcap.errors import InfrastructureError, UserError
 from novelcap.storage.files import read_json, write_json
-from novelcap.storage.paths import bucket_of, is_remote, local_names, node_folder, objects_in
+from novelcap.storage.paths import node_folder
+from novelcap.storage.places import Stamp, place, stamps_of
 
 FORMAT = 1
 # Some file systems count time in steps of up to two seconds, so a second write that soon may leave the stamp as it is.
 SETTLE_SECONDS = 2.0
 _AT_ONCE = 8
 _WORTH_A_NOTE = 2e9  # bytes to read
-
-
-@dataclass(frozen=True)
-class Stamp:
-    """What can be known of a file without reading it."""
-
-    size: int
-    mark: str  # changes whenever the content does
-    settled: bool = True  # False while another write could still give the same mark
 
 
 def content_digest(path: Path, deep: bool = True, memory: Path | None = None) -> str:
@@ -49,8 +37,8 @@ def content_digest(path: Path, deep: bool = True, memory: Path | None = None) ->
     """
     try:
         if not path.is_dir():
-            return _digests(path, {"": _stamp_of(path)}, lambda _: read_digest(path), memory)[""]
-        stamps = {name: stamp for name, stamp in stamps_in(path, deep).items() if not _is_hidden(name)}
+            return remembered_digests(path, {"": place(path).stamp()}, lambda _: read_digest(path), memory)[""]
+        stamps = {name: stamp for name, stamp in place(path).stamps(deep).items() if not _is_hidden(name)}
         digests = file_digests(path, stamps, memory)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror or type(error).__name__}.") from error
@@ -64,8 +52,8 @@ def refuse_changed(path: Path, planned: str, deep: bool = True, memory: Path | N
 
 
 def file_digests(folder: Path, stamps: Mapping[str, Stamp], memory: Path | None = None) -> dict[str, str]:
-    """The SHA-256 of some of a folder's files, which `stamps_in` has just listed."""
-    return _digests(folder, stamps, lambda name: read_digest(folder / name), memory)
+    """The SHA-256 of some of a folder's files, whose stamps have just been taken."""
+    return remembered_digests(folder, stamps, lambda name: read_digest(folder / name), memory)
 
 
 def photo_digests(paths: Sequence[Path], memory: Path | None = None) -> list[str]:
@@ -73,18 +61,13 @@ def photo_digests(paths: Sequence[Path], memory: Path | None = None) -> list[str
 
     It is the SHA-256 of a file on a disk. In a bucket it is the ETag, so that a whole data set is not downloaded.
     """
-    digests: dict[str, str] = {}
-    for folder in {path.parent for path in paths if is_remote(path)}:
-        digests |= {str(folder / name): stamp.mark for name, stamp in stamps_in(folder, deep=False).items()}
-    stamps = {}
-    for path in paths:
-        if not is_remote(path):
-            with suppress(OSError):
-                stamps[str(path.absolute())] = _stamp_of(path)
-    if stamps:
-        common_folder = Path(os.path.commonpath([min(stamps), max(stamps)]))
-        digests |= _digests(common_folder, stamps, _digest_if_readable, memory)
-    return [digests.get(str(path if is_remote(path) else path.absolute()), "") for path in paths]
+    stamps = dict(zip((str(path.absolute()) for path in paths), stamps_of(paths), strict=True))
+    digests = {name: stamp.mark for name, stamp in stamps.items() if stamp.is_etag or not stamp.mark}
+    on_disk = {name: stamp for name, stamp in stamps.items() if name not in digests}
+    if on_disk:
+        common_folder = Path(os.path.commonpath([min(on_disk), max(on_disk)]))
+        digests |= remembered_digests(common_folder, on_disk, _digest_if_readable, memory)
+    return [digests[str(path.absolute())] for path in paths]
 
 
 def read_digest(path: Path) -> str:
@@ -93,39 +76,22 @@ def read_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def stamps_in(folder: Path, deep: bool = True) -> dict[str, Stamp]:
-    """Each file's stamp, by its name relative to `folder`. A missing folder has none."""
-    if is_remote(folder):
-        return {name: _object_stamp(listed) for name, listed in objects_in(folder, deep).items()}
-    stamps = {}
-    for name in local_names(folder, deep):
-        with suppress(FileNotFoundError):  # deleted since it was listed
-            stamps[name] = _stamp_of(folder / name)
-    return stamps
-
-
-def _stamp_of(path: Path) -> Stamp:
-    if is_remote(path):
-        bucket, name = bucket_of(path)
-        return _object_stamp(bucket.info(name))
-    status = path.stat()
-    mark = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
-    return Stamp(status.st_size, mark, settled=time.time() - status.st_ctime >= SETTLE_SECONDS)
-
-
-def _object_stamp(listed: dict[str, Any]) -> Stamp:
-    return Stamp(listed["size"], listed["ETag"].strip('"'))
+def stamps_in(folder: Path) -> dict[str, Stamp]:  # TEMPORARY
+    return place(folder).stamps()
 
 
 def _is_hidden(name: str) -> bool:
     return any(part.startswith(".") for part in name.split("/"))
 
 
-def _digests(
-    place: Path, stamps: Mapping[str, Stamp], read: Callable[[str], str], memory: Path | None
+def remembered_digests(
+    folder: Path, stamps: Mapping[str, Stamp], read: Callable[[str], str], memory: Path | None
 ) -> dict[str, str]:
-    """Calls `read` with the name of each file whose stamp is not the one that is remembered for `place`."""
-    record = (memory or node_folder() / "digests") / f"{hashlib.sha256(os.fsencode(str(place))).hexdigest()[:32]}.json"
+    """Calls `read` with the name of each file whose stamp is not the one that is remembered for `folder`.
+
+    `read` gives the file's digest, or "" if it has none.
+    """
+    record = (memory or node_folder() / "digests") / f"{hashlib.sha256(os.fsencode(str(folder))).hexdigest()[:32]}.json"
     remembered = _recall(record)
     digests = {}
     for name, stamp in stamps.items():
@@ -134,13 +100,14 @@ def _digests(
             digests[name] = digest
 
     unread = [name for name in stamps if name not in digests]
+    settled = [name for name in unread if time.time() - stamps[name].ctime >= SETTLE_SECONDS]
     size = sum(stamps[name].size for name in unread)
     if size > _WORTH_A_NOTE:
-        print(f"Reading {size / 1e9:.0f} GB in {place} once, to know it by its content.", file=sys.stderr)
+        print(f"Reading {size / 1e9:.0f} GB in {folder} once, to know it by its content.", file=sys.stderr)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         digests.update(zip(unread, pool.map(read, unread), strict=True))
 
-    learnt = {name: [stamps[name].mark, digests[name]] for name in unread if digests[name] and stamps[name].settled}
+    learnt = {name: [stamps[name].mark, digests[name]] for name in settled if digests[name]}
     if learnt:
         with suppress(OSError):  # a full disk only makes the next run slower
             write_json(record, {"format": FORMAT, "files": remembered | learnt})

@@ -1,4 +1,4 @@
-"""Writes that a crash cannot leave half done."""
+"""novelcap's own text and JSON files, written so that a crash cannot leave one half done."""
 
 import json
 import shutil
@@ -9,23 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.errors import UserError
-from novelcap.storage.paths import bucket_of, is_remote, read_bytes
+from novelcap.storage.places import atomic as atomic  # TEMPORARY
+from novelcap.storage.places import place
 
 
 class DamagedFile(UserError):
     """One of novelcap's own files is cut short, or is not what its name says."""
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that replaces `path` once the block ends without error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -44,12 +33,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    if is_remote(path):
-        bucket, name = bucket_of(path)
-        bucket.pipe_file(name, text.encode())
-        return
-    with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+    place(path).write(text.encode())
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
@@ -57,16 +41,16 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(read_bytes(path))
+    return json.loads(place(path).read())
 
 
 def read_versioned(path: Path, supported: int) -> dict[str, Any]:
     """Reads one of novelcap's own JSON files, refusing a format from a later release."""
     try:
         content: dict[str, Any] = read_json(path)
-        found = int(content["format"])
+        version = int(content["format"])
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(f"{path} is damaged, or was not written by novelcap.") from error
-    if found > supported:
-        raise UserError(f"{path} has format {found}, and this novelcap reads up to {supported}. Upgrade novelcap.")
+    if version > supported:
+        raise UserError(f"{path} has format {version}, and this novelcap reads up to {supported}. Upgrade novelcap.")
     return content

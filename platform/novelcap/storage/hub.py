@@ -9,7 +9,8 @@ from typing import Any
 
 from novelcap.errors import UserError, cause_of
 from novelcap.storage import digests
-from novelcap.storage.paths import is_remote, within
+from novelcap.storage.paths import within
+from novelcap.storage.places import is_remote
 
 
 def require_transformers(purpose: str) -> None:

@@ -5,21 +5,18 @@ A bucket's listing usually has each object's MD5, and then one object is read in
 """
 
 import hashlib
-import os
 import posixpath
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from novelcap.storage.digests import Stamp, stamps_in
-from novelcap.storage.files import read_json, write_json
-from novelcap.storage.paths import bucket_of, is_remote, node_folder, read_bytes, within
+from novelcap.storage.digests import remembered_digests
+from novelcap.storage.paths import node_folder, within
+from novelcap.storage.places import Stamp, is_remote, place
 
-FORMAT = 1
 _TAIL_BYTES = 1024  # the start of a file would not do, since one camera writes the same header into every photo
-_WORTH_REMEMBERING = 1000  # files to open
-_AT_ONCE = 16
 
 
 def identical_files(root: Path, names: Iterable[str]) -> list[list[str]]:
@@ -34,37 +31,19 @@ def identical_files(root: Path, names: Iterable[str]) -> list[list[str]]:
     """
     stamps = _stamps(root, names)
     groups = _divided([sorted(stamps)], lambda name: stamps[name].size)
-    suspects = [name for group in groups for name in group]
-    if not suspects:
-        return []
-    if _has_md5_mark(within(root, suspects[0]), stamps[suspects[0]]):
+    if groups and _has_md5_mark(within(root, groups[0][0]), stamps[groups[0][0]]):
         return _divided(groups, lambda name: stamps[name].mark)
-    if len(suspects) < _WORTH_REMEMBERING or not all(stamps[name].settled for name in suspects):
-        return _compared(root, groups, stamps)
-
-    question = repr([FORMAT, str(root), [(name, stamps[name].mark) for name in suspects]])
-    record = node_folder() / "identical" / f"{hashlib.sha256(question.encode()).hexdigest()[:32]}.json"
-    with suppress(OSError, ValueError):
-        return list(read_json(record))
-    groups = _compared(root, groups, stamps)
-    with suppress(OSError):  # a full disk only makes the next run slower
-        write_json(record, groups)
+    for length in (_TAIL_BYTES, sys.maxsize):
+        digests = _digests_of_tails(root, {name: stamps[name] for group in groups for name in group}, length)
+        groups = _divided(groups, digests.__getitem__)
     return groups
 
 
 def _stamps(root: Path, names: Iterable[str]) -> dict[str, Stamp]:
-    """Of the files that are there and not empty. Each folder is listed once."""
-    by_folder: dict[str, list[str]] = {}
-    for name in names:
-        by_folder.setdefault(posixpath.dirname(name), []).append(name)
-    stamps = {}
-    for folder, members in by_folder.items():
-        listed = stamps_in(within(root, folder or "."), deep=False)
-        for name in members:
-            stamp = listed.get(posixpath.basename(name))
-            if stamp and stamp.size:
-                stamps[name] = stamp
-    return stamps
+    """Of the files that are there and not empty."""
+    lookups = cache(lambda folder: place(within(root, folder or ".")).lookup())
+    stamps = {name: lookups(posixpath.dirname(name))(posixpath.basename(name)) for name in names}
+    return {name: stamp for name, stamp in stamps.items() if stamp and stamp.size}
 
 
 def _divided(groups: Sequence[list[str]], key: Callable[[str], Hashable]) -> list[list[str]]:
@@ -78,31 +57,24 @@ def _divided(groups: Sequence[list[str]], key: Callable[[str], Hashable]) -> lis
 
 def _has_md5_mark(path: Path, stamp: Stamp) -> bool:
     """An ETag is the object's MD5, unless the bucket encrypts with keys of its own."""
-    return is_remote(path) and hashlib.md5(read_bytes(path), usedforsecurity=False).hexdigest() == stamp.mark
+    return stamp.is_etag and hashlib.md5(place(path).read(), usedforsecurity=False).hexdigest() == stamp.mark
 
 
-def _compared(root: Path, groups: list[list[str]], stamps: dict[str, Stamp]) -> list[list[str]]:
-    def digests_of_tails(group: list[str]) -> dict[str, bytes]:
-        start = max(0, stamps[group[0]].size - _TAIL_BYTES)
-        return {name: _digest_from(within(root, name), start) for name in group}
+def _digests_of_tails(root: Path, stamps: dict[str, Stamp], length: int) -> dict[str, str]:
+    """Of each file's last `length` bytes. An unreadable file gets its name, which equals no other's digest."""
 
-    def digests_of_wholes(group: list[str]) -> dict[str, bytes]:
-        return {name: _digest_from(within(root, name), 0) for name in group}
+    def read(name: str) -> str:
+        return _digest_from(within(root, name), max(0, stamps[name].size - length))
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for read in (digests_of_tails, digests_of_wholes):
-            digests = {name: digest for part in pool.map(read, groups) for name, digest in part.items()}
-            groups = _divided(groups, digests.__getitem__)
-    return groups
+    tails = {name: replace(stamp, size=min(stamp.size, length)) for name, stamp in stamps.items()}
+    digests = remembered_digests(root, tails, read, node_folder() / f"tails-{length}")
+    return {name: digest or name for name, digest in digests.items()}
 
 
-def _digest_from(path: Path, start: int) -> bytes:
-    if is_remote(path):
-        bucket, name = bucket_of(path)
-        return hashlib.sha256(bucket.cat_file(name, start=start)).digest()
+def _digest_from(path: Path, start: int) -> str:
     try:
-        with path.open("rb", buffering=0) as file:
-            file.seek(start)
-            return hashlib.sha256(file.read()).digest()
+        return hashlib.sha256(place(path).read(start)).hexdigest()
     except OSError:
-        return os.fsencode(path)  # it equals no other, and is reported when it is read as an image
+        if is_remote(path):
+            raise  # a bucket that fails now may answer later, when the copies would go unnoticed
+        return ""  # it is reported when it is read as an image

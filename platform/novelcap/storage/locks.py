@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from novelcap.errors import InfrastructureError
-from novelcap.storage.paths import bucket_of, is_remote
+from novelcap.storage.places import InBucket, is_remote
 
 LEASE_SECONDS = 40
 _RENEWALS = 8
@@ -43,9 +43,10 @@ class _Lease:
     """An object that its holder keeps rewriting. Conditional writes let only one process create it or take it over."""
 
     def __init__(self, path: Path) -> None:
-        self.path, (self.bucket, name) = path, bucket_of(path)
-        self.where = dict(zip(("Bucket", "Key"), name.split("/", 1), strict=True))
-        self.owner, self.version, self.lost = uuid.uuid4().hex, "", False
+        self.path, self.object = path, InBucket(path)
+        self.owner = uuid.uuid4().hex
+        self.version = ""  # the ETag of this holder's last write
+        self.lost = False
 
     @contextmanager
     def held(self, wait: bool) -> Iterator[Callable[[], None]]:
@@ -63,21 +64,25 @@ class _Lease:
             renewer.join()
             with suppress(Exception):  # it expires by itself
                 if self._is_mine():
-                    self.bucket.call_s3("delete_object", **self.where)
+                    self._call("delete_object")
+
+    def _call(self, method: str, **arguments: Any) -> Any:
+        bucket, _, key = self.object.key.partition("/")
+        return self.object.client.call_s3(method, Bucket=bucket, Key=key, **arguments)
 
     def _take(self) -> bool:
         try:
-            found = self.bucket.call_s3("head_object", **self.where)
+            head = self._call("head_object")
         except FileNotFoundError:
             return self._write(IfNoneMatch="*")
         # Both times are the server's, so the nodes' clocks need not agree.
-        now = email.utils.parsedate_to_datetime(found["ResponseMetadata"]["HTTPHeaders"]["date"])
-        return (now - found["LastModified"]).total_seconds() > LEASE_SECONDS and self._write(IfMatch=found["ETag"])
+        now = email.utils.parsedate_to_datetime(head["ResponseMetadata"]["HTTPHeaders"]["date"])
+        return (now - head["LastModified"]).total_seconds() > LEASE_SECONDS and self._write(IfMatch=head["ETag"])
 
     def _write(self, **condition: Any) -> bool:
         body = f"{self.owner} {uuid.uuid4().hex}".encode()
         try:
-            self.version = self.bucket.call_s3("put_object", Body=body, **self.where, **condition)["ETag"]
+            self.version = self._call("put_object", Body=body, **condition)["ETag"]
         except OSError as error:
             answer = getattr(error.__cause__, "response", {}).get("ResponseMetadata", {})
             if answer.get("HTTPStatusCode") not in (404, 409, 412):
@@ -85,12 +90,12 @@ class _Lease:
             # The client repeats a request whose answer was lost, and the repeat fails on its own first write.
             if not self._is_mine():
                 return False
-            self.version = self.bucket.call_s3("head_object", **self.where)["ETag"]
+            self.version = self._call("head_object")["ETag"]
         return True
 
     def _is_mine(self) -> bool:
         try:
-            return bool(self.bucket.cat_file(bucket_of(self.path)[1]).startswith(self.owner.encode()))
+            return self.object.read().startswith(self.owner.encode())
         except FileNotFoundError:
             return False
 
@@ -114,6 +119,6 @@ def refuse_unlockable(path: Path) -> None:
     try:
         exclusive = first._write(IfNoneMatch="*") and not second._write(IfNoneMatch="*")
     finally:
-        first.bucket.call_s3("delete_object", **first.where)
+        first._call("delete_object")
     if not exclusive:
         raise OSError("the server ignores conditional writes, which locks need")

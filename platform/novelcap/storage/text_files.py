@@ -89,7 +89,7 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
     lines = io.StringIO(text, newline=None)
-    return [(number, stripped) for number, line in enumerate(lines, 1) if (stripped := line.strip())]
+    return [(number, line) for number, line in enumerate(map(str.strip, lines), 1) if line]
 
 
 def stream_lines(
@@ -117,10 +117,12 @@ def _line_from(stream: IO[bytes], offset: int, begins: bytes) -> int:
     if not offset:
         return 0
     stream.seek(offset - 1)
-    found = offset - 1 + len(stream.readline())
-    while (line := stream.readline()) and not line.startswith(begins):
-        found += len(line)
-    return found
+    start = offset - 1 + len(stream.readline())
+    for line in stream:
+        if line.startswith(begins):
+            break
+        start += len(line)
+    return start
 
 
 @contextmanager

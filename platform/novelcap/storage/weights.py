@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from novelcap.storage.files import atomic
+from novelcap.storage.places import atomic
 
 FORMAT = "1"
 # A checksum follows the format in one value, since safetensors writes several keys in a random order.

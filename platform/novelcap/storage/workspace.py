@@ -11,7 +11,8 @@ from novelcap.errors import UserError, cause_of
 from novelcap.storage import transfer
 from novelcap.storage.files import read_versioned, write_json
 from novelcap.storage.locks import held, refuse_unlockable
-from novelcap.storage.paths import is_remote, node_copy, resolve_path
+from novelcap.storage.paths import node_copy, resolve_path
+from novelcap.storage.places import is_remote
 
 FORMAT = 1
 _S3_MEND = "Check the bucket, AWS_ENDPOINT_URL and the AWS keys."
@@ -27,7 +28,8 @@ def _reachable(path: Path) -> bool:
 
 
 def data_root(given: str | Path | None = None) -> Path:
-    _reachable(root := resolve_path(given or os.environ.get("NOVELCAP_DATA") or "data"))
+    root = resolve_path(given or os.environ.get("NOVELCAP_DATA") or "data")
+    _reachable(root)
     return root
 
 
@@ -73,7 +75,8 @@ class Workspace:
         """Where reports, models, logs and studies are worked on. For a bucket, `fetch` and `keep` move them."""
         if not self.remote:
             return self.root
-        (folder := node_copy(self.root)).mkdir(exist_ok=True)
+        folder = node_copy(self.root)
+        folder.mkdir(exist_ok=True)
         return folder
 
     def stored(self, path: Path) -> Path:

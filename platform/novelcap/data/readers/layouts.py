@@ -15,7 +15,8 @@ from novelcap.data.readers.names import match_names
 from novelcap.data.readers.sidecars import read_sidecars
 from novelcap.data.splits import take_splits_from_folders
 from novelcap.errors import UserError, examples
-from novelcap.storage.paths import names_in, within
+from novelcap.storage.paths import within
+from novelcap.storage.places import place
 
 _SET_CAPTIONS = "Set data.paired.captions."
 _ABSOLUTE = re.compile(r"/|~|[A-Za-z]:/|\w+://")  # on any system, or a URL
@@ -86,7 +87,7 @@ def _in_folder(listing: Listing, root: Path, folders: Sequence[str]) -> Listing:
     sample = [photo.file for photo in listing.photos[:100]]
     folder = folders[0]
     if len(folders) > 1:
-        folder = max(folders, key=lambda place: sum(_exists(root, place, name) for name in sample))
+        folder = max(folders, key=lambda folder: sum(_exists(root, folder, name) for name in sample))
     bare = [photo for photo in listing.photos if not is_image_name(photo.file)]
     if len(bare) <= len(listing.photos) / 2:
         bare = [photo for photo in listing.photos if "/" not in photo.file]
@@ -217,7 +218,7 @@ def has_table(root: Path) -> bool:
 
 def _split_tables(root: Path) -> dict[str, str]:
     """The split of each table such as `train.csv` or `test/captions.csv`, if one is for training."""
-    names = [name for name in sorted(names_in(root) if root.is_dir() else []) if name.endswith(_TABLE_SUFFIXES)]
+    names = [name for name in place(root).names() if name.endswith(_TABLE_SUFFIXES)]
     inner = (f"{folder}/{name}" for folder in splits_of_folders(subfolders(root)) for name in _TABLES)
     splits = splits_of_folders([name for name in inner if within(root, name).exists()] or names)
     return splits if "train" in splits.values() else {}
