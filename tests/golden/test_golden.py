@@ -5,8 +5,12 @@ class's `version`. A key that changes without need costs users their cache. `mak
 """
 
 import hashlib
+import importlib
 import json
 import os
+import pkgutil
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +19,17 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 
-from helpers import TINY_JOB, write_vectors
+import novelcap.stages
+from golden.inputs import write_inputs
+from helpers import TINY_JOB
 from novelcap.cache.entries import Cache
-from novelcap.cache.stage import upstream
+from novelcap.cache.stage import Stage, upstream
 from novelcap.config import dotted
 from novelcap.config.schema import Job
-from novelcap.data.scenes import SHAPES
 from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.training import loop
+from novelcap.vision import networks
 
 RECORD = Path(__file__).with_name("outputs.jsonl")
 # No dropout, whose draws differ between CPUs, and mostly SGD, since Adam blows up the rounding of a tiny gradient.
@@ -47,6 +53,12 @@ TRANSFORMER = {
     "model": {"kind": "transformer", "transformer": {"width": 16, "dropout": 0, "image_dropout": 0, "detections": 100}},
     "train": {"rate": 0.01, "imagined": {}},
 }
+PACKED = {"data.paired": {"kind": "table", "root": "packed"}}
+BY_NAME = {
+    "backbone": {"name": "google/siglip-base-patch16-224", "weights": "siglip/model.safetensors", "image_size": None},
+    "detector.names": {"model": "siglip", "prompts": ["a {}"]},
+}
+PRETRAINED = {"model.kind": "pretrained", "model.options": {"name": "blip", "max_tokens": 4, "precision": "float32"}}
 CASES = {
     "LSTM-C": {},
     "LSTM-C by default": {"model": {"novel_words": "copy_only", "copy_rate": None}, "train.rate": 0.01},
@@ -61,28 +73,21 @@ CASES = {
     "fine-tuned": {"detector.finetune": {"from_block": 3}, "detector.train": SGD | {"rate": 1e-4}},
     "classes": CLASSES,
     "human": {"model.kind": "human"},
+    "self-critical": {"self_critical": SGD | {"rate": 0.01, "max_steps": 2}},
+    "folds": {"model.kind": "lrcn", "data.paired.folds": 2},
+    "given features": PACKED | {"model.kind": "lrcn", "backbone.features": "features.npz"},
+    "by name": PACKED | BY_NAME,
+    "pretrained": PACKED | PRETRAINED,
+    "file": PACKED | {"predictions": {"val": "results.json"}},
 }
 
 
-def write_data(folder):
-    write_vectors(folder / "vectors.txt", [*SHAPES, "red", "blue", "green", "wall", "a", "wombat", "crab"])
-    (folder / "notes.txt").write_text(
-        "".join(f"The {shape} is a shape. A {shape} lies on a wall.\n" for shape in SHAPES)
-    )
-    rng = np.random.default_rng(0)
-    for name in ("crab", "wombat"):
-        (folder / "classes" / name).mkdir(parents=True)
-        colour = rng.integers(0, 200, 3)
-        for number in range(12):
-            pixels = (colour + rng.integers(0, 50, (32, 32, 3))).astype(np.uint8)
-            Image.fromarray(pixels).save(folder / "classes" / name / f"{number}.bmp")
-
-
 def planned(folder, changes, cache="cache"):
-    """The stages of one case. Only the human row is scored, as a model's captions may differ by a rounding."""
+    """The stages of one case. Only untrained rows are scored, as a model's captions may differ by a rounding."""
     job = Job.model_validate(dotted.apply(BASE, changes))
     planner = Planner(job, Cache(folder / cache), folder)
-    return upstream([planner.plan(job, 0).captions["val"] if job.trains else planner.plan_untrained(job).scores["val"]])
+    plan = planner.plan(job, 0)
+    return upstream([plan.captions["val"] if plan.models else plan.scores["val"]])
 
 
 def outline(array):
@@ -92,12 +97,21 @@ def outline(array):
     return [float(f"{each:.6g}") for each in (np.linalg.norm(values), values @ direction)]
 
 
+def pixels_digest(folder):
+    """Of the decoded images, since another build of an encoder may give other bytes."""
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in (".png", ".jpg", ".bmp"))
+    assert paths
+    return hashlib.sha256(b"".join(Image.open(path).tobytes() for path in paths)).hexdigest()[:12]
+
+
 def output_of(stage):
     if stage.name == "scores":
         found = {name: [value] for name, value in stage.metadata["metrics"].items()} | stage.metadata["intervals"]
         return {name: [round(each, 4) for each in values] for name, values in found.items()}
     if stage.name == "captions":
         return {"captions": stage.captions()[1][:10]}
+    if stage.name in ("scenes", "photos"):
+        return {"files": [pixels_digest(stage.folder)]}
     output = {}
     for path in sorted(stage.folder.iterdir()):
         if path.name == "history.json":
@@ -134,7 +148,8 @@ def differences(then, now):
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    write_data(folder := tmp_path_factory.mktemp("golden"))
+    folder = tmp_path_factory.mktemp("golden")
+    write_inputs(folder)
     return folder
 
 
@@ -142,15 +157,42 @@ def recorded():
     return {line["stage"]: line for line in map(json.loads, RECORD.read_text().splitlines())}
 
 
-def test_every_stage_gives_its_recorded_output_under_its_recorded_key(data):
-    found = {}
-    for case, changes in CASES.items():
-        Runner().ensure(stages := planned(data, changes))
-        for stage in stages:
-            found.setdefault(
-                stage.key, {"stage": f"{case}: {stage.label}", "key": stage.key, "output": output_of(stage)}
-            )
-    now, by_key = list(found.values()), {line["key"]: line for line in recorded().values()}
+@pytest.fixture(scope="module")
+def computed(data):
+    """Each stage that the cases compute, those of planning too, under its name in the record."""
+    stages, compute = {}, Runner.compute
+
+    def compute_and_note(runner, stage, wait=True):
+        stages.setdefault(stage.key, (f"{case}: {stage.label}", stage))
+        compute(runner, stage, wait)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Runner, "compute", compute_and_note)
+        patch.setattr(networks, "Siglip", partial(networks.Siglip, embed_dim=32, depth=1, num_heads=2))
+        for case in CASES:
+            Runner().ensure(planned(data, CASES[case]))
+    return list(stages.values())
+
+
+def subclasses(base):
+    return {kind for child in base.__subclasses__() for kind in (child, *subclasses(child))}
+
+
+def test_every_kind_of_stage_has_a_case(computed):
+    for module in pkgutil.walk_packages(novelcap.stages.__path__, "novelcap.stages."):
+        importlib.import_module(module.name)
+    ours = {kind for kind in subclasses(Stage) if kind.__module__.startswith("novelcap.")}
+    concrete = {kind for kind in ours if kind.finish is not Stage.finish and hasattr(kind, "name")}
+    assert concrete - {type(stage) for _, stage in computed} == set(), "add a case, and run `make golden`"
+
+
+def test_every_stage_gives_its_recorded_output_under_its_recorded_key(computed):
+    now, repeats = [], Counter()
+    for name, stage in computed:
+        repeats[name] += 1
+        number = f" ({repeats[name]})" if repeats[name] > 1 else ""
+        now.append({"stage": name + number, "key": stage.key, "output": output_of(stage)})
+    by_key = {line["key"]: line for line in recorded().values()}
     stale = {
         line["stage"]: moved
         for line in now
@@ -159,8 +201,15 @@ def test_every_stage_gives_its_recorded_output_under_its_recorded_key(data):
     assert stale == {}, "another output under the same key: raise the version of the first such stage"
     if os.environ.get("NOVELCAP_RECORD_GOLDEN"):
         RECORD.write_text("".join(json.dumps(by_key.get(line["key"], line)) + "\n" for line in now))
-    keys = {name: line["key"] for name, line in recorded().items()}
-    assert {line["stage"]: line["key"] for line in now} == keys, "if these keys are meant to change, run `make golden`"
+    then = recorded()
+    moved = [
+        line["stage"]
+        for line in now
+        if line["stage"] in then and differences(then[line["stage"]]["output"], line["output"])
+    ]
+    keys = {name: line["key"] for name, line in then.items()}
+    advice = f"if these keys are meant to change, run `make golden`. The outputs that changed too: {moved}"
+    assert {line["stage"]: line["key"] for line in now} == keys, advice
 
 
 def test_a_small_change_of_arithmetic_is_caught(data, monkeypatch):
