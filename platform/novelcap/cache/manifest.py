@@ -33,6 +33,8 @@ class Manifest:
     marks: dict[str, str] = field(default_factory=dict)  # of the files' stamps, when they had those checksums
     work_seconds: float | None = None  # in its shards or its training alone, over all attempts, without Ray's start
     hardware: str = ""  # what that work ran on, such as a GPU's name
+    work_images: int = 0  # how many images its shards computed in `work_seconds`
+    parameters: list[int] | None = None  # of the network that it holds: those that were trained, and all
     format: int = FORMAT
 
     @classmethod
