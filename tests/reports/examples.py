@@ -9,7 +9,7 @@ import yaml
 import novelcap
 from novelcap.config import shipped
 from novelcap.config.loader import load_job
-from novelcap.data.objects import PROTOCOLS
+from novelcap.data.protocols import BENCHMARKS
 from novelcap.driver.prepare import prepare
 from novelcap.evaluation.intervals import interval
 from novelcap.evaluation.job_results import JobResults, SweepResult
@@ -20,7 +20,7 @@ from novelcap.reports.results_file import with_caption_files
 from novelcap.stages.runner import Runner
 
 TABLE1_ROWS = list(yaml.safe_load((shipped.folder("jobs") / "flickr8k-table1.yaml").read_text())["rows"])[:7]
-TABLE1_OBJECTS = [each.name for each in PROTOCOLS["heldout-flickr8k"]]
+TABLE1_OBJECTS = [novel.name for novel in BENCHMARKS.find("heldout-flickr8k").objects]
 
 
 def finish(project, job):

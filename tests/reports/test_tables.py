@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from novelcap.data.objects import PROTOCOLS
+from novelcap.data.protocols import BENCHMARKS
 from novelcap.errors import UserError
 from novelcap.evaluation.run_result import RunResult, Scores
 from novelcap.reports import exports
@@ -21,7 +21,7 @@ from novelcap.reports.tables import main_tables
 from reports.examples import TABLE1_OBJECTS, TABLE1_ROWS, like_table1, made_up
 
 NASTY = dict.fromkeys(["=1+1", "<script>alert(1)</script>", r"\input{x} 50% a_b | &", "[1pt] #~^$"], 10.0)
-COCO_OBJECTS = [each.name for each in PROTOCOLS["heldout-coco"]]
+COCO_OBJECTS = [novel.name for novel in BENCHMARKS.find("heldout-coco").objects]
 # The text width of a CVPR paper, in the fonts that are widest.
 DOCUMENT = r"\documentclass[10pt]{article}\setlength{\textwidth}{6.875in}\begin{document}\input{table}\end{document}"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from novelcap.data.protocols import QUALITY
 from novelcap.evaluation.metric import Metric
-from novelcap.evaluation.registry import built_in, source_of
+from novelcap.evaluation.registry import METRICS, source_of
 
 Results = Mapping[str, Any]
 
@@ -23,7 +23,7 @@ def describe_custom(classes: Iterable[type[Metric]]) -> dict[str, dict[str, Any]
     return {
         name: {"title": text, "higher_is_better": each.higher_is_better}
         for each in classes
-        if each not in built_in().values()
+        if each not in METRICS.built_in.values()
         for name, text in each.titles().items()
     }
 
@@ -76,7 +76,7 @@ def all_metrics(results: Results) -> list[str]:
 
 
 def _described(value: str, results: Results | None) -> Mapping[str, Any] | None:
-    each = source_of(value, built_in().values())
+    each = source_of(value, METRICS.built_in.values())
     if each and value in each.titles():
         return {"title": each.titles()[value], "higher_is_better": each.higher_is_better}
     described: Mapping[str, Any] | None = (results or {}).get("custom_metrics", {}).get(value)

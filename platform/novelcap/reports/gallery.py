@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from novelcap.data.objects import mention_matcher
 from novelcap.data.splits import stable_order
 from novelcap.evaluation.benchmark import Benchmark
 from novelcap.reports.tables import Table
@@ -50,7 +49,7 @@ def build_gallery(table: Table, benchmark: Benchmark) -> dict[str, Any]:
 def _outcomes(benchmark: Benchmark, captions: Sequence[str]) -> list[Outcomes]:
     if "objects" not in benchmark.offers:
         return [[] for _ in captions]
-    matcher, outcomes = mention_matcher(benchmark.objects), []
+    matcher, outcomes = benchmark.mention_matcher, []
     for caption, present in zip(captions, benchmark.positives, strict=True):
         named = matcher(caption)
         kinds = {"hit": named & present, "miss": present - named, "false alarm": named - present}
