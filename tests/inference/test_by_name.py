@@ -17,8 +17,8 @@ from novelcap.data.vocabulary import START
 from novelcap.errors import UserError
 from novelcap.inference.taught import Lesson, Taught
 from novelcap.stages.runner import Runner
-from novelcap.vision import networks
 from novelcap.vision.backbones import build
+from novelcap.vision.families import siglip as family
 from novelcap.vision.saved_detector import load_detector
 
 transformers = pytest.importorskip("transformers")
@@ -42,7 +42,7 @@ def siglip(project, monkeypatch):
     model = transformers.SiglipModel(transformers.SiglipConfig(vision_config=small, text_config=text)).eval()
     for part in (model, tokenizer):
         part.save_pretrained(project.data / "siglip")
-    monkeypatch.setattr(networks, "Siglip", partial(networks.Siglip, embed_dim=32, depth=1, num_heads=2))
+    monkeypatch.setattr(family, "SiglipNetwork", partial(family.SiglipNetwork, embed_dim=32, depth=1, num_heads=2))
     return model.requires_grad_(False), tokenizer
 
 
@@ -104,7 +104,7 @@ def test_a_name_is_taught_without_photos(project, siglip, cli, monkeypatch, no_r
     ordinary, examples = (normalize(model.see(paths)[0].features) for paths in (scenes, wombats))
     spread = ordinary.T.cov() + 1e-4 * torch.eye(32)
     vector = normalize(torch.linalg.solve(spread, examples.mean(0) - ordinary.mean(0))[None])
-    monkeypatch.setattr("novelcap.inference.by_name.name_vectors", lambda *_: vector.clone())
+    monkeypatch.setattr("novelcap.vision.detectors.named.name_vectors", lambda *_: vector.clone())
 
     status, output, _ = cli(project, "caption", "--model", "tiny", "--objects", "Wombat, star", "--json", *wombats)
     assert status == 0

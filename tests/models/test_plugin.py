@@ -8,7 +8,8 @@ import novelcap
 from helpers import CPU
 from novelcap.decoding.decode import decode
 from novelcap.errors import UserError
-from novelcap.models.carried_source import plugin_imports
+from novelcap.inference.carried_source import plugin_imports
+from novelcap.inference.export import model_card
 from novelcap.models.registry import captioner_class
 from novelcap.models.saved_captioner import load_captioner
 
@@ -70,7 +71,8 @@ class Variant(LstmC):
 
 def test_source_that_was_saved_for_the_earlier_contract_gives_the_same_captions(project):
     changes = {"train.epochs": 1}
-    stage = project.trained(changes).captions["val"]
+    plan = project.trained(changes)
+    stage = plan.captions["val"]
     folder, vocabulary = stage.captioner.folder, stage.captioner.vocabulary.vocabulary()
     expected = list(stage.captions()[1])
     images = stage.captioner.image_inputs(CPU)(stage.rows)
@@ -80,7 +82,7 @@ def test_source_that_was_saved_for_the_earlier_contract_gives_the_same_captions(
     (folder / "source").mkdir()
     (folder / "source" / "earlier_variant.py").write_text(AS_SAVED_IN_FORMAT_1)
 
-    with plugin_imports(folder, trust_code=True)():
+    with plugin_imports(model_card(plan, "earlier"), project.cache.root, trust_code=True)():
         captions = decode(load_captioner(folder, vocabulary, CPU), images, stage.settings)
 
     assert [caption.text for caption in captions] == expected

@@ -14,7 +14,10 @@ from novelcap.training.batches import TextMix
 from novelcap.training.captioning import CaptionerData, CaptionerTask, LanguageTask
 from novelcap.training.detection import DetectorData, DetectorTask
 from novelcap.training.workers import Worker
-from novelcap.vision.detectors import Detector, Mil
+from novelcap.vision.chosen_detector import Recipe
+from novelcap.vision.detector_network import DetectorNetwork
+from novelcap.vision.detectors.contract import DetectorSetup
+from novelcap.vision.detectors.mil import Mil
 
 SENTENCES = [*PAIRED[:2], ["grass"]]
 TOKENS = 6 + 6 + 2
@@ -47,10 +50,11 @@ class Recorder(torch.nn.Module):
 
 
 def detector_task(inputs, **finetune):
-    settings = schema.Detector(finetune=finetune, train={"batch_size": 20})
+    recipe = Recipe(finetune=finetune, train={"batch_size": 20})
     rows = np.arange(100)
     data = DetectorData(rows, Labels({row: [0] for row in rows}, 1), inputs, [], rows[:0])
-    return DetectorTask(Detector(Mil(settings, 3, ["a"]), Recorder()), data, Worker(device=CPU))
+    head = Mil(DetectorSetup(schema.Detector(), ["a"], {"regions": 3}))
+    return DetectorTask(DetectorNetwork(head, Recorder()), recipe, data, Worker(device=CPU))
 
 
 @pytest.mark.parametrize("mirror", [False, True])

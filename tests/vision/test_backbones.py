@@ -15,8 +15,9 @@ from novelcap.config import schema
 from novelcap.errors import UserError
 from novelcap.storage.files import write_json
 from novelcap.storage.weights import save_weights
-from novelcap.vision import networks
-from novelcap.vision.backbones import build, hub_repository, preprocessing_of, version_of
+from novelcap.vision.backbones import build, family_of, preprocessing_of
+from novelcap.vision.families import FAMILIES, family_name
+from novelcap.vision.families.timm_models import TimmNetwork
 from novelcap.vision.saved_backbone import described_backbone, load_backbone, save_backbone
 
 
@@ -40,7 +41,7 @@ def test_a_vgg_is_one_network_whatever_it_is_called(architecture):
         with torch.device("meta"):
             backbone = build(settings)
         layers = {name: parameter.shape for name, parameter in backbone.named_parameters()}
-        seen.append((hub_repository(settings), backbone.preprocessing, len(backbone.network.blocks()), layers))
+        seen.append((family_of(settings).repository, backbone.preprocessing, len(backbone.network.blocks()), layers))
     assert seen[0] == seen[1] == seen[2]
     assert (seen[0][0], seen[0][2]) == (f"timm/{architecture}.tv_in1k", 6)
 
@@ -94,12 +95,12 @@ def test_the_commit_that_is_asked_for_is_the_one_downloaded(name, monkeypatch):
         asked.append((repo_id, revision))
         raise OSError("no network")
 
-    monkeypatch.setattr("novelcap.vision.families.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     monkeypatch.setattr("timm.models._hub.hf_hub_download", download)
     settings = schema.Backbone(name=name)
     with pytest.raises(UserError, match="Cannot get the weights"):
         build(settings, "pretrained", "abc123")
-    assert asked == [(hub_repository(settings), "abc123")]
+    assert asked == [(family_of(settings).repository, "abc123")]
 
 
 @pytest.mark.parametrize(("version", "resample"), [("siglip", 3), ("siglip2", 2)])
@@ -152,6 +153,14 @@ def test_networks_that_end_in_class_tokens_or_branches_give_their_map(name, regi
     assert pooled.ndim == 2
 
 
+def test_each_of_timms_names_goes_to_the_family_that_can_run_it():
+    by_family = {name: set() for name in FAMILIES.built_in}
+    for name in FAMILIES.find("timm").names():
+        by_family[family_name(name)].add(name.removeprefix("timm/").partition(".")[0])
+    assert by_family["timm_stages"] == set(timm.list_models(module=["coat", "crossvit", "efficientvim", "pit", "volo"]))
+    assert by_family["vgg"] == set(timm.list_models(module="vgg"))
+
+
 def test_a_network_without_blocks_cannot_be_fine_tuned():
     with pytest.raises(UserError, match="timm does not divide pit_ti_224 into blocks"):
         build(schema.Backbone(name="timm/pit_ti_224")).network.blocks()
@@ -167,7 +176,7 @@ def test_a_file_that_lacks_some_of_a_timm_networks_weights_is_refused(tmp_path):
 def test_only_backbones_whose_features_changed_have_a_new_version():
     same = ["facebook/dinov2-small", "timm/resnet18.a1_in1k", "torchvision/vgg16", "torchvision/resnet18"]
     changed = ["timm/vgg16", "google/siglip2-base-patch16-224", "timm/pit_ti_224", "timm/deepseek_vit_412m"]
-    assert [version_of(schema.Backbone(name=name)) for name in same + changed] == [1] * 4 + [2] * 4
+    assert [family_of(schema.Backbone(name=name)).checkpoint_version for name in same + changed] == [1] * 4 + [2] * 4
 
 
 def test_a_saved_backbone_keeps_its_preprocessing_when_timm_changes_its_own(tmp_path, monkeypatch):
@@ -204,7 +213,7 @@ def test_format_1_is_read_as_it_was_written(tmp_path, name, interpolation, regio
 
 
 def test_a_pit_of_format_1_keeps_the_one_region_that_its_detector_learnt_from(tmp_path):
-    saved = torch.nn.ModuleDict({"network": networks.Timm(timm.create_model("pit_ti_224", num_classes=0))})
+    saved = torch.nn.ModuleDict({"network": TimmNetwork(timm.create_model("pit_ti_224", num_classes=0))})
     save_weights(saved, tmp_path / "weights.safetensors")
     describe_in_format_1("timm/pit_ti_224", tmp_path)
     pooled, regions = load_backbone(tmp_path, "crop", 4)(torch.zeros(1, 224, 224, 3))

@@ -9,10 +9,16 @@ from helpers import CPU
 from novelcap.config import schema
 from novelcap.errors import UserError
 from novelcap.vision.backbones import build, preprocessing_of
-from novelcap.vision.detectors import Lexical, Mil, Softmax
-from novelcap.vision.dinov2 import timm_weights
-from novelcap.vision.networks import Dinov2, Vgg
+from novelcap.vision.detectors.contract import DetectorSetup
+from novelcap.vision.detectors.lexical import Lexical
+from novelcap.vision.detectors.mil import Mil
+from novelcap.vision.detectors.softmax import Softmax
+from novelcap.vision.families.dinov2 import Dinov2Network, timm_weights
 from novelcap.vision.saved_backbone import for_inference
+
+
+def head_of(part, width=4, words=("a", "b"), **settings):
+    return part(DetectorSetup(part.settings_class(**settings), list(words), {"pooled": width, "regions": width}))
 
 
 def pixels(size, count=2):
@@ -20,10 +26,11 @@ def pixels(size, count=2):
 
 
 @torch.no_grad()
-def test_convolutional_vgg_is_fc7_at_224_pixels_and_12_by_12_at_565():
+def test_convolutional_vgg_is_fc7_at_224_pixels_and_12_by_12_at_565(tmp_path):
     stock, image = torchvision.models.vgg16().eval(), torch.randn(1, 3, 224, 224)
     fc7 = stock.classifier[:5](stock.features(image).flatten(1))
-    network = Vgg(stock, "fc8").eval()
+    save_file(stock.state_dict(), tmp_path / "w.safetensors")
+    network = build(schema.Backbone(name="torchvision/vgg16", layer="fc8"), tmp_path / "w.safetensors").network
     fc8, regions = network(image)
     torch.testing.assert_close(regions.flatten(1), fc7, atol=1e-4, rtol=1e-3)
     torch.testing.assert_close(fc8, stock.classifier[6](fc7), atol=1e-4, rtol=1e-3)
@@ -62,7 +69,7 @@ def test_converted_dinov2_gives_what_transformers_gives(tmp_path, size):
     for parameter in theirs.parameters():
         parameter.normal_(0, 0.3)
     theirs.save_pretrained(tmp_path)
-    ours = Dinov2("vit_small_patch14_dinov2", size, embed_dim=32, depth=2, num_heads=2).eval()
+    ours = Dinov2Network("vit_small_patch14_dinov2", size, embed_dim=32, depth=2, num_heads=2).eval()
     ours.model.load_state_dict(timm_weights(load_file(tmp_path / "model.safetensors"), size))
 
     batch = torch.randn(2, 3, size, size)
@@ -87,17 +94,17 @@ def test_a_misspelt_backbone():
 
 
 def test_mil_is_a_noisy_or_that_starts_at_the_prior():
-    head, regions, priors = Mil(schema.Detector(), 4, ["a", "b"]), torch.randn(3, 144, 4), torch.tensor([0.9, 0.001])
+    head, regions, priors = head_of(Mil), torch.randn(3, 144, 4), torch.tensor([0.9, 0.001])
     head.start_at(priors, 144)
     torch.testing.assert_close(head(regions), priors.expand(3, 2), rtol=1e-3, atol=0)
     torch.nn.init.normal_(head.output.weight)
-    expected = 1 - (1 - head.logits(regions).double().sigmoid()).prod(1)
+    expected = 1 - (1 - head.output(regions).double().sigmoid()).prod(1)
     torch.testing.assert_close(head(regions), expected.float())
 
 
 @pytest.mark.parametrize("bias", [-200.0, 200.0])
 def test_a_saturated_mil_has_a_finite_loss(bias):
-    head = Mil(schema.Detector(bias=bias), 4, ["a", "b"])
+    head = head_of(Mil, bias=bias)
     head.start_at(torch.tensor([0.5, 0.5]), 9)
     loss = head.loss(torch.randn(1, 9, 4), torch.tensor([[0.0, 1.0]]), torch.ones(1, 2))
     loss.backward()
@@ -106,16 +113,17 @@ def test_a_saturated_mil_has_a_finite_loss(bias):
 
 
 def test_calibration_undoes_overconfidence():
-    head, log_odds = Mil(schema.Detector(), 1, ["a"]), torch.randn(20_000, 1)
-    head.calibrate(2 * log_odds + 1, torch.bernoulli(log_odds.sigmoid()))
+    head, log_odds = head_of(Mil, 1, ["a"]), torch.randn(20_000, 1)
+    torch.nn.init.ones_(head.output.weight)  # so that an image's one region is its log-odds
+    head.calibrate([2 * log_odds[:, None] + 1], torch.bernoulli(log_odds.sigmoid()))
     assert head.calibration.tolist() == pytest.approx([0.5, -0.5], abs=0.05)
 
 
 def test_unknown_concepts_do_not_train_and_background_is_never_named():
-    lexical, features = Lexical(schema.Lexical(), 4, ["a", "b"]), torch.randn(1, 4)
+    lexical, features = head_of(Lexical), torch.randn(1, 4)
     lexical.loss(features, torch.ones(1, 2), torch.tensor([[0.0, 1.0]])).backward()
     assert (lexical.output.bias.grad != 0).tolist() == [False, True]
-    softmax = Softmax(schema.Classifier(background=True), 4, ["a", "b"])
+    softmax = head_of(Softmax, background=True)
     softmax.loss(features, torch.zeros(1, 2), torch.ones(1, 2)).backward()
     assert (softmax.output.bias.grad < 0).tolist() == [False, False, True]
     assert softmax(features).shape == (1, 2)

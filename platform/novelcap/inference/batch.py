@@ -13,14 +13,15 @@ from novelcap.checks.node import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
 from novelcap.config.schema import Decode, Resources
+from novelcap.inference.carried_source import plugin_imports, plugin_modules
 from novelcap.inference.export import copy_parts
 from novelcap.inference.model import Captioned, SavedModel
-from novelcap.inference.model_files import files_of, sha256_of
-from novelcap.models.carried_source import carried_modules, kind_of, plugin_imports
+from novelcap.inference.model_files import files_of
 from novelcap.models.registry import captioner_class
+from novelcap.models.saved_captioner import kind_of
 from novelcap.progress.job_log import job_log
 from novelcap.progress.monitor import Monitor
-from novelcap.storage.digests import photo_digests
+from novelcap.storage.digests import photo_digests, read_digest
 from novelcap.storage.files import read_json, write_json
 from novelcap.storage.workspace import Workspace
 
@@ -36,12 +37,14 @@ class ModelCopy(Stage):
 
     def __init__(self, cache: Cache, card: dict[str, Any], root: Path, trust_code: bool) -> None:
         self.card, self.root, self.trust_code = card, root, trust_code
-        with plugin_imports(root / card["captioner"], trust_code)():
-            module = captioner_class(kind_of(root / card["captioner"])).__module__
+        plugin_imports(card, root, trust_code)  # refuses a plug-in that may not run, before Ray starts
         # The source that a model carries is among its files.
-        carried = trust_code and bool(carried_modules(root / card["captioner"]))
-        inputs = {"card": card, "files": [sha256_of(root / name) for name in files_of(card, root)]}
-        super().__init__(cache, [], inputs, f"copy of {card['name']}", code=[] if carried else [module])
+        code = [] if trust_code else sorted(plugin_modules(card, root))
+        kind = kind_of(root / card["captioner"])
+        if ":" not in kind:
+            code.append(captioner_class(kind).__module__)
+        inputs = {"card": card, "files": [read_digest(root / name) for name in files_of(card, root)]}
+        super().__init__(cache, [], inputs, f"copy of {card['name']}", code)
 
     def finish(self) -> dict[str, Any]:
         copy_parts(self.card, self.root, self.folder / "model")
@@ -61,12 +64,16 @@ class PhotoCaptions(Sharded):
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         model = SavedModel(self.model.card, self.model.folder / "model", self.decoding, self.model.trust_code)
-        return lambda index: {
-            "found": [asdict(each) for each in model.describe(self.paths[index * _SHARD : (index + 1) * _SHARD])]
-        }
+
+        def work(index: int) -> dict[str, Any]:
+            results = model.describe(self.paths[index * _SHARD : (index + 1) * _SHARD])
+            return {"found": [asdict(result) for result in results]}
+
+        return work
 
     def finish(self) -> dict[str, Any]:
-        write_json(self.folder / "captions.json", [each for shard in self.shard_metadata() for each in shard["found"]])
+        records = [record for shard in self.shard_metadata() for record in shard["found"]]
+        write_json(self.folder / "captions.json", records)
         return {}
 
 

@@ -61,7 +61,12 @@ def read_card(path: Path, root: Path | None = None) -> dict[str, Any]:
     return upgrade_card(card, root or path.parent)
 
 
+def detectors_of(card: dict[str, Any]) -> list[str]:
+    """The folders of those that the captioner reads and of those that constrained search obeys, each once."""
+    return list(dict.fromkeys([*card["detectors"], *card["constrainers"]]))
+
+
 def parts_of(card: dict[str, Any]) -> list[str]:
-    parts = [card["backbone"], card["vocabulary"], card["captioner"], *card["detectors"], *card["constrainers"]]
+    parts = [card["backbone"], card["vocabulary"], card["captioner"], *detectors_of(card)]
     parts += [lesson["part"] for lesson in card.get("lessons", [])]
     return list(dict.fromkeys(parts))

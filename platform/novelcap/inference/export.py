@@ -12,9 +12,10 @@ from novelcap.cache.manifest import Manifest
 from novelcap.cache.stage import Stage
 from novelcap.errors import UserError
 from novelcap.inference.card import CARD, FORMAT, parts_of, read_card
-from novelcap.inference.model_files import damage_to, files_of, sha256_of
+from novelcap.inference.model_files import damage_to, files_of
 from novelcap.planning.plans import Plan
 from novelcap.stages.training_record import TrainingRecord
+from novelcap.storage.digests import read_digest
 from novelcap.storage.files import replacing_folder, write_json
 
 
@@ -61,15 +62,14 @@ def export_model(card: dict[str, Any], cache: Path, target: Path) -> None:
         return
     with replacing_folder(target) as draft:
         for name in dict.fromkeys([*files_of(card, cache), *known]):
-            if name in intact:
-                _copy(target / name, draft / name)
-            elif damage := damage_to(cache / name, known.get(name) or cached.get(name)):
+            source = target if name in intact else cache
+            damage = None if name in intact else damage_to(cache / name, known.get(name) or cached.get(name))
+            if damage:
                 raise UserError(
                     f"The model was not saved, since {cache / name} {damage}. "
                     f"Run the job again with --recompute {name.partition('/')[0]}."
                 )
-            else:
-                _copy(cache / name, draft / name)
+            _copy(source / name, draft / name)
         write_card(card, draft)
 
 
@@ -80,12 +80,13 @@ def copy_parts(card: dict[str, Any], root: Path, folder: Path) -> None:
 
 def write_card(card: dict[str, Any], folder: Path) -> None:
     """With the checksums of the parts, which must be in `folder` by now."""
-    checksums = {name: sha256_of(folder / name) for name in files_of(card, folder)}
+    checksums = {name: read_digest(folder / name) for name in files_of(card, folder)}
     write_json(folder / CARD, card | {"sha256": checksums}, indent=1)
 
 
 def _manifest_of(entry: Path) -> Manifest:
-    if not (manifest := Manifest.read(entry)):
+    manifest = Manifest.read(entry)
+    if not manifest:
         raise UserError(f"The model was not saved, since {entry} has been removed or damaged. Run the job again.")
     return manifest
 

@@ -17,16 +17,17 @@ from novelcap.decoding.decode import decode
 from novelcap.decoding.seeds import sampling_seeds
 from novelcap.devices import default_device
 from novelcap.errors import UserError
+from novelcap.inference.card import detectors_of
+from novelcap.inference.carried_source import plugin_imports
 from novelcap.inference.given_images import GivenImage, named_picture, one_or_many
 from novelcap.inference.prototype import Prototype
 from novelcap.inference.taught import SEEN_FROM, Lesson, Taught
-from novelcap.models.carried_source import plugin_imports
 from novelcap.models.contract import Images
 from novelcap.models.saved_captioner import load_captioner
 from novelcap.vision.extraction import extract
 from novelcap.vision.images import ImageSource
 from novelcap.vision.saved_backbone import for_inference, load_backbone
-from novelcap.vision.saved_detector import detect_in_files, load_detector
+from novelcap.vision.saved_detector import load_detector
 
 _AT_ONCE = 256
 _SHOWN_ABOVE = 0.1
@@ -51,20 +52,17 @@ class SavedModel:
         """`root` holds the card's parts. `decoding` replaces the settings that the model was saved with."""
         self.card, self.name, self.device = card, str(card["name"]), default_device()
         self.decoding = decoding or Decode(**card["decode"])
-        self._plugin_imports = plugin_imports(root / card["captioner"], trust_code)
-        self.vocabulary = Vocabulary.load(root / card["vocabulary"])
-        self.backbone = for_inference(load_backbone(root / card["backbone"], card["fit"], card["grid"]), self.device)
+        self._plugin_imports = plugin_imports(card, root, trust_code)
         self._constrainers: list[str] = card["constrainers"] or card["detectors"]
-        self._detectors = {
-            name: load_detector(root / name, self.device) for name in {*card["detectors"], *self._constrainers}
-        }
-        lessons = [
-            Lesson(
-                each["word"], each["like"], Prototype.load(root / each["part"], self.device), each.get("by_name", False)
-            )
-            for each in card.get("lessons", [])
-        ]
+        self.vocabulary = Vocabulary.load(root / card["vocabulary"])
+        lessons = []
+        for lesson in card.get("lessons", []):
+            prototype = Prototype.load(root / lesson["part"], self.device)
+            lessons.append(Lesson(lesson["word"], lesson["like"], prototype, lesson["by_name"]))
         with self._plugin_imports():
+            backbone = load_backbone(root / card["backbone"], card["fit"], card["grid"])
+            self.backbone = for_inference(backbone, self.device)
+            self._detectors = {part: load_detector(root / part, self.device) for part in detectors_of(card)}
             self.captioner = load_captioner(
                 root / card["captioner"], self.vocabulary, self.device, self.decoding.lambda_
             )
@@ -77,20 +75,20 @@ class SavedModel:
 
     def caption(self, images: GivenImage | Iterable[GivenImage]) -> list[str]:
         """A caption for each path, file's bytes, PIL image or array. An unreadable image is an error."""
-        found = self.describe(images)
-        for each in found:
-            if each.error:
-                raise UserError(f"Cannot read {each.image}: {each.error}.")
-        return [each.caption or "" for each in found]
+        results = self.describe(images)
+        for result in results:
+            if result.error:
+                raise UserError(f"Cannot read {result.image}: {result.error}.")
+        return [result.caption or "" for result in results]
 
     def describe(self, images: GivenImage | Iterable[GivenImage]) -> list[Captioned]:
         """As `caption`, but with the novel objects' scores, and it goes on past an unreadable image."""
         waiting = (named_picture(image, index) for index, image in enumerate(one_or_many(images)))
-        found = []
+        results = []
         while batch := list(islice(waiting, _AT_ONCE)):
             with self._plugin_imports():
-                found += self._describe([name for name, _ in batch], [picture for _, picture in batch])
-        return found
+                results += self._describe([name for name, _ in batch], [picture for _, picture in batch])
+        return results
 
     @torch.inference_mode()
     def see(self, pictures: Sequence[ImageSource]) -> tuple[Images, Tensor | None, dict[int, str]]:
@@ -100,29 +98,25 @@ class SavedModel:
         def network(pixels: Tensor) -> list[Tensor]:
             return [*self.backbone(pixels), pixels if "pixels" in extras else pixels[:, :0]]
 
-        arrays, bad = extract(network, self.backbone.preprocessing, pictures, self.device)
-        pooled, regions, pixels = map(self._tensor, arrays)
-        features, scores = {"pooled": pooled, "regions": regions}, {}
-        for name, detector in self._detectors.items():
-            if detector.backbone is None:
-                # Rounded as the pipeline stores it, so that the captions are the evaluation's.
-                scores[name] = detector(*(features[each] for each in detector.arrays)).half().float()
-            else:
-                scores[name] = self._tensor(detect_in_files(detector, pictures, self.device))
+        with self._plugin_imports():
+            arrays, bad = extract(network, self.backbone.preprocessing, pictures, self.device)
+            pooled, regions, pixels = (torch.from_numpy(array).to(self.device).float() for array in arrays)
+            features, rows = {"pooled": pooled, "regions": regions}, np.arange(len(pictures))
+            scores = {part: detector.detect(features, rows, pictures) for part, detector in self._detectors.items()}
+
+        def side_by_side(parts: list[str]) -> Tensor:
+            return torch.cat([pooled[:, :0], *(scores[part].to(pooled) for part in parts)], dim=1)
+
         images = Images(
             pooled,
-            torch.cat([pooled[:, :0], *(scores[name] for name in self.card["detectors"])], dim=1),
+            side_by_side(self.card["detectors"]),
             regions if "regions" in extras else None,
             pixels.byte() if "pixels" in extras else None,
         )
         if not self._constrainers:
             return images, None, bad
-        words = [self.vocabulary.index[word] for name in self._constrainers for word in self._detectors[name].words]
-        return (
-            images,
-            object_scores(torch.cat([scores[name] for name in self._constrainers], dim=1), words, self.vocabulary),
-            bad,
-        )
+        words = self.vocabulary.encode(word for part in self._constrainers for word in self._detectors[part].head.words)
+        return images, object_scores(side_by_side(self._constrainers), words, self.vocabulary), bad
 
     def _describe(self, names: list[str], pictures: list[ImageSource]) -> list[Captioned]:
         images, detected, bad = self.see(pictures)
@@ -140,15 +134,12 @@ class SavedModel:
                 captions[index] = caption
             objects += [lesson.word for lesson in self._taught.lessons]
             scores = torch.cat([detected, taught], dim=1).tolist()
-        found = []
+        results = []
         for index, name in enumerate(names):
             if index in bad:
-                found.append(Captioned(name, None, {}, bad[index]))
+                results.append(Captioned(name, None, {}, bad[index]))
             else:
                 pairs = zip(objects, scores[index], strict=True)
                 seen = {word: round(score, 3) for word, score in pairs if score > _SHOWN_ABOVE}
-                found.append(Captioned(name, captions[index].text, seen))
-        return found
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device).float()
+                results.append(Captioned(name, captions[index].text, seen))
+        return results

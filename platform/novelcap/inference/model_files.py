@@ -1,6 +1,5 @@
 """The files of a saved model, and the checks that they are whole."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,8 @@ from safetensors import SafetensorError, safe_open
 
 from novelcap.errors import UserError
 from novelcap.inference.card import parts_of
-from novelcap.models.carried_source import SOURCE
+from novelcap.registry import SOURCE
+from novelcap.storage.digests import read_digest
 from novelcap.storage.files import read_json
 from novelcap.vision.saved_detector import BACKGROUND
 
@@ -20,7 +20,7 @@ _REQUIRED = {
     "captioner": ("captioner.json", _WEIGHTS),
     "lesson": (_WEIGHTS,),
 }
-_OPTIONAL = {"detector": ("backbone.json", BACKGROUND), "captioner": (f"{SOURCE}/**/*.py",)}
+_OPTIONAL = {"detector": ("backbone.json", BACKGROUND)}
 
 
 def files_of(card: dict[str, Any], root: Path) -> list[str]:
@@ -29,14 +29,9 @@ def files_of(card: dict[str, Any], root: Path) -> list[str]:
     for part in parts_of(card):
         stage = part.partition("/")[0]
         names += [f"{part}/{name}" for name in _REQUIRED[stage]]
-        for pattern in _OPTIONAL.get(stage, ()):
+        for pattern in (*_OPTIONAL.get(stage, ()), f"{SOURCE}/**/*.py"):
             names += sorted(path.relative_to(root).as_posix() for path in (root / part).glob(pattern))
     return names
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def damage_to(path: Path, sha256: str | None) -> str | None:
@@ -44,7 +39,7 @@ def damage_to(path: Path, sha256: str | None) -> str | None:
     if not path.is_file():
         return "is missing"
     if sha256:
-        return None if sha256_of(path) == sha256 else "has changed since it was saved"
+        return None if read_digest(path) == sha256 else "has changed since it was saved"
     try:
         if path.suffix == ".json":
             read_json(path)
@@ -58,7 +53,8 @@ def damage_to(path: Path, sha256: str | None) -> str | None:
 def check_files(card: dict[str, Any], root: Path) -> None:
     checksums = card.get("sha256", {})
     for name in dict.fromkeys([*files_of(card, root), *checksums]):
-        if damage := damage_to(root / name, checksums.get(name)):
+        damage = damage_to(root / name, checksums.get(name))
+        if damage:
             raise UserError(
                 f"The model {card['name']} is damaged: {root / name} {damage}. "
                 "Copy the model again, or run its job again."

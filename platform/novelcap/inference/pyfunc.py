@@ -61,7 +61,7 @@ def save_pyfunc(model: Path, target: Path) -> Path:
         loader_module=__name__,
         data_path=str(data),
         code_paths=[str(code)],
-        pip_requirements=pip_requirements(model / read_card(model / CARD)["captioner"]),
+        pip_requirements=pip_requirements(model),
         signature=ModelSignature(Schema([ColSpec("string")]), Schema([ColSpec("string")])),
         model_config=ModelConfig().model_dump(),
     )

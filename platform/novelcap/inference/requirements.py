@@ -4,8 +4,8 @@ import ast
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
-from novelcap.models.carried_source import carried_modules, kind_of
-from novelcap.models.registry import KINDS
+from novelcap.inference.card import CARD, read_card
+from novelcap.inference.carried_source import carried_modules, plugin_modules
 
 # The serving test hides every package that these do not bring.
 _ALWAYS = (
@@ -25,19 +25,17 @@ _ALWAYS = (
 )
 
 
-def pip_requirements(captioner: Path) -> list[str]:
-    """Pinned to the installed versions. `captioner` is the model's part of that name."""
-    names = {*_ALWAYS, *_plugin_packages(captioner)} - {"novelcap"}
+def pip_requirements(model: Path) -> list[str]:
+    """Those of the model in this folder, pinned to the installed versions."""
+    names = {*_ALWAYS, *_plugin_packages(model)} - {"novelcap"}
     # An index has no local versions, such as torch's +cpu.
     return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]
 
 
-def _plugin_packages(captioner: Path) -> set[str]:
-    """The installed packages that a plug-in imports, or that it is part of."""
-    kind = kind_of(captioner)
-    if kind in KINDS:
-        return set()
-    carried, imported = carried_modules(captioner), {kind.partition(":")[0]}
+def _plugin_packages(model: Path) -> set[str]:
+    """The installed packages that its plug-ins import, or are part of."""
+    card = read_card(model / CARD)
+    carried, imported = carried_modules(card, model), plugin_modules(card, model)
     for path in carried.values():
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):

@@ -14,7 +14,6 @@ from novelcap.data.vocabulary import Vocabulary
 from novelcap.decoding.decode import Caption, decode
 from novelcap.inference.prototype import Prototype
 from novelcap.models.contract import Captioner, Images, Setup, State
-from novelcap.models.lstm_c import LstmC
 
 SEEN_FROM = 0.5
 _UNSEEN_BELOW = 0.6
@@ -29,23 +28,21 @@ class Lesson:
 
 
 class Taught:
+    """Captions the photos that show a taught object."""
+
     def __init__(self, base: Captioner, lessons: Sequence[Lesson], decoding: Decode) -> None:
         self.lessons, old = lessons, base.setup
         vocabulary = _with_words(old.vocabulary, [lesson.word for lesson in lessons])
         words = [vocabulary.index[as_token(lesson.word)] for lesson in lessons]
         like = [vocabulary.encode(lesson.like) for lesson in lessons]
-        model: Captioner
-        if isinstance(base, LstmC):
-            # A word that the model's own detector has gets its score from the lesson instead.
-            self.kept = [column for column, word in enumerate(old.detected_words) if word not in words]
-            detected = [old.detected_words[column] for column in self.kept] + words
-            model = _with_mean_vectors(base, replace(old, vocabulary=vocabulary, detected_words=detected), words, like)
-        else:
-            self.kept = list(range(len(old.detected_words)))
+        # A word that the model's own detector has gets its score from the lesson instead.
+        self.kept = [column for column, word in enumerate(old.detected_words) if word not in words]
+        detected = [old.detected_words[column] for column in self.kept]
+        model = base.with_words(replace(old, vocabulary=vocabulary, detected_words=detected + words), words, like)
+        if model is None:
+            self.kept, detected = list(range(len(old.detected_words))), old.detected_words
             model = _StandIn(base, replace(old, vocabulary=vocabulary), words, like)
-        self.model = _Replacing(model, words, lessons, [old.detected_words[column] for column in self.kept]).to(
-            base.standardize.mean.device
-        )
+        self.model = _Replacing(model, words, lessons, detected).to(base.standardize.mean.device)
         # Copying alone names the word too seldom, so the search is made to.
         rules = decoding.constraints if decoding.method == "constrained" else Constraints()
         self.obeys_detector = decoding.method == "constrained"
@@ -65,17 +62,6 @@ class Taught:
         taught = [as_token(self.lessons[lesson].word) for lesson in scores.argmax(1).tolist()]
         mended = [with_article_for(word, caption.words) for word, caption in zip(taught, captions, strict=True)]
         return [Caption(as_text(words), words, None) for words in mended]
-
-
-def _with_mean_vectors(base: LstmC, setup: Setup, words: list[int], like: list[list[int]]) -> LstmC:
-    model, weights = type(base)(setup), base.state_dict()
-    added = len(setup.vocabulary) - len(base.setup.vocabulary)
-    for name in ("language.words.embedding", "language.words.glove"):
-        table = weights[name] = torch.cat([weights[name], weights[name].new_zeros(added, weights[name].shape[1])])
-        for word, nouns in zip(words, like, strict=True):
-            table[word] = table[nouns].mean(0)
-    model.load_state_dict(weights)
-    return model
 
 
 class _StandIn(Captioner):

@@ -16,17 +16,17 @@ from novelcap.cache.keys import digest
 from novelcap.data.tokens import as_token
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.errors import UserError, examples, nearest
-from novelcap.inference.by_name import lessons_by_name
 from novelcap.inference.card import CARD, read_card
+from novelcap.inference.carried_source import plugin_imports
 from novelcap.inference.export import copy_parts, write_card
 from novelcap.inference.model import SavedModel
 from novelcap.inference.prototype import Prototype
 from novelcap.inference.taught import Lesson
-from novelcap.models.carried_source import kind_of, plugin_imports
 from novelcap.models.contract import Captioner
 from novelcap.models.registry import captioner_class
+from novelcap.models.saved_captioner import kind_of
 from novelcap.storage.files import replacing_folder
-from novelcap.vision.saved_detector import BACKGROUND
+from novelcap.vision.saved_detector import BACKGROUND, load_detector
 
 MIN_PHOTOS = 5
 _LIKE = 3
@@ -57,15 +57,15 @@ def teach(
         raise UserError("--word must hold a letter or a digit.")
     if as_token(word) in _novel_words(card, vocabulary):
         raise UserError(f"{card['name']} already has '{word}' as a novel object.")
-    for each in like:
-        if as_token(each) not in vocabulary.index:
-            raise UserError(f"--like: {card['name']} has no word '{each}'. {nearest(each, vocabulary.words)}")
+    for noun in like:
+        if as_token(noun) not in vocabulary.index:
+            raise UserError(f"--like: {card['name']} has no word '{noun}'. {nearest(noun, vocabulary.words)}")
     if photos:
         lesson, outcome = _from_photos(SavedModel(card, root, trust_code=trust_code), word, photos, root)
     else:
-        (lesson,) = lessons_by_name(card, root, [word])
+        (lesson,) = _from_names(card, root, [word], trust_code)
         outcome = Outcome(0, [], lesson.like, None)
-    nouns = [as_token(each) for each in like] or lesson.like
+    nouns = [as_token(noun) for noun in like] or lesson.like
     _write(card, root, [replace(lesson, like=nouns)], out)
     return replace(outcome, like=nouns)
 
@@ -79,11 +79,13 @@ def with_objects(
     if "" in words:
         raise UserError(f"The object '{words['']}' must hold a letter or a digit.")
     known = _novel_words(card, _teachable(card, root, trust_code)) if words else set()
-    if not (new := [word for token, word in words.items() if token not in known]):
+    new = [word for token, word in words.items() if token not in known]
+    if not new:
         yield card, root
         return
     with TemporaryDirectory() as folder:
-        _write(card, root, lessons_by_name(card, root, new), out := Path(folder) / "model")
+        out = Path(folder) / "model"
+        _write(card, root, _from_names(card, root, new, trust_code), out)
         yield read_card(out / CARD), out
 
 
@@ -93,7 +95,7 @@ def _tidy(word: str) -> str:
 
 def _teachable(card: dict[str, Any], root: Path, trust_code: bool) -> Vocabulary:
     """The vocabulary of a model that can be taught."""
-    with plugin_imports(root / card["captioner"], trust_code)():
+    with plugin_imports(card, root, trust_code)():
         kind = captioner_class(kind_of(root / card["captioner"]))
     if kind.copy_shares is Captioner.copy_shares or not card["detectors"]:
         raise UserError(
@@ -107,7 +109,23 @@ def _teachable(card: dict[str, Any], root: Path, trust_code: bool) -> Vocabulary
 
 def _novel_words(card: dict[str, Any], vocabulary: Vocabulary) -> set[str]:
     taught = {as_token(lesson["word"]) for lesson in card.get("lessons", [])}
-    return taught | {vocabulary.words[each] for each in vocabulary.novel}
+    return taught | {vocabulary.words[word] for word in vocabulary.novel}
+
+
+def _from_names(card: dict[str, Any], root: Path, words: Sequence[str], trust_code: bool) -> list[Lesson]:
+    folder = root / card["detectors"][0]
+    with plugin_imports(card, root, trust_code)():
+        directions = load_detector(folder, torch.device("cpu")).head.look_for(words)
+    if directions is None:
+        raise UserError(
+            f"{card['name']} cannot find an object by its name: that takes a model trained with detector.names, "
+            "such as flickr8k-open's. Give `novelcap teach` a folder of photos instead."
+        )
+    background = torch.from_numpy(load_file(folder / BACKGROUND)["features"]).float()
+    return [
+        Lesson(word, nouns, Prototype.of_name(vector, background), by_name=True)
+        for word, (vector, nouns) in zip(words, directions, strict=True)
+    ]
 
 
 def _from_photos(model: SavedModel, word: str, photos: Sequence[Path], root: Path) -> tuple[Lesson, Outcome]:
@@ -116,7 +134,7 @@ def _from_photos(model: SavedModel, word: str, photos: Sequence[Path], root: Pat
     if len(usable) < MIN_PHOTOS:
         raise UserError(f"Only {len(usable)} photos could be read. Teaching needs {MIN_PHOTOS}, and does well with 20.")
     ordinary = [load_file(root / part / BACKGROUND) for part in model.card["detectors"]]
-    features, usual = ordinary[0]["features"], np.concatenate([each["shares"] for each in ordinary])
+    features, usual = ordinary[0]["features"], np.concatenate([background["shares"] for background in ordinary])
     prototype, found = Prototype.fit(images.features[usable].cpu(), torch.from_numpy(features).float())
     if found < 0.25:
         raise UserError(

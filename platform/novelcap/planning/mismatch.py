@@ -22,14 +22,8 @@ def refuse_mismatch(job: Job, kind: type[Captioner]) -> None:
     for extra in ("pixels", "files"):
         if extra in extras and job.train.imagined:
             raise UserError(f"{name} reads {extra}, which cannot be imagined. Set train.imagined to null.")
-    needs_backbone = {
-        name: "pixels" in extras,
-        "detector.finetune": job.detector.finetune,
-        "classifier.finetune": job.classifier.finetune,
-        "detector.names": job.detector.names,
-    }
-    if job.backbone.features and (needy := next((each for each, on in needs_backbone.items() if on), None)):
-        raise UserError(f"{needy} needs the photos and the backbone, which backbone.features replaces. Drop one.")
+    if "pixels" in extras and job.backbone.features:
+        raise UserError(f"{name} needs the photos and the backbone, which backbone.features replaces. Drop one.")
     if job.self_critical and kind.finished is not Captioner.finished:
         raise UserError(f"{name} is put together after each epoch, which self_critical would undo. Set it to null.")
     if issubclass(kind, GeneratingCaptioner) and (job.self_critical or job.decode.method == "constrained"):

@@ -15,8 +15,6 @@ from novelcap.planning.plans import AnyPlan, Plan, PooledPlan
 from novelcap.progress.monitor import ran_on
 from novelcap.stages.scores import ScoresStage
 
-_DETECTOR_SECTIONS = {"mil": "detector", "named": "detector", "softmax": "classifier", "lexical": "lexical"}
-
 
 @dataclass
 class Run:
@@ -99,7 +97,7 @@ def _trained_settings(plan: Plan) -> dict[str, Any]:
     tree["decode"] = decode.settings_used(job.decode)
     tree["select"] = {"metrics": plan.captioner.evaluator.selection}
     for stage in (*plan.captioner.objects, *plan.captions["val"].constrainers):
-        tree[_DETECTOR_SECTIONS[stage.detector.kind]] = stage.detector.settings.model_dump()
+        tree |= stage.detector.chosen.params
     return tree
 
 

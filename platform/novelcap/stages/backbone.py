@@ -7,12 +7,17 @@ import torch
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import commit_of, repository_of
+from novelcap.cache.source import write_user_modules
 from novelcap.cache.stage import Stage
 from novelcap.config import schema
 from novelcap.errors import UserError
+from novelcap.registry import SOURCE, is_built_in
 from novelcap.storage.digests import content_digest, refuse_changed
 from novelcap.storage.paths import is_remote, within
 from novelcap.storage.transfer import copy
+from novelcap.vision.backbones import build, family_of, preprocessing_of
+from novelcap.vision.families import chosen_family
+from novelcap.vision.saved_backbone import defining_settings, save_backbone
 
 
 class BackboneStage(Stage):
@@ -23,12 +28,13 @@ class BackboneStage(Stage):
     scratch = ("download-*",)
 
     def __init__(self, cache: Cache, settings: schema.Backbone, data_root: Path) -> None:
-        self.settings = settings
+        self.settings, self.family = settings, chosen_family(settings)
+        built_in = is_built_in(self.family.part)
         self.file: Path | None = None
         self.commit: str | None = None
         self.weights_identity = settings.weights
         if settings.weights == "pretrained":
-            repository = repository_of(cache, settings.name, self._repository)
+            repository = repository_of(cache, settings.name, self._repository) if built_in else self._repository()
             if repository:
                 self.commit = commit_of(cache, repository, settings.revision)
                 self.weights_identity = f"{repository}@{self.commit}"
@@ -39,31 +45,27 @@ class BackboneStage(Stage):
             if not self.file.is_file():
                 raise UserError(f"backbone.weights must be pretrained, random or a file, and there is no {self.file}.")
             self.weights_identity = content_digest(self.file, memory=cache.digests)
-        inputs = settings.model_dump(include={"name", "layer", "image_size"}) | {"weights": self.weights_identity}
-        super().__init__(cache, [], inputs, settings.name)
+        # The stage's own version answers for the built-in families.
+        self.users_family = {} if built_in else {"family": self.family.identity(cache.digests)}
+        inputs = defining_settings(settings) | {"weights": self.weights_identity} | self.users_family
+        super().__init__(cache, [], inputs, settings.name, [] if built_in else self.family.modules)
 
     def check(self) -> None:
-        # timm and torchvision take seconds to import, which a finished job should not pay.
-        from novelcap.vision.backbones import preprocessing_of
-
         preprocessing_of(self.settings)
 
     def finish(self) -> dict[str, Any]:
-        from novelcap.vision.backbones import build, version_of
-        from novelcap.vision.saved_backbone import save_backbone
-
         torch.manual_seed(0)
         weights = self.file or self.settings.weights
         if self.file and is_remote(self.file):
             weights = self.folder / f"download-{self.file.name}"
             copy(self.file, weights)
-        save_backbone(build(self.settings, weights, self.commit), self.settings, self.folder)
+        backbone = build(self.settings, weights, self.commit)
+        save_backbone(backbone, self.settings, self.folder)
+        write_user_modules(self.code, self.folder / SOURCE)
         if self.file:
             refuse_changed(self.file, self.weights_identity, memory=self.cache.digests)
         # Not the commit, which would make another build of the same weights, and so other features.
-        return {"family_version": version_of(self.settings)}
+        return {"family_version": family_of(self.settings).checkpoint_version} | self.users_family
 
     def _repository(self) -> str | None:
-        from novelcap.vision.backbones import hub_repository
-
-        return hub_repository(self.settings)
+        return family_of(self.settings).repository

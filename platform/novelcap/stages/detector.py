@@ -1,10 +1,10 @@
-"""Stage: a trained detector."""
+"""Stages: a detector, trained or only prepared."""
 
+import math
 import shutil
 from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,36 +13,65 @@ from torch import Tensor
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
+from novelcap.cache.source import write_user_modules
 from novelcap.cache.stage import Stage
-from novelcap.config import schema
 from novelcap.data.labels import ImageWords
 from novelcap.data.splits import stable_order
 from novelcap.devices import to_device
-from novelcap.errors import UserError
+from novelcap.registry import SOURCE, is_built_in
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.features import Features
+from novelcap.stages.named_detector import NamesStage
 from novelcap.stages.trained import Session, Trained
+from novelcap.storage.weights import save_weights
 from novelcap.training.arrays import Labels
 from novelcap.training.detection import DetectorData, DetectorTask
-from novelcap.training.loop import fit
-from novelcap.vision.detectors import HEADS, Detector
+from novelcap.training.loop import WEIGHTS, fit
+from novelcap.vision.chosen_detector import ChosenDetector
+from novelcap.vision.detector_network import DetectorNetwork
+from novelcap.vision.detectors.contract import DetectorSetup, JobData, Material, TrainedDetector
 from novelcap.vision.pixels import read_pixels
-from novelcap.vision.saved_detector import BACKGROUND
+from novelcap.vision.saved_backbone import load_backbone
+from novelcap.vision.saved_detector import BACKGROUND, describe_detector, load_detector
 
-_BACKGROUND = 1000
+_SAMPLE = 1000  # training images that stand for them all
+_CPU = torch.device("cpu")
+_Inputs = Callable[[list[np.ndarray]], Iterable[Tensor]]
 
 
-class DetectorStage(Trained):
-    """Trains one of `HEADS`: on cached features, or on the images when its backbone is fine-tuned."""
+class DetectorStage(Stage):
+    """Its folder holds a detector that `load_detector` reads."""
 
     name = "detector"
+    streams_images: bool = False
+    rows: np.ndarray  # the training images that it learns from or measures
+    features: Features
+
+    def _plan(self, chosen: ChosenDetector, words: list[str], image_words: ImageWords) -> None:
+        self.chosen, self.words, self.image_words, self.dataset = chosen, words, image_words, image_words.dataset
+        self.kind, self.settings, self.recipe = chosen.choice.name, chosen.choice.settings, chosen.recipe
+
+    def _labels(self, rows: np.ndarray, merge_forms: bool) -> Labels:
+        return Labels(self.image_words.label_sets(rows, self.words, merge_forms), len(self.words))
+
+    def _save_extras(self) -> None:
+        """What a saved model needs beside the weights: a user's source, and ordinary photos for `teach`."""
+        write_user_modules(self.code, self.folder / SOURCE)
+        rows = self.features.usable(self.rows)
+        sample = self.features.rows("pooled", _CPU).sample(rows, _SAMPLE)
+        shares = self._labels(rows, merge_forms=False).shares(rows)
+        save_file({"features": sample.half(), "shares": shares}, self.folder / BACKGROUND)
+
+
+class TrainedDetectorStage(DetectorStage, Trained):
+    """Trains on cached features, or on the images when the backbone is fine-tuned."""
+
     resources = "detector"
 
     def __init__(
         self,
         cache: Cache,
-        kind: str,
-        settings: schema.Head,
+        chosen: ChosenDetector,
         words: list[str],
         image_words: ImageWords,
         features: Features,
@@ -50,106 +79,130 @@ class DetectorStage(Trained):
         seed: int,
     ) -> None:
         """`backbone` is the one to fine-tune, if any."""
-        self.kind, self.settings, self.words, self.image_words, self.seed = kind, settings, words, image_words, seed
-        self.dataset, self.backbone, self.streams_images = image_words.dataset, backbone, backbone is not None
-        self.array = "regions" if HEADS[kind].reads_regions else "pooled"
-        self.batch_size = settings.train.batch_size
-        # The MIL detector trains on captioned images alone.
-        self.features = Features(features.stages[:1]) if kind == "mil" else features
+        self._plan(chosen, words, image_words)
+        self.part = cast(type[TrainedDetector], chosen.choice.part)
+        self.backbone, self.streams_images, self.seed = backbone, backbone is not None, seed
+        self.batch_size = self.recipe.train.batch_size
+        self.rows = self.part.training_rows(self.settings, self.dataset)
+        reads_classes = (self.rows >= len(self.dataset.captioned.photos)).any()
+        self.features = features if reads_classes else Features(features.stages[:1])
         inputs = {
-            "kind": kind,
-            "settings": non_defaults(settings, exclude={"words", "count", "concepts", "names"}),
+            "kind": self.kind,
+            "settings": non_defaults(self.settings, mode="json", exclude=set(self.part.word_settings)),
             "words": words,
             "rows": self.rows,
             "train": self.dataset.digest("train"),
             "objects": self.dataset.objects,
             "seed": seed,
         }
+        # The settings of a built-in detector hold its recipe, and its first version is left out as a default is.
+        if not is_built_in(self.part) or self.part.version > 1:
+            inputs |= {"part": chosen.choice.identity(cache.digests), "recipe": self.recipe}
         needs: list[Stage] = [*self.features.stages]
+        code = chosen.choice.modules
         if backbone:
             needs.append(backbone)
-        super().__init__(cache, needs, inputs, kind)
+            code += backbone.code
+        super().__init__(cache, needs, inputs, self.kind, code)
 
     def fit(self, session: Session) -> None:
         torch.manual_seed(self.seed)
-        rows = self.features.usable(self.rows)
-        labels = Labels(
-            self.image_words.label_sets(rows, self.words, getattr(self.settings, "merge_forms", False)), len(self.words)
-        )
-        held = round(getattr(self.settings, "calibration_share", 0) * len(rows))
-        photos = [self.dataset.photos[row] for row in rows]
-        calibration = rows[sorted(stable_order([photo.original or photo.id for photo in photos])[:held])]
-        rows = np.setdiff1d(rows, calibration)
-        model, inputs, regions = self._on_pixels(session) if self.backbone else self._on_features(session, rows)
-        model.head.start_at(labels.shares(rows), regions)
+        usable = self.features.usable(self.rows)
+        labels, calibration = self._labels(usable, self.recipe.merge_forms), self._set_aside(usable)
+        rows = np.setdiff1d(usable, calibration)
+        if self.backbone:
+            network, inputs = self._on_pixels(self.backbone, session, labels.shares(rows))
+        else:
+            network, inputs = self._on_features(rows, session, labels.shares(rows))
         if session.worker.leads:
-            model.head.describe(self.folder)
+            finetune = self.recipe.finetune
+            describe_detector(self.kind, network.head.setup, self.folder, finetune.fit if finetune else None)
         novel = set(self.image_words.novel)
         exclusive = [index for index, word in enumerate(self.words) if word in novel]
-        task = DetectorTask(model, DetectorData(rows, labels, inputs, exclusive, calibration), session.worker)
-        fit(task, self.settings.train, self.folder, self.seed, session.worker, session.observer)
+        data = DetectorData(rows, labels, inputs, exclusive, calibration)
+        task = DetectorTask(network, self.recipe, data, session.worker)
+        fit(task, self.recipe.train, self.folder, self.seed, session.worker, session.observer)
 
     def finish(self) -> dict[str, Any]:
-        save_background(self.features, self.image_words, self.rows, self.words, self.folder)
+        self._save_extras()
         return super().finish()
 
-    @property
-    def rows(self) -> np.ndarray:
-        """The images that it trains on."""
-        captioned, classes = self.dataset.captioned_rows("train"), self.dataset.class_rows("train")
-        if self.kind == "mil":
-            return captioned
-        if self.kind == "lexical":
-            return np.concatenate([captioned, classes])
-        if getattr(self.settings, "background", False):
-            return np.concatenate([self.dataset.paired_rows, classes])
-        return classes
+    def _set_aside(self, rows: np.ndarray) -> np.ndarray:
+        """The rows for calibration."""
+        photos = [self.dataset.photos[row] for row in rows]
+        order = stable_order([photo.original or photo.id for photo in photos])
+        return rows[sorted(order[: round(self.recipe.calibration_share * len(rows))])]
 
-    def _on_features(self, session: Session, rows: np.ndarray) -> tuple[Detector, Callable[..., Iterable[Tensor]], int]:
-        features = self.features.rows(self.array, session.worker.device).keep_on_device()
-        head = HEADS[self.kind](self.settings, features.shape[-1], self.words)
-        head.standardize.fit(features.sample(rows, 1000))
-        return Detector(head), lambda batches: (features[batch] for batch in batches), features.shape[1]
+    def _new_head(self, shape: tuple[int, ...], priors: Tensor) -> TrainedDetector:
+        """`shape` is that of what it reads of one image."""
+        head = self.part(DetectorSetup(self.settings, self.words, {self.part.reads[0]: shape[-1]}))
+        head.start_at(priors, regions=math.prod(shape[:-1]))
+        return head
 
-    def _on_pixels(self, session: Session) -> tuple[Detector, Callable[..., Iterable[Tensor]], int]:
-        from novelcap.vision.saved_backbone import load_backbone
+    def _on_features(self, rows: np.ndarray, session: Session, priors: Tensor) -> tuple[DetectorNetwork, _Inputs]:
+        features = self.features.rows(self.part.reads[0], session.worker.device).keep_on_device()
+        head = self._new_head(features.shape[1:], priors)
+        head.standardize.fit(features.sample(rows, _SAMPLE))
+        return DetectorNetwork(head), lambda batches: (features[batch] for batch in batches)
 
-        assert self.backbone
-        finetune: schema.Finetune = getattr(self.settings, "finetune")  # noqa: B009 - only some heads have it
-        backbone = load_backbone(self.backbone.folder, finetune.fit, None).requires_grad_(False)
-        backbone.to(memory_format=torch.channels_last)
-        blocks = backbone.network.blocks()
-        if finetune.from_block > len(blocks):
-            raise UserError(
-                f"finetune.from_block is {finetune.from_block}, "
-                f"but {self.backbone.settings.name} has {len(blocks)} blocks."
-            )
-        for block in blocks[finetune.from_block - 1 :]:
-            for parameter in block:
-                parameter.requires_grad_()
-        size = backbone.preprocessing.size
-        with torch.no_grad():
-            pooled, regions = backbone(torch.zeros(1, size, size, 3, dtype=torch.uint8))
-        sample = regions if self.array == "regions" else pooled
+    def _on_pixels(self, stage: BackboneStage, session: Session, priors: Tensor) -> tuple[DetectorNetwork, _Inputs]:
+        assert self.recipe.finetune
+        backbone = load_backbone(stage.folder, self.recipe.finetune.fit, None)
+        backbone.train_from(self.recipe.finetune.from_block)
         if session.worker.leads:
-            shutil.copy(self.backbone.folder / "backbone.json", self.folder)
+            shutil.copy(stage.folder / "backbone.json", self.folder)
         load = partial(read_pixels, backbone.preprocessing)
 
         def inputs(batches: list[np.ndarray]) -> Iterable[Tensor]:
             paths = [[str(self.dataset.path(row)) for row in batch] for batch in batches]
             return (to_device(pixels, session.worker.device) for pixels in session.stream(load, paths))
 
-        return (
-            Detector(HEADS[self.kind](self.settings, sample.shape[-1], self.words), backbone),
-            inputs,
-            sample.shape[1],
+        head = self._new_head(backbone.shapes()[self.part.reads[0]], priors)
+        return DetectorNetwork(head, backbone), inputs
+
+
+class PreparedDetectorStage(DetectorStage):
+    """A detector that does not train. It is made on the driver, so that only the driver needs its files."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        chosen: ChosenDetector,
+        words: list[str],
+        data: JobData,
+        features: Features,
+        names: NamesStage | None,
+        trained: DetectorStage | None,
+    ) -> None:
+        """`names` and `trained` are what the detector `asks_for_names` and `builds_on`."""
+        self._plan(chosen, words, data.image_words)
+        self.data, self.features, self.names, self.trained = data, features, names, trained
+        self.rows = self.dataset.captioned_rows("train")
+        inputs = {
+            "part": chosen.choice.identity(cache.digests),
+            "words": words,
+            "rows": self.rows,
+            "train": self.dataset.digest("train"),
+            "objects": self.dataset.objects,
+        }
+        needs = [stage for stage in (names, *features.stages, trained) if stage]
+        super().__init__(cache, needs, inputs, self.kind, chosen.choice.modules)
+
+    @torch.no_grad()
+    def finish(self) -> dict[str, Any]:
+        torch.manual_seed(0)
+        arrays = {name: self.features.rows(name, _CPU) for name in ("pooled", "regions")}
+        material = Material(
+            self.data,
+            self.features.usable(self.rows),
+            features=lambda name, rows: arrays[name][rows],
+            shares=lambda rows, merge_forms: self._labels(rows, merge_forms).shares(rows),
+            names=self.names.vectors() if self.names else None,
+            trained=load_detector(self.trained.folder, _CPU).head if self.trained else None,
         )
-
-
-def save_background(
-    features: Features, image_words: ImageWords, rows: np.ndarray, words: list[str], folder: Path
-) -> None:
-    rows = features.usable(rows)
-    sample = features.rows("pooled", torch.device("cpu")).sample(rows, _BACKGROUND)
-    shares = Labels(image_words.label_sets(rows, words), len(words)).shares(rows)
-    save_file({"features": sample.half(), "shares": shares}, folder / BACKGROUND)
+        setup = DetectorSetup(self.settings, self.words, {name: array.shape[-1] for name, array in arrays.items()})
+        detector = self.chosen.choice.part.prepared(setup, material)
+        describe_detector(self.kind, detector.setup, self.folder)
+        save_weights(detector, self.folder / WEIGHTS)
+        self._save_extras()
+        return {}

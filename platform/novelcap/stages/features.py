@@ -17,15 +17,17 @@ from novelcap.cache.keys import digest
 from novelcap.cache.manifest import Manifest
 from novelcap.data.dataset import Dataset
 from novelcap.devices import default_device
+from novelcap.earlier.features import earlier_build, fingerprints_as_in
 from novelcap.stages.backbone import BackboneStage
-from novelcap.stages.earlier_features import earlier_build, earlier_fingerprints
 from novelcap.stages.given_features import GivenFeaturesStage
 from novelcap.stages.image_arrays import ImageArrays
 from novelcap.stages.image_files import ImageFiles
 from novelcap.storage.files import read_json, write_json
 from novelcap.training.arrays import Rows
+from novelcap.vision.backbones import preprocessing_of
 from novelcap.vision.extraction import extract
 from novelcap.vision.pixels import read_pixels
+from novelcap.vision.saved_backbone import for_inference, load_backbone
 
 _FINGERPRINTS, _DONORS = "images.npy", "donors.json"
 
@@ -49,7 +51,7 @@ class FeaturesStage(ImageArrays):
         self._donors: list[_Donor] = []
         self._to_extract = np.ones(self.images, dtype=bool)
         inputs = {"images": digest(files.fingerprints(cache.digests)), "fit": self.fit, "grid": self.grid}
-        super().__init__(cache, [backbone], inputs, files.images.root.name)
+        super().__init__(cache, [backbone], inputs, files.images.root.name, backbone.code)
 
     @property
     def fingerprints(self) -> np.ndarray:
@@ -63,9 +65,7 @@ class FeaturesStage(ImageArrays):
             # An image that could not be read is tried again.
             bad = manifest.metadata["bad"]
             position = {fingerprint: at for at, fingerprint in enumerate(held.tolist()) if str(at) not in bad}
-            wanted = self.fingerprints
-            if manifest.format == 2 and not self.files.generated_as:
-                wanted = earlier_fingerprints(self.files, entry)
+            wanted = fingerprints_as_in(entry, manifest, self.files)
             positions = np.array([position.get(fingerprint, -1) for fingerprint in wanted.tolist()])
             if (self._to_extract & (positions >= 0)).any():
                 self._donors.append(_Donor(entry, positions))
@@ -81,8 +81,6 @@ class FeaturesStage(ImageArrays):
         return [index for index in super().missing_shards() if len(self._extracted_by(index))]
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
-        from novelcap.vision.saved_backbone import for_inference, load_backbone
-
         device, images = default_device(), self.files.images
         network = for_inference(load_backbone(self.backbone.folder, self.fit, self.grid), device)
 
@@ -190,8 +188,6 @@ class Features:
 
     def pixel_reader(self, dataset: Dataset) -> Callable[[np.ndarray], np.ndarray]:
         """From rows to their photos as the backbone is given them, (rows, size, size, 3)."""
-        from novelcap.vision.backbones import preprocessing_of
-
         assert self.backbone
         preprocessing = preprocessing_of(self.backbone.settings)
         return lambda rows: read_pixels(preprocessing, [str(dataset.path(row)) for row in rows])

@@ -1,4 +1,4 @@
-"""Backbones by name, each with its own preprocessing. `families.py` says what each name means."""
+"""Backbones by name, each with its own preprocessing. `families/` says what each name means."""
 
 import pickle
 from dataclasses import replace
@@ -11,16 +11,19 @@ from torch.nn import functional
 
 from novelcap.config import schema
 from novelcap.errors import UserError
-from novelcap.vision import networks
-from novelcap.vision.families import family_of
+from novelcap.registry import is_built_in
+from novelcap.vision.families import chosen_family, unknown_backbone
+from novelcap.vision.families.contract import BackboneFamily, BackboneNetwork
 from novelcap.vision.images import Preprocessing
 
 
 class Backbone(nn.Module):
+    """A family's network, with the steps before and after it."""
+
     mean: Tensor
     std: Tensor
 
-    def __init__(self, network: networks.Network, preprocessing: Preprocessing, grid: int | None) -> None:
+    def __init__(self, network: BackboneNetwork, preprocessing: Preprocessing, grid: int | None) -> None:
         super().__init__()
         self.network, self.preprocessing, self.grid = network, preprocessing, grid
         self.register_buffer("mean", 255 * torch.tensor(preprocessing.mean).view(3, 1, 1), persistent=False)
@@ -38,6 +41,31 @@ class Backbone(nn.Module):
             cells = functional.adaptive_avg_pool2d(cells, self.grid)
         return pooled, cells.flatten(2).transpose(1, 2)
 
+    @torch.no_grad()
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of one image's `pooled` feature and `regions`."""
+        size = self.preprocessing.size
+        pooled, regions = self(torch.zeros(1, size, size, 3, dtype=torch.uint8, device=self.mean.device))
+        return {"pooled": tuple(pooled.shape[1:]), "regions": tuple(regions.shape[1:])}
+
+    def train_from(self, first_block: int) -> None:
+        """Readies it for fine-tuning: the blocks before `first_block`, counting from 1, are frozen."""
+        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        blocks = self.network.blocks()
+        if first_block > len(blocks):
+            raise UserError(f"finetune.from_block is {first_block}, but the backbone has {len(blocks)} blocks.")
+        for block in blocks[first_block - 1 :]:
+            for parameter in block:
+                parameter.requires_grad_()
+
+
+def family_of(settings: schema.Backbone) -> BackboneFamily:
+    """Refuses a name that no family has."""
+    choice = chosen_family(settings)
+    if is_built_in(choice.part) and settings.name not in choice.part.names():
+        raise unknown_backbone(settings.name)
+    return choice.part(choice.settings)
+
 
 def preprocessing_of(settings: schema.Backbone) -> Preprocessing:
     """How the named backbone wants its pictures. Refuses a name or size that cannot work."""
@@ -45,27 +73,14 @@ def preprocessing_of(settings: schema.Backbone) -> Preprocessing:
     publishers = family.preprocessing()
     size = settings.image_size or publishers.size
     family.check_size(size)
-    return replace(publishers, size=size)
-
-
-def hub_repository(settings: schema.Backbone) -> str | None:
-    """The Hugging Face repository of the backbone's pretrained weights, or None if they come from elsewhere.
-
-    For `torchvision/vgg16` it is `timm/vgg16.tv_in1k`.
-    """
-    return family_of(settings).repository
-
-
-def version_of(settings: schema.Backbone) -> int:
-    """It rises when this backbone gives other features from the same weights."""
-    return family_of(settings).version
+    return replace(publishers, size=size, fit=settings.fit)
 
 
 def build(settings: schema.Backbone, weights: str | Path = "random", revision: str | None = None) -> Backbone:
     """The backbone that `settings` name, as in `build(schema.Backbone(name="timm/resnet18"), "pretrained")`.
 
     `weights` are `pretrained`, `random`, or a file in the publisher's layout. `revision` is the commit of
-    `hub_repository` that pretrained weights are taken from, or None for its latest.
+    the family's `repository` that pretrained weights are taken from, or None for its latest.
     """
     preprocessing = preprocessing_of(settings)
     try:

@@ -156,14 +156,26 @@ def _eight_bits(values: np.ndarray) -> Image.Image:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How a picture becomes a backbone's input. `fit` is the user's choice, and the rest is the publisher's."""
+    """How a picture becomes a backbone's input. `fit` is the job's choice, and the rest is the publisher's.
+
+    Args:
+        size: The side of the square, in pixels.
+        fit: As `backbone.fit`, which replaces it.
+        crop_share: How much of the picture a crop keeps.
+        interpolation: The name of one of Pillow's filters.
+        mean: Of each channel, from 0 to 1. It and `std` are ImageNet's by default.
+
+    Example:
+        >>> Preprocessing(size=224, crop_share=0.875)(Path("photo.jpg")).shape
+        (224, 224, 3)
+    """
 
     size: int
-    fit: str
-    crop_share: float
-    interpolation: str
-    mean: Sequence[float]
-    std: Sequence[float]
+    fit: str = "crop"
+    crop_share: float = 1.0
+    interpolation: str = "bicubic"
+    mean: Sequence[float] = (0.485, 0.456, 0.406)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
     # What `fit: crop` takes `crop_share` of, in timm's words: the shorter side (center), each side (squash), or the
     # longer side (border).
     crop_mode: str = "center"

@@ -1,36 +1,39 @@
-"""A trained detector, read back from its folder."""
+"""A detector in a folder."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from novelcap.storage.files import read_versioned
+from novelcap.earlier.vision import upgrade_detector
+from novelcap.storage.files import read_versioned, write_json
 from novelcap.storage.weights import load_weights
-from novelcap.vision.detectors import FORMAT, Detector, described_head
-from novelcap.vision.extraction import extract
-from novelcap.vision.images import ImageSource
-from novelcap.vision.named_detector import KIND, NamedDetector
+from novelcap.vision.detector_network import DetectorNetwork
+from novelcap.vision.detectors import DETECTORS
+from novelcap.vision.detectors.contract import DetectorSetup
+from novelcap.vision.saved_backbone import described_backbone
 
+FORMAT = 2
 # Beside a detector: features of some training photos, and each word's share of them all. For `teach`.
 BACKGROUND = "background.safetensors"
 
 
-def load_detector(folder: Path, device: torch.device) -> Detector | NamedDetector:
-    """Without a backbone of its own, it is called on the features that its `arrays` name."""
-    about = read_versioned(folder / "detector.json", FORMAT)
-    detector = NamedDetector.described(about) if about["kind"] == KIND else Detector(described_head(about))
-    if isinstance(detector, Detector) and (finetune := getattr(detector.head.settings, "finetune", None)):
-        from novelcap.vision.saved_backbone import described_backbone
-
-        detector.backbone = described_backbone(folder, finetune.fit, None)
-    load_weights(detector, folder / "weights.safetensors")
-    return detector.to(device).eval().requires_grad_(False)
+def describe_detector(kind: str, setup: DetectorSetup, folder: Path, fit: str | None = None) -> None:
+    """`kind` is its name in the registry. `fit` is that of its own backbone, if it has one."""
+    settings = setup.settings.model_dump(mode="json")
+    about = {"format": FORMAT, "kind": kind, **vars(setup), "settings": settings, "fit": fit}
+    write_json(folder / "detector.json", about)
 
 
-def detect_in_files(detector: Any, paths: Sequence[ImageSource], device: torch.device) -> np.ndarray:
-    """(paths, words) scores of a fine-tuned detector, which reads the pixels itself."""
-    (scores,), _ = extract(lambda pixels: [detector(pixels)], detector.backbone.preprocessing, paths, device)
-    return scores
+def read_description(folder: Path) -> dict[str, Any]:
+    return upgrade_detector(read_versioned(folder / "detector.json", FORMAT))
+
+
+def load_detector(folder: Path, device: torch.device) -> DetectorNetwork:
+    about = read_description(folder)
+    choice = DETECTORS.choose(about["kind"], about["settings"], str(folder / "detector.json"))
+    detector = choice.part(DetectorSetup(choice.settings, about["words"], about["widths"], about["details"]))
+    network = DetectorNetwork(detector, described_backbone(folder, about["fit"], None) if about["fit"] else None)
+    # The training loop saves the whole network.
+    load_weights(network if detector.trains else detector, folder / "weights.safetensors")
+    return network.to(device).eval().requires_grad_(False)

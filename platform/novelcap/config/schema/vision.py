@@ -1,6 +1,6 @@
 """Settings for the backbone and the detectors."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -8,18 +8,30 @@ from novelcap.config.schema.base import Fraction, Settings
 from novelcap.config.schema.training import Training
 
 
-class Backbone(Settings):
-    """The pretrained network that turns an image into features."""
+class Checkpoint(Settings):
+    """What a built-in family of backbones is told."""
 
     name: str = "facebook/dinov2-small"
     """`facebook/dinov2-small`, `-base` or `-large`, a SigLIP such as `google/siglip-base-patch16-224`, `timm/NAME`,
-    or a convolutional `torchvision/NAME`."""
+    a convolutional `torchvision/NAME`, or your own as `module:Class`."""
+    layer: Literal["fc7", "fc8"] = "fc7"
+    """For VGG, the layer that gives the image's feature."""
+
+    @property
+    def model(self) -> str:
+        """The name without its library or publisher."""
+        return self.name.partition("/")[2]
+
+
+class Backbone(Checkpoint):
+    """The pretrained network that turns an image into features."""
+
+    options: dict[str, Any] = {}
+    """The settings of your own backbone."""
     weights: str = "pretrained"
     """`pretrained`, `random`, or a safetensors or PyTorch file (read with `weights_only`) in the publisher's layout."""
     revision: str | None = None
     """For `pretrained` weights, the Hub's commit, tag or branch. Name a commit to get the same weights next year."""
-    layer: Literal["fc7", "fc8"] = "fc7"
-    """For VGG, the layer that gives the image's feature."""
     image_size: Annotated[int, Field(ge=32)] | None = None
     """The side of the input in pixels, or null for the backbone's own."""
     fit: Literal["crop", "squash", "pad"] = "crop"
@@ -81,9 +93,19 @@ class Names(Settings):
     """With a share of 1, the standard deviations that score one half."""
 
 
-class Detector(Head):
-    """The multiple-instance (MIL) detector of caption words."""
+def _names_a_class(kind: str) -> str:
+    if ":" not in kind:
+        raise ValueError("write your own detector as module:Class, or null for the built-in one")
+    return kind
 
+
+class Detector(Head):
+    """The detector of caption words. By default it is trained by multiple-instance learning (MIL)."""
+
+    kind: Annotated[str, AfterValidator(_names_a_class)] | None = None
+    """Your own detector as `module:Class`, in place of the MIL detector."""
+    options: dict[str, Any] = {}
+    """The settings of your own detector."""
     words: PositiveInt = 1000
     """How many of the commonest caption words it detects. The held-out words are added."""
     pooling: Literal["noisy_or", "attention"] = "noisy_or"

@@ -1,4 +1,4 @@
-"""A plug-in's Python source, stored beside its weights so that the model loads where the plug-in is not installed."""
+"""The source of a user's captioner, detector or backbone, stored beside its weights so that it loads anywhere."""
 
 import importlib.abc
 import importlib.util
@@ -13,51 +13,61 @@ from types import ModuleType
 from typing import Any
 
 from novelcap.errors import UserError, examples
-from novelcap.models import saved_captioner
+from novelcap.inference.card import detectors_of, parts_of
+from novelcap.models.saved_captioner import kind_of
 from novelcap.registry import SOURCE
+from novelcap.vision import saved_backbone, saved_detector
 
 _SWAPPING_MODULES = threading.RLock()
 
 
-def carried_modules(folder: Path) -> dict[str, Path]:
-    """The stored files, by module name. There are none for a built-in model."""
-    return {
-        ".".join(path.relative_to(folder / SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
-        for path in sorted((folder / SOURCE).rglob("*.py"))
-    }
+def plugin_modules(card: dict[str, Any], root: Path) -> set[str]:
+    """The modules of those of a model's parts that are a user's."""
+    names = [kind_of(root / card["captioner"]), saved_backbone.read_description(root / card["backbone"])["family"]]
+    names += [saved_detector.read_description(root / part)["kind"] for part in detectors_of(card)]
+    return {name.partition(":")[0] for name in names if ":" in name}
 
 
-def kind_of(folder: Path) -> str:
-    return saved_captioner.kind_of(folder)
+def carried_modules(card: dict[str, Any], root: Path) -> dict[str, Path]:
+    """The stored files, by module name. There are none if all of the model's parts are built in."""
+    modules = {}
+    for part in parts_of(card):
+        folder = root / part / SOURCE
+        for path in sorted(folder.rglob("*.py")):
+            name = ".".join(path.relative_to(folder).with_suffix("").parts)
+            modules[name.removesuffix(".__init__")] = path
+    return modules
 
 
-def plugin_imports(folder: Path, trust_code: bool) -> Callable[[], AbstractContextManager[None]]:
-    """The context in which to load and run the captioner in `folder`.
+def plugin_imports(card: dict[str, Any], root: Path, trust_code: bool) -> Callable[[], AbstractContextManager[None]]:
+    """The context in which to load and run a model's parts.
 
-    With trust, its imports find the source that it carries. Without, they find only what the user has installed.
+    With trust, their imports find the source that they carry. Without, they find only what the user has installed.
     """
-    carried = carried_modules(folder)
+    carried = carried_modules(card, root)
     if not carried:
         return nullcontext
     if trust_code:
         return _Importer(carried).active
-    if not _installed_file(module := kind_of(folder).partition(":")[0]):
-        raise UserError(
-            f"The model is a plug-in, and its module {module} cannot be imported here. It carries its source, in "
-            f"{SOURCE}/ of its captioner's folder. Running that is running its author's program: if you trust it, "
-            "pass --trust-code (trust_code=True in Python or in MLflow's model_config)."
-        )
-    changed = [
-        name
-        for name, stored in carried.items()
-        if (installed := _installed_file(name)) and installed.read_bytes() != stored.read_bytes()
-    ]
+    for module in sorted(plugin_modules(card, root)):
+        if not _installed_file(module):
+            raise UserError(
+                f"The model has a plug-in, whose module {module} cannot be imported here. It carries its source, in "
+                f"{SOURCE}/ of that part's folder. Running that is running its author's program: if you trust it, "
+                "pass --trust-code (trust_code=True in Python or in MLflow's model_config)."
+            )
+    changed = [name for name, stored in carried.items() if _differs_from_installed(name, stored)]
     if changed:
         logging.getLogger(__name__).warning(
             f"warning: {examples(changed)} has changed since the model was trained, and the changed code is used. "
             "Pass --trust-code (trust_code=True in Python) to run the source that the model carries."
         )
     return nullcontext
+
+
+def _differs_from_installed(name: str, stored: Path) -> bool:
+    installed = _installed_file(name)
+    return installed is not None and installed.read_bytes() != stored.read_bytes()
 
 
 def _installed_file(name: str) -> Path | None:
@@ -82,6 +92,9 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     @contextmanager
     def active(self) -> Iterator[None]:
         with _SWAPPING_MODULES:
+            if self in sys.meta_path:  # entered already
+                yield
+                return
             others = self._take_modules()
             sys.modules.update(self._modules)
             sys.meta_path.insert(0, self)
