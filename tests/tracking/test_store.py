@@ -6,6 +6,8 @@ import pytest
 from mlflow.experiments import commands as experiment_commands
 
 from novelcap.errors import UserError
+from novelcap.evaluation.job_results import JobResults, SweepResult
+from novelcap.evaluation.run_result import RunResult, Scores
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking import views
 from novelcap.tracking.client import open_store
@@ -14,6 +16,15 @@ from novelcap.tracking.client import open_store
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     return Workspace(tmp_path_factory.mktemp("it's mine"))
+
+
+def trial_of(row, number, settings, **fields):
+    splits = {"val": Scores({"cider": 1.0})}
+    return RunResult(row, row, "lstm_c", "paper", settings, trial=number, swept=settings, splits=splits, **fields)
+
+
+def sweep_of(row, setting, picked_by):
+    return SweepResult(row, "study", "grid", {}, [setting], [picked_by], [picked_by], [], {}, {})
 
 
 def test_a_deleted_experiments_message_holds_the_command_that_restores_it(workspace, monkeypatch):
@@ -37,11 +48,9 @@ def test_a_sweeps_view_finds_its_trials_whatever_the_rows_name(workspace, name):
         client.create_run(experiment, tags=tags | changes).info.run_id
         for changes in ({}, {"row": "another"}, {"kind": "row"}, {"in_report": "false"})
     )
-    rows = [{"row": name, "trial": 0, "in_table": False, "metrics": {"cider": 1.0}, "params": {"model.words": "glove"}}]
-    sweep = {"row": name, "parameters": ["model.words"], "picked_by": ["empty"]}
-    results = {"job": "job", "run_id": parent, "rows": rows, "sweeps": [sweep]}
+    runs, sweep = [trial_of(name, 0, {"model.words": "glove"})], sweep_of(name, "model.words", "empty")
 
-    (link,) = views.save_views(client, experiment, results, ["cider"]).values()
+    (link,) = views.save_views(client, experiment, JobResults("job", "", runs, sweeps=[sweep], run_id=parent)).values()
 
     tag = f"mlflow.sharedViewState.{link.rpartition('=')[2]}"
     view = json.loads(json.loads(client.get_experiment(experiment).tags[tag])["state"])
@@ -55,16 +64,13 @@ def test_a_sweeps_view_finds_its_trials_whatever_the_rows_name(workspace, name):
 def test_the_views_of_a_job_of_any_size_are_stored_whole(workspace):
     client, experiment = open_store(workspace)
     parent = client.create_run(experiment).info.run_id
-    rows = [
-        {"row": f"row {max(0, number - 2000)}", "trial": number, "in_table": number > 2000, "split": "val"}
-        | {"run_id": f"{number:032}", "metrics": {"cider": 1.0}, "params": {"train.rate": 1 / (number + 3)}}
+    runs = [
+        trial_of(f"row {max(0, number - 2000)}", number, {"train.rate": 1 / (number + 3)}, in_table=number > 2000)
         for number in range(4000)
     ]
-    sweeps = [{"row": f"row {number}", "parameters": ["train.rate"], "picked_by": ["cider"]} for number in range(70)]
+    sweeps = [sweep_of(f"row {number}", "train.rate", "cider") for number in range(70)]
 
-    links = views.save_views(
-        client, experiment, {"job": "job", "run_id": parent, "rows": rows, "sweeps": sweeps}, ["cider"]
-    )
+    links = views.save_views(client, experiment, JobResults("job", "", runs, sweeps=sweeps, run_id=parent))
 
     tags = client.get_experiment(experiment).tags
     saved = [json.loads(tags[f"mlflow.sharedViewState.{link.rpartition('=')[2]}"]) for link in links.values()]

@@ -54,7 +54,7 @@ def publish(
             model = Path(scratch) / "model"
             _export(session, best, model)
         report_files = [path for path in folder.iterdir() if path.name != EARLIER]
-        links = session.tracker.finish(results.runs, as_json(results), report_files, _pyfunc_writer(model))
+        links = session.tracker.finish(results, report_files, _pyfunc_writer(model))
     return as_json(results), links
 
 

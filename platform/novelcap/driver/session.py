@@ -63,7 +63,8 @@ def _recorded(workspace: Workspace, prepared: Prepared) -> Iterator[JobRecord]:
     # The first release saved a model and no record.
     record = JobRecord(name, rows_known=not (workspace.stored(workspace.model(name)) / CARD).exists())
     with suppress(DamagedFile):
-        if earlier := JobRecord.read(workspace, record.job):
+        earlier = JobRecord.read(workspace, name)
+        if earlier:
             record.rows, record.unfinished, record.rows_known = earlier.rows, earlier.unfinished, earlier.rows_known
     for run in prepared.fixed:
         record.will_compute(run.row, prepared.planner.keys_of([run.plan]))

@@ -76,9 +76,10 @@ def open_store(workspace: Workspace, create: bool = True) -> tuple[Any, str]:
 def search(client: Any, experiment: str, tags: dict[str, str]) -> list[Any]:
     """Every run with these tags, newest first. Values are ids and job names, which hold no quotation marks."""
     assert not any("'" in value for value in tags.values())
-    query, found, token = " and ".join(f"tags.`{name}` = '{value}'" for name, value in tags.items()), [], None
-    while True:
-        page = client.search_runs([experiment], query, page_token=token)
-        found += page
-        if not (token := page.token):
-            return found
+    query = " and ".join(f"tags.`{name}` = '{value}'" for name, value in tags.items())
+    page = client.search_runs([experiment], query)
+    runs = list(page)
+    while page.token:
+        page = client.search_runs([experiment], query, page_token=page.token)
+        runs += page
+    return runs

@@ -1,4 +1,4 @@
-"""What a run looks like in MLflow: its metrics, tables and data sets, and a write that is harmless to repeat."""
+"""What a run looks like in MLflow: its tags, metrics, tables and data sets, and a write that is harmless to repeat."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from novelcap.evaluation.benchmark import Benchmark
@@ -83,10 +84,28 @@ def write_outputs(client: Any, run_id: str, run: RunResult, job: TrackedJob) -> 
     if run.card:
         client.log_dict(run_id, run.card, "model.json")
     client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps(listed))
-    write_datasets(client, run_id, job, ["train", *run.splits] if run.card else list(run.splits))
+    _write_datasets(client, run_id, job, ["train", *run.splits] if run.card else list(run.splits))
 
 
-def write_datasets(client: Any, run_id: str, job: TrackedJob, splits: Sequence[str]) -> None:
+def write_job(client: Any, parent: str, job: TrackedJob, best: RunResult | None) -> None:
+    """The parent run gets the job's settings, and the scores of the model that it holds."""
+    tags, metrics = dict(job.tags), {}
+    if best:
+        tags |= {"best_run": best.run_id, "best_model": best.title}
+        # Under cross-validation the saved model is the first fold's, whose own test images had no part in the choice.
+        metrics = final_metrics(best.folds[0] if best.folds else best)
+    write(client, parent, job.params, metrics, tags)
+    _write_datasets(client, parent, job, list(job.digests))
+
+
+def write_report_file(client: Any, parent: str, path: Path) -> None:
+    if path.is_file():
+        client.log_artifact(parent, str(path), "report")
+    else:
+        client.log_artifacts(parent, str(path), f"report/{path.name}")
+
+
+def _write_datasets(client: Any, run_id: str, job: TrackedJob, splits: Sequence[str]) -> None:
     from mlflow import entities
 
     inputs = [
@@ -99,16 +118,28 @@ def write_datasets(client: Any, run_id: str, job: TrackedJob, splits: Sequence[s
     client.log_inputs(run_id, inputs)
 
 
+def first_tags(run: RunResult) -> dict[str, str]:
+    """What is known of a run when it begins."""
+    kind = "fold" if run.fold else "row" if run.trial is None else "trial"
+    tags = {"kind": kind} | {name: getattr(run, name) for name in ("row", "model", "seed", "track", "trial", "fold")}
+    return {name: str(value) for name, value in tags.items() if value is not None}
+
+
+def final_tags(run: RunResult) -> dict[str, Any]:
+    marks = {name: getattr(run, name) for name in ("status", "selected", "best", "in_table", "comparable", "track")}
+    return marks | {"error": run.error or "", "in_report": True}
+
+
 def final_metrics(run: RunResult) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    for split, result in run.splits.items():
-        found: dict[str, float | None] = {**result.metrics, "selection": result.selection}
-        objects = [name.removeprefix("f1/") for name in found if name.startswith("f1/")]
-        for name, counts in zip(objects, result.objects, strict=True):
-            found[f"detector_ap/{name}"] = counts.get("detector_ap")
-        for name, (low, high) in result.intervals.items():
-            found |= {f"interval/{name}_low": low, f"interval/{name}_high": high}
-        metrics |= {f"{split}/{name}": value for name, value in found.items() if value is not None}
+    for split, scores in run.splits.items():
+        values: dict[str, float | None] = {**scores.metrics, "selection": scores.selection}
+        objects = [name.removeprefix("f1/") for name in values if name.startswith("f1/")]
+        for name, counts in zip(objects, scores.objects, strict=True):
+            values[f"detector_ap/{name}"] = counts.get("detector_ap")
+        for name, (low, high) in scores.intervals.items():
+            values |= {f"interval/{name}_low": low, f"interval/{name}_high": high}
+        metrics |= {f"{split}/{name}": value for name, value in values.items() if value is not None}
     return metrics
 
 

@@ -6,16 +6,15 @@ and what is known of the runs.
 
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import Any
 
 from novelcap.cache.keys import digest
 from novelcap.errors import InfrastructureError, cause_of
-from novelcap.evaluation.headings import headline_metrics
+from novelcap.evaluation.job_results import JobResults
 from novelcap.evaluation.run_result import RunResult
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking import records, views
@@ -25,9 +24,10 @@ from novelcap.tracking.outbox import Outbox
 ModelWriter = Callable[[Path], Path]  # saves an MLflow model at a path, and is called only if the run lacks it
 
 _STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED"}
-_INCOMPLETE = "incomplete"  # the state of a run that has ended, and that the job's next run has to write again
+# A run's state is a digest of all that it was given, or this if the job's next run has to write it again.
+_STATE, _INCOMPLETE = "novelcap.state", "incomplete"
 # Seconds that an absent server is waited for once the work is done, and when the job is stopped.
-WAIT_AT_END, _WAIT_AT_EXIT = 600, 10
+_WAIT_AT_END, _WAIT_AT_EXIT = 600, 10
 
 
 class Tracker:
@@ -36,31 +36,23 @@ class Tracker:
     def __init__(self, workspace: Workspace, job: records.TrackedJob, say: Callable[[str], None]) -> None:
         self.workspace, self.job = workspace, job
         self.client, self.experiment = open_store(workspace)
+        self._ids: dict[str, str] = {}  # by key. The rest is by id
+        self._states: dict[str, str | None] = {}
         self._open: dict[str, RunResult] = {}
-        self._epochs: dict[str, int] = {}  # how many of each run's epochs are known to be logged
-        self._unanswered: set[str] = set()  # runs that the server may have created without saying so
-        self._recorded: set[str] = set()  # runs whose scores are written, and whose files are to follow
+        self._epochs: dict[str, int] = {}  # how many are known to be logged
+        self._without_files: dict[str, str] = {}  # runs whose scores are written, with the state that they will have
+        self._unanswered: set[str] = set()  # keys of runs that the server may have created without saying so
         self._links: dict[str, str] = {}
-        self._tags = _job_tags(workspace, job.name) | {"novelcap.format": FORMAT, "protocol": job.protocol}
-        earlier = search(self.client, self.experiment, _job_tags(workspace, job.name))
-        # This process holds the job's lock, so whatever still counts as running was killed.
-        for run in earlier:
-            if run.info.status == "RUNNING":
-                self.client.set_terminated(run.info.run_id, "KILLED")
-        self._ids: dict[str, str] = {run.data.tags["novelcap.key"]: run.info.run_id for run in earlier}
-        self._states = {
-            run.info.run_id: run.data.tags.get("novelcap.state") for run in earlier if run.info.status != "RUNNING"
-        }
         self._finished = self._gave_up = False
-        about = {"kind": "job", "mlflow.note.content": self.job.description}
-        self.parent = self._find_or_create(job.key, self.job.name, about)
+        self._earlier = search(self.client, self.experiment, _job_tags(workspace, job.name))
+        for run in self._earlier:
+            self._ids[run.data.tags["novelcap.key"]] = run.info.run_id
+            if run.info.status == "RUNNING":  # this process holds the job's lock, so that one was killed
+                self.client.set_terminated(run.info.run_id, "KILLED")
+            else:
+                self._states[run.info.run_id] = run.data.tags.get(_STATE)
+        self.parent = self._find_or_create(job.key, job.name, {"kind": "job", "mlflow.note.content": job.description})
         self.client.update_run(self.parent, status="RUNNING")
-        # An extended sweep keeps its parent run, and so does one that is cut back to its first trials.
-        self._earlier_children = {
-            run.info.run_id
-            for run in earlier
-            if run.data.tags.get("mlflow.parentRunId") == self.parent and run.data.tags.get("in_report") != "false"
-        }
         ping = partial(self.client.get_experiment, self.experiment)
         self._outbox = Outbox(None if tracking_uri(workspace).startswith("sqlite") else ping, say)
 
@@ -72,74 +64,70 @@ class Tracker:
     ) -> None:
         status = "KILLED" if isinstance(error, KeyboardInterrupt | SystemExit) else "FAILED"
 
-        def close_runs() -> None:
-            for run_id in [*self._open, *([] if self._finished else [self.parent])]:
-                self.client.set_terminated(run_id, status)
-
         try:
-            self._outbox.send(close_runs)
+            self._outbox.send(lambda: self._close_open_runs(status))
             self._outbox.drain(_WAIT_AT_EXIT)
         finally:
             self._outbox.close()
 
     def begin(self, run: RunResult) -> None:
-        """Follows the run's curves if it has yet to end."""
-        self._outbox.send(lambda: self._begin(run, self.parent))
+        """Creates the run, and follows its curves if it has yet to end."""
+        self._outbox.send(lambda: self._begin(run))
 
     def log_curves(self) -> None:
         self._outbox.send(self._log_curves)
 
     def record(self, run: RunResult) -> None:
-        self._outbox.send(lambda: self._record(run, self.parent))
-        self._outbox.send(lambda: self._store_outputs(run, self.parent))
+        """Ends the run. Its files follow its scores, which a server that refuses uploads then has all the same."""
+        self._outbox.send(lambda: self._store_scores(run))
+        self._outbox.send(lambda: self._store_files(run))
 
     def with_run_ids(self, runs: Sequence[RunResult]) -> list[RunResult]:
         """Waits for the records so far, and gives each run its id if it has one by then."""
-        self._gave_up = not self._outbox.drain(WAIT_AT_END)
+        self._gave_up = not self._outbox.drain(_WAIT_AT_END)
         return [self._with_id(run, self.parent) for run in runs]
 
-    def finish(
-        self, runs: Sequence[RunResult], results: Mapping[str, Any], report: Sequence[Path], model: ModelWriter | None
-    ) -> dict[str, str]:
+    def finish(self, results: JobResults, report: Sequence[Path], model: ModelWriter | None) -> dict[str, str]:
         """Stores the `report`'s files and folders and the model with the parent run. Returns the views' links."""
         if not self._gave_up:
-            self._outbox.send(lambda: self._unmark_others(runs))
-            if self._states.get(self.parent) != results["state"]:
+            self._outbox.send(lambda: self._unmark_others(results))
+            if self._states.get(self.parent) != results.state:
                 # One delivery each, so that a server that refuses a large file still gets the rest.
-                self._outbox.send(lambda: self._describe_job(runs))
+                self._outbox.send(lambda: records.write_job(self.client, self.parent, self.job, results.best))
                 for path in report:
-                    self._outbox.send(partial(self._store_in_report, path))
+                    self._outbox.send(partial(records.write_report_file, self.client, self.parent, path))
                 if model:
                     self._outbox.send(lambda: self._store_model(model))
-            self._outbox.send(lambda: self._store_views(results))
-            self._outbox.send(lambda: self._close_job(runs, results["state"]))
+            self._outbox.send(lambda: self._links.update(views.save_views(self.client, self.experiment, results)))
+            self._outbox.send(lambda: self._close_job(results))
         kept = f"The results are in {self.workspace.stored(self.workspace.report(self.job.name))}, but MLflow"
-        if self._gave_up or not self._outbox.drain(WAIT_AT_END):
+        if self._gave_up or not self._outbox.drain(_WAIT_AT_END):
             raise InfrastructureError(
-                f"{kept} has been away for {WAIT_AT_END / 60:g} minutes and lacks some records. Bring it back."
+                f"{kept} has been away for {_WAIT_AT_END / 60:g} minutes and lacks some records. Bring it back."
             )
-        if failures := self._outbox.failures:
+        failures = self._outbox.failures
+        if failures:
             raise InfrastructureError(
                 f"{kept} did not take {len(failures)} of its records. The first failed with: {cause_of(failures[0])}"
             ) from failures[0]
         return self._links
 
-    def _with_id(self, run: RunResult, parent: str) -> RunResult:
+    def _with_id(self, run: RunResult, parent: str | None) -> RunResult:
         run_id = self._ids.get(digest([parent, run.key]))
-        return replace(run, run_id=run_id, folds=[self._with_id(fold, run_id or "") for fold in run.folds])
+        return replace(run, run_id=run_id, folds=[self._with_id(fold, run_id) for fold in run.folds])
 
-    def _begin(self, run: RunResult, parent: str) -> str:
-        kind = "fold" if run.fold else "row" if run.trial is None else "trial"
-        tags = {"mlflow.parentRunId": parent, "kind": kind, "row": run.row}
-        tags |= {"model": run.model, "seed": str(run.seed), "track": run.track}
-        tags |= {name: str(number) for name in ("trial", "fold") if (number := getattr(run, name)) is not None}
+    def _begin(self, run: RunResult) -> dict[str, RunResult]:
+        """Returns the run's folds and then the run itself, by id."""
+        run_id = self._begin_under(self.parent, run)
+        return {self._begin_under(run_id, fold): fold for fold in run.folds} | {run_id: run}
+
+    def _begin_under(self, parent: str, run: RunResult) -> str:
+        tags = records.first_tags(run) | {"mlflow.parentRunId": parent}
         run_id = self._find_or_create(digest([parent, run.key]), run.title, tags)
         if not self._states.get(run_id) and run_id not in self._open:
             self.client.update_run(run_id, status="RUNNING")
             records.write(self.client, run_id, params=run.params)
             self._open[run_id] = run
-        for fold in run.folds:
-            self._begin(fold, run_id)
         return run_id
 
     def _log_curves(self) -> None:
@@ -147,80 +135,67 @@ class Tracker:
             self._log_curve(run_id, run)
 
     def _log_curve(self, run_id: str, run: RunResult) -> None:
-        if len(history := run.history()) > self._epochs.get(run_id, 0):
+        history = run.history()
+        if len(history) > self._epochs.get(run_id, 0):
             records.write_epochs(self.client, run_id, history)
             self._epochs[run_id] = len(history)
 
-    def _record(self, run: RunResult, parent: str) -> None:
-        run_id = self._begin(run, parent)
-        for fold in run.folds:
-            self._record(fold, run_id)
-        tags, metrics = _final_tags(run), records.final_metrics(run)
-        if self._states.get(run_id) == digest([tags, metrics]):
-            return
-        self._log_curve(run_id, run)
-        self._states[run_id] = _INCOMPLETE
-        records.write(self.client, run_id, metrics=metrics, tags=tags | {"novelcap.state": _INCOMPLETE})
-        self.client.set_terminated(run_id, _STATUS[run.status])
-        self._open.pop(run_id, None)
-        self._recorded.add(run_id)
+    def _store_scores(self, run: RunResult) -> None:
+        for run_id, part in self._begin(run).items():
+            tags, metrics = records.final_tags(part), records.final_metrics(part)
+            state = digest([tags, metrics])
+            if self._states.get(run_id) == state:
+                continue
+            self._log_curve(run_id, part)
+            self._states[run_id] = _INCOMPLETE
+            records.write(self.client, run_id, metrics=metrics, tags=tags | {_STATE: _INCOMPLETE})
+            self.client.set_terminated(run_id, _STATUS[part.status])
+            self._open.pop(run_id, None)
+            self._without_files[run_id] = state
 
-    def _store_outputs(self, run: RunResult, parent: str) -> None:
-        """A run's files follow its scores, which a server that refuses uploads then has all the same."""
-        run_id = self._ids.get(digest([parent, run.key]), "")
-        for fold in run.folds:
-            self._store_outputs(fold, run_id)
-        if run_id not in self._recorded:
-            return
-        if run.splits:
-            records.write_outputs(self.client, run_id, run, self.job)
-        # Last, so that a kill before this point has the next run write it all again.
-        state = digest([_final_tags(run), records.final_metrics(run)])
-        records.write(self.client, run_id, tags={"novelcap.state": state})
-        self._states[run_id] = state
-        self._recorded.remove(run_id)
+    def _store_files(self, run: RunResult) -> None:
+        for run_id, part in self._begin(run).items():
+            if run_id not in self._without_files:
+                continue
+            if part.splits:
+                records.write_outputs(self.client, run_id, part, self.job)
+            # Last, so that a kill before this point has the next run write it all again.
+            self.client.set_tag(run_id, _STATE, self._without_files[run_id])
+            self._states[run_id] = self._without_files.pop(run_id)
 
-    def _unmark_others(self, runs: Sequence[RunResult]) -> None:
-        """Runs that an earlier report had, and this one has not, keep their scores and lose their marks."""
+    def _unmark_others(self, results: JobResults) -> None:
+        """Runs that only an earlier report had, such as trials beyond a lowered limit, lose their marks."""
         unmarked = dict.fromkeys(("in_report", "in_table", "selected", "best"), False)
-        for run_id in self._earlier_children - {run.run_id for run in runs}:
-            records.write(self.client, run_id, tags=unmarked | {"novelcap.state": _INCOMPLETE})
-
-    def _describe_job(self, runs: Sequence[RunResult]) -> None:
-        best = next((run for run in runs if run.best), None)
-        chosen = {"best_run": best.run_id, "best_model": best.title} if best else {}
-        # Under cross-validation the saved model is the first fold's, whose own test images had no part in the choice.
-        metrics = records.final_metrics(next(iter(best.folds), best)) if best else {}
-        records.write(self.client, self.parent, self.job.params, metrics, self.job.tags | chosen)
-        records.write_datasets(self.client, self.parent, self.job, list(self.job.digests))
-
-    def _store_in_report(self, path: Path) -> None:
-        if path.is_file():
-            self.client.log_artifact(self.parent, str(path), "report")
-        else:
-            self.client.log_artifacts(self.parent, str(path), f"report/{path.name}")
+        reported = {run.run_id for run in results.runs}
+        for run in self._earlier:
+            is_child = run.data.tags.get("mlflow.parentRunId") == self.parent
+            if is_child and run.info.run_id not in reported and run.data.tags.get("in_report") != "false":
+                records.write(self.client, run.info.run_id, tags=unmarked | {_STATE: _INCOMPLETE})
 
     def _store_model(self, model: ModelWriter) -> None:
         with tempfile.TemporaryDirectory(dir=self.workspace.local, prefix=".model-") as scratch:
             self.client.log_artifacts(self.parent, str(model(Path(scratch) / "model")), "model")
 
-    def _store_views(self, results: Mapping[str, Any]) -> None:
-        self._links = views.save_views(self.client, self.experiment, results, headline_metrics(results, brief=True))
-
-    def _close_job(self, runs: Sequence[RunResult], state: str) -> None:
+    def _close_job(self, results: JobResults) -> None:
         refused = bool(self._outbox.failures)
-        tags = {"novelcap.state": _INCOMPLETE if refused else state, "novelcap.finished": time.time()}
+        tags = {_STATE: _INCOMPLETE if refused else results.state, "novelcap.finished": time.time()}
         records.write(self.client, self.parent, tags=tags)
-        failed = refused or any(run.status == "failed" for run in runs)
-        self.client.set_terminated(self.parent, "FAILED" if failed else "FINISHED")
+        self.client.set_terminated(self.parent, "FAILED" if refused or results.failures else "FINISHED")
         self._finished = True
+
+    def _close_open_runs(self, status: str) -> None:
+        for run_id in self._open:
+            self.client.set_terminated(run_id, status)
+        if not self._finished:
+            self.client.set_terminated(self.parent, status)
 
     def _find_or_create(self, key: str, name: str, tags: dict[str, str]) -> str:
         if key not in self._ids:
-            found = search(self.client, self.experiment, {"novelcap.key": key}) if key in self._unanswered else []
+            created = search(self.client, self.experiment, {"novelcap.key": key}) if key in self._unanswered else []
             self._unanswered.add(key)
-            tags = self._tags | tags | {"novelcap.key": key}
-            run = found[0] if found else self.client.create_run(self.experiment, tags=tags, run_name=name)
+            tags = tags | _job_tags(self.workspace, self.job.name)
+            tags |= {"novelcap.key": key, "novelcap.format": FORMAT, "protocol": self.job.protocol}
+            run = created[0] if created else self.client.create_run(self.experiment, tags=tags, run_name=name)
             self._ids[key] = run.info.run_id
         return self._ids[key]
 
@@ -232,11 +207,6 @@ def delete_runs(workspace: Workspace, job: str) -> None:
         if run.data.tags["kind"] == "job":
             views.remove_views(client, run)
         client.delete_run(run.info.run_id)
-
-
-def _final_tags(run: RunResult) -> dict[str, Any]:
-    marks = {name: getattr(run, name) for name in ("status", "selected", "best", "in_table", "comparable", "track")}
-    return marks | {"error": run.error or "", "in_report": True}
 
 
 def _job_tags(workspace: Workspace, job: str) -> dict[str, str]:

@@ -7,13 +7,13 @@ each view is in dashboards/mlflow/.
 import json
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import yaml
 
 from novelcap.config import shipped
-from novelcap.evaluation import headings
+from novelcap.evaluation.job_results import JobResults, SweepResult
 
 _VIEW_TAG = "mlflow.sharedViewState."
 _LINKS_TAG = "novelcap.links"
@@ -26,31 +26,26 @@ def runs_page(experiment: str) -> str:
     return f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
 
 
-def save_views(client: Any, experiment: str, results: Mapping[str, Any], metrics: Sequence[str]) -> dict[str, str]:
-    """Saves the views of a job whose results.json is `results`, and returns their paths by title.
-
-    `metrics` are the headline metrics, and the first sorts the rows. Saving twice changes nothing that a link shows.
-    """
+def save_views(client: Any, experiment: str, results: JobResults) -> dict[str, str]:
+    """Saves a job's views, and returns their paths by title. Saving twice changes nothing that a link shows."""
+    assert results.run_id
     views = []
-    if rows := [row for row in results["rows"] if row["in_table"]]:
-        across = " across tracks" if len({row.get("track") for row in rows}) > 1 else ""
-        tags = ["row", "track"] if across else ["row"]
-        views.append((f"Rows, best first{across}", _table_view(results["run_id"], rows, metrics, tags)))
-    for sweep in results["sweeps"]:
-        own = [row for row in results["rows"] if row["row"] == sweep["row"]]
-        if trials := [row for row in own if row["trial"] is not None and row["metrics"]]:
-            views.append((f"Trials of {sweep['row']}", _sweep_view(results, sweep, trials, metrics)))
+    if results.table_runs:
+        views.append(_rows_view(results))
+    for sweep in results.sweeps:
+        if any(trial.splits for trial in results.trials(sweep)):
+            views.append((f"Trials of {sweep.row}", _trials_view(results, sweep)))
     links = {}
     for number, (title, view) in enumerate(views):
-        key = f"{results['run_id'][:12]}-{number}"
-        client.set_experiment_tag(experiment, _VIEW_TAG + key, _saved(f"{results['job']}: {title}", view))
+        key = f"{results.run_id[:12]}-{number}"
+        client.set_experiment_tag(experiment, _VIEW_TAG + key, _saved(f"{results.job}: {title}", view))
         mode = "CHART" if "compareRunCharts" in view else "TABLE"
         links[title] = f"{runs_page(experiment)}&compareRunsMode={mode}&viewStateShareKey={key}"
     # MLflow would cut a longer tag short. The UI's menu has every view all the same.
     stored = dict(links)
     while len(json.dumps(stored)) > _LONGEST_LINKS:
         stored.popitem()
-    client.set_tag(results["run_id"], _LINKS_TAG, json.dumps(stored))
+    client.set_tag(results.run_id, _LINKS_TAG, json.dumps(stored))
     return links
 
 
@@ -74,33 +69,34 @@ def _saved(name: str, view: dict[str, Any]) -> str:
     return json.dumps(saved)
 
 
-def _table_view(
-    parent: str, rows: Sequence[Mapping[str, Any]], metrics: Sequence[str], tags: Sequence[str]
-) -> dict[str, Any]:
-    split = "test" if any(row["split"] == "test" for row in rows) else "val"
+def _rows_view(results: JobResults) -> tuple[str, dict[str, Any]]:
+    """Its title too. The first headline metric sorts the rows."""
+    runs = results.table_runs
+    split = "test" if any("test" in run.splits for run in runs) else "val"
     view = _sorted_runs(
-        f"tags.`mlflow.parentRunId` = '{parent}' and tags.in_table = 'true'",
-        [f"metrics.`{split}/{metric}`" for metric in metrics],
+        f"tags.`mlflow.parentRunId` = '{results.run_id}' and tags.in_table = 'true'",
+        [f"metrics.`{split}/{metric}`" for metric in results.headline()],
     )
-    return view | _averaged_by("tag", tags, rows)
+    if len({run.track for run in runs}) == 1:
+        return "Rows, best first", view | _averaged_by("tag", ["row"], [[run.row] for run in runs])
+    groups = _averaged_by("tag", ["row", "track"], [[run.row, run.track] for run in runs])
+    return "Rows, best first across tracks", view | groups
 
 
-def _sweep_view(
-    results: Mapping[str, Any], sweep: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], metrics: Sequence[str]
-) -> dict[str, Any]:
+def _trials_view(results: JobResults, sweep: SweepResult) -> dict[str, Any]:
     """Charts for a sweep over one number, and a table with the swept settings for any other."""
-    settings = sweep["parameters"]
+    settings = sweep.parameters
     # A filter cannot escape a quotation mark, but LIKE takes _ for any character.
-    name = re.sub(r"['\"`\\%]", "_", sweep["row"])
-    shown = dict.fromkeys([*sweep["picked_by"], *metrics])
+    name = re.sub(r"['\"`\\%]", "_", sweep.row)
+    metrics = dict.fromkeys([*sweep.picked_by, *results.headline()])
     view = _sorted_runs(
-        f"tags.`mlflow.parentRunId` = '{results['run_id']}' and tags.kind = 'trial' and tags.in_report = 'true' "
+        f"tags.`mlflow.parentRunId` = '{results.run_id}' and tags.kind = 'trial' and tags.in_report = 'true' "
         f"and tags.row LIKE '{name}'",
-        [f"metrics.`val/{metric}`" for metric in shown] + [f"params.`{setting}`" for setting in settings],
+        [f"metrics.`val/{metric}`" for metric in metrics] + [f"params.`{setting}`" for setting in settings],
     )
-    view["orderByAsc"] = headings.direction(sweep["picked_by"][0], results) < 0
-    params = [row["params"] for row in trials]
-    if len(settings) > 1 or not all(type(each.get(settings[0])) in (int, float) for each in params):
+    view["orderByAsc"] = results.direction(sweep.picked_by[0]) < 0
+    values = [trial.params.get(settings[0]) for trial in results.trials(sweep) if trial.splits]
+    if len(settings) > 1 or not all(type(value) in (int, float) for value in values):
         return view
     charts = [
         {
@@ -110,10 +106,11 @@ def _sweep_view(
             "xaxis": {"type": "PARAM", "key": settings[0]},
             "yaxis": {"type": "METRIC", "key": f"val/{metric}"},
         }
-        for metric in metrics
+        for metric in results.headline()
     ]
     # A group is named by its value alone, whereas the list beside the charts would cut a run's name short of it.
-    return view | _template("chart") | _averaged_by("param", settings, params) | {"compareRunCharts": charts}
+    groups = _averaged_by("param", settings, [[value] for value in values])
+    return view | _template("chart") | groups | {"compareRunCharts": charts}
 
 
 def _sorted_runs(query: str, columns: Sequence[str]) -> dict[str, Any]:
@@ -124,10 +121,10 @@ def _sorted_runs(query: str, columns: Sequence[str]) -> dict[str, Any]:
     return view | {"searchFilter": query, "selectedColumns": columns, "orderByKey": columns[0], "orderByAsc": False}
 
 
-def _averaged_by(kind: str, names: Sequence[str], runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _averaged_by(kind: str, names: Sequence[str], runs: Iterable[Sequence[Any]]) -> dict[str, Any]:
     """One closed group for each value that the runs have of these tags or params, so that seeds make one line."""
     keys = [{"mode": kind, "groupByData": name} for name in names]
-    group_ids = (",".join(f"{kind}.{name}.{run[name]}" for name in names) for run in runs)
+    group_ids = (",".join(f"{kind}.{name}.{value}" for name, value in zip(names, run, strict=True)) for run in runs)
     return {
         "groupBy": {"aggregateFunction": "average", "groupByKeys": keys},
         "groupsExpanded": dict.fromkeys(group_ids, False),
