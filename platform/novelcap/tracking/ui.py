@@ -2,9 +2,6 @@
 
 import os
 import socket
-import subprocess
-import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,42 +13,29 @@ from novelcap.tracking.client import is_server, tracking_uri
 
 DEFAULT_PORT = 5000
 _FORMAT = 1
-# Runs the server beside a watcher that ends their process group when its input closes. That happens however novelcap
-# ends, even by SIGKILL, and MLflow's workers would outlive a signal to the server alone.
-_WATCHED = 'exec 3<&0; (read _ <&3; kill 0) & exec "$@" </dev/null'
 
 
 def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None]) -> None:
-    """Calls `on_ready` with the UI's address, and blocks until Ctrl-C or the end of the terminal."""
-    if _is_listening(port):
-        raise UserError(f"Port {port} is in use. Choose another with --port.")
-    log = workspace.log("ui")
-    log.parent.mkdir(exist_ok=True)
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    # In the environment, a password in the URI stays out of the process list.
-    settings = {
-        "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace),
-        "MLFLOW_DISABLE_TELEMETRY": "true",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    with log.open("a") as file:
-        server = subprocess.Popen(
-            ["sh", "-c", _WATCHED, "sh", *command],
-            env=os.environ | settings,
-            cwd=workspace.root,
-            stdin=subprocess.PIPE,
-            stdout=file,
-            stderr=file,
-            start_new_session=True,
-        )
-    with server, suppress(KeyboardInterrupt):
-        while server.poll() is None and not _is_listening(port):
-            time.sleep(0.3)
-        if server.poll() is None:
-            write_json(_port_file(workspace), {"format": _FORMAT, "port": port})
-            on_ready(f"http://127.0.0.1:{port}")
-        server.wait()
-        raise UserError(f"The MLflow UI stopped. Its log is {log}.")
+    """Calls `on_ready` with the UI's address, and serves in this process until Ctrl-C or the end of the terminal."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise UserError(f"Port {port} is in use or reserved ({error.strerror}). Choose another with --port.") from None
+    with listener, suppress(KeyboardInterrupt):
+        import uvicorn  # first, since that is how MLflow knows that it is a server and must guard its pages
+        from mlflow.server import constants
+
+        # As `mlflow server` tells its workers.
+        os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = tracking_uri(workspace)
+        os.environ[constants.SERVE_ARTIFACTS_ENV_VAR] = "true"
+        os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = "mlflow-artifacts:/"
+        os.environ[constants.ARTIFACTS_DESTINATION_ENV_VAR] = str(workspace.root / "mlartifacts")
+        os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+        from mlflow.server.fastapi_app import app
+
+        write_json(_port_file(workspace), {"format": _FORMAT, "port": port})
+        on_ready(f"http://127.0.0.1:{port}")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
 def ui_address(workspace: Workspace) -> str:
@@ -67,15 +51,10 @@ def running_port(workspace: Workspace) -> int | None:
     """The port on which `novelcap ui` last served this workspace, if something still answers there."""
     with suppress(OSError, UserError):
         port = int(read_versioned(_port_file(workspace), _FORMAT)["port"])
-        if _is_listening(port):
-            return port
+        socket.create_connection(("127.0.0.1", port)).close()
+        return port
     return None
 
 
 def _port_file(workspace: Workspace) -> Path:
     return workspace.local / "ui.json"
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
