@@ -2,6 +2,7 @@
 
 import os
 import socket
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 from novelcap.errors import UserError
 from novelcap.storage.files import read_versioned, write_json
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking.client import is_server, tracking_uri
+from novelcap.tracking.client import is_server, open_store, tracking_uri
+from novelcap.tracking.views import runs_page
 
 DEFAULT_PORT = 5000
 _FORMAT = 1
@@ -22,6 +24,7 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None]) -> N
     except OSError as error:
         raise UserError(f"Port {port} is in use or reserved ({error.strerror}). Choose another with --port.") from None
     with listener, suppress(KeyboardInterrupt):
+        warnings.filterwarnings("ignore", module="mlflow")  # its server warns of its own deprecated imports
         import uvicorn  # first, since that is how MLflow knows that it is a server and must guard its pages
         from mlflow.server import constants
 
@@ -31,8 +34,10 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None]) -> N
         os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = "mlflow-artifacts:/"
         os.environ[constants.ARTIFACTS_DESTINATION_ENV_VAR] = str(workspace.root / "mlartifacts")
         os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-        from mlflow.server.fastapi_app import app
+        from novelcap.tracking.ui_page import create_app
 
+        _, experiment = open_store(workspace, create=False)
+        app = create_app(front_page=runs_page(experiment))
         write_json(_port_file(workspace), {"format": _FORMAT, "port": port})
         on_ready(f"http://127.0.0.1:{port}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
