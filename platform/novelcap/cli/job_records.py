@@ -85,7 +85,7 @@ def local_status(name: str | None, workspace: str | None) -> None:
 def local_logs(name: str | None, workspace: str | None, follow: bool) -> None:
     """Prints what the job's latest run has shown. With `follow`, it goes on until the job ends."""
     from novelcap.commands.housekeeping import find_job, is_running
-    from novelcap.storage.paths import read_bytes
+    from novelcap.storage.places import place
     from novelcap.storage.workspace import Workspace
 
     opened = Workspace.at(workspace)
@@ -96,7 +96,7 @@ def local_logs(name: str | None, workspace: str | None, follow: bool) -> None:
     shown, running = 0, True
     while running:
         running = follow and is_running(opened, job.name)
-        content = read_bytes(transcript)
+        content = place(transcript).read()
         print(content[shown:].decode(), end="", flush=True)
         shown = len(content)
         if running:

@@ -10,7 +10,7 @@ from novelcap.evaluation.job_results import JobResults
 from novelcap.reports.folder import RESULTS, stored_results
 from novelcap.storage.files import DamagedFile
 from novelcap.storage.locks import Busy
-from novelcap.storage.paths import delete, size_and_time
+from novelcap.storage.places import place, stamps_of
 from novelcap.storage.workspace import Workspace
 
 
@@ -57,7 +57,7 @@ def prune_cache(workspace: Workspace, everything: bool, dry_run: bool) -> list[i
 
 def own_entries(workspace: Workspace, job: StoredJob, dry_run: bool) -> list[int]:
     """Deletes the cache entries that no other job rests on, and returns their sizes."""
-    own = job.keys - _keys_of([each for each in stored_jobs(workspace) if each.name != job.name])
+    own = job.keys - _keys_of([other for other in stored_jobs(workspace) if other.name != job.name])
     return delete_entries(workspace, lambda entry: entry.key in own, dry_run)
 
 
@@ -70,10 +70,10 @@ def remove_job(workspace: Workspace, job: StoredJob) -> list[int]:
         delete_runs(workspace, job.name)
         delete_studies(job.name, workspace)
         sizes = own_entries(workspace, job, dry_run=False)
-        for place in (workspace.model, workspace.log, workspace.transcript, workspace.report):
-            delete(workspace.stored(place(job.name)))
-            delete(place(job.name))
-        delete(JobRecord.path(workspace, job.name))
+        for path_of in (workspace.model, workspace.log, workspace.transcript, workspace.report):
+            place(workspace.stored(path_of(job.name))).delete()
+            place(path_of(job.name)).delete()
+        place(JobRecord.path(workspace, job.name)).delete()
     return sizes
 
 
@@ -89,9 +89,10 @@ def _keys_of(jobs: list[StoredJob]) -> set[str]:
 def _stored_job(workspace: Workspace, name: str) -> StoredJob:
     path = workspace.stored(workspace.report(name)) / RESULTS
     results = stored_results(path.parent)
-    keys, written = set(results.stages if results else []), size_and_time(path)[1] / 1e9
+    keys, written = set(results.stages if results else []), stamps_of([path])[0].modified_ns / 1e9
     with suppress(DamagedFile):
-        if record := JobRecord.read(workspace, name):
+        record = JobRecord.read(workspace, name)
+        if record:
             killed = record.status == "running" and not is_running(workspace, name)
             return StoredJob(name, "killed" if killed else record.status, record.started, results, keys | record.keys)
         if results:

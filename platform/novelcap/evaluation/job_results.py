@@ -4,8 +4,10 @@ The report, the terminal and MLflow's views are all made from a `JobResults`. `r
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from novelcap.data.protocols import QUALITY
 from novelcap.evaluation import headings
 from novelcap.evaluation.run_result import RunResult
 
@@ -51,7 +53,7 @@ class JobResults:
     description: str = ""
     selection: list[str] = field(default_factory=list)  # the validation metrics whose sum picks epochs and models
     sweeps: list[SweepResult] = field(default_factory=list)
-    custom_metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # see `headings.describe_custom`
+    custom_metrics: headings.Descriptions = field(default_factory=dict)
     intervals_cover_seeds: bool = True
     run_id: str | None = None  # the parent run in MLflow
     identity: str = ""  # of the settings. A report with another one moves this one to earlier/
@@ -74,7 +76,7 @@ class JobResults:
         """The run that is saved as the job's model."""
         return next((run for run in self.runs if run.best), None)
 
-    @property
+    @cached_property
     def metrics(self) -> list[str]:
         """The name of every metric that any run has."""
         splits = [scores for run in self.runs for scores in run.splits.values()]
@@ -83,7 +85,7 @@ class JobResults:
     @property
     def quality(self) -> list[str]:
         """The metrics of the text alone, which every table shows too."""
-        return headings.quality_metrics(self._described)
+        return [name for name in QUALITY if name in self.metrics]
 
     def trials(self, sweep: SweepResult) -> list[RunResult]:
         """Every seed of every trial of the sweep."""
@@ -91,16 +93,12 @@ class JobResults:
 
     def headline(self, brief: bool = True) -> list[str]:
         """The metrics of the main table. Unless `brief`, also those that a terminal has no room for."""
-        return headings.headline_metrics(self._described, brief)
+        return headings.headline_metrics(self.metrics, self.selection, brief)
 
     def title(self, metric: str) -> str:
         """Such as `CIDEr`, `METEOR novel` or `in-domain CIDEr`."""
-        return headings.title(metric, {"custom_metrics": self.custom_metrics})
+        return headings.title(metric, self.custom_metrics)
 
     def direction(self, metric: str) -> int:
         """1 if higher is better, -1 if lower is, and 0 if neither."""
-        return headings.direction(metric, {"custom_metrics": self.custom_metrics})
-
-    @property
-    def _described(self) -> dict[str, Any]:
-        return {"rows": [{"metrics": self.metrics}], "selection": self.selection}
+        return headings.direction(metric, self.custom_metrics)
