@@ -20,6 +20,7 @@ def fetch(
     from novelcap.storage.paths import is_remote
     from novelcap.storage.workspace import data_root
 
-    if is_remote(root := data_root(data)):
+    root = data_root(data)
+    if is_remote(root):
         raise UserError("`fetch` writes to a folder. Fetch there, then copy it with `aws s3 sync` or rclone.")
     print(download(source_named(name), root))

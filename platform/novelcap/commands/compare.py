@@ -1,7 +1,7 @@
 """`novelcap compare`: results files in one table, with paired tests and the report. It needs no job and no Ray."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from novelcap.evaluation.from_files import CaptionFiles, Options
 from novelcap.evaluation.headings import describe_custom
 from novelcap.evaluation.job_results import JobResults
 from novelcap.evaluation.predictions import Predictions
-from novelcap.evaluation.run_result import RunResult, Scores
+from novelcap.evaluation.run_result import RunResult
 from novelcap.evaluation.scoring import Scorer
 from novelcap.evaluation.significance import Difference
 from novelcap.package import __version__
@@ -155,8 +155,8 @@ class Comparison:
         return workspace.stored(page)
 
     def _scored(self, system: System, seed: int, scorer: Scorer, predictions: Predictions) -> RunResult:
-        scores = Scores(
-            **vars(scorer(predictions, self.files.settings.resamples)),
+        scores = replace(
+            scorer(predictions, self.files.settings.resamples),
             predictions=lambda: predictions,
             images=scorer.benchmark.digest[:10],
             departures=[*self.files.departures, *predictions.caveats],

@@ -39,7 +39,8 @@ def fetch(source: Source, data_root: Path) -> Path:
             if done.exists():
                 console.print(f"{name} is already there.")
                 continue
-            _download(download, partial := work / f"{name}.part", console)
+            partial = work / f"{name}.part"
+            _download(download, partial, console)
             if download.unpack:
                 console.print(f"Unpacking {name}")
                 unpack(partial, target)
@@ -73,10 +74,11 @@ def _download_photos(photos: Photos, folder: Path, console: Console) -> None:
 
     with ThreadPoolExecutor(_PHOTOS_AT_ONCE) as pool:
         try:
-            found = list(track(pool.map(download, missing), photos.into, len(missing), console=console))
+            received = list(track(pool.map(download, missing), photos.into, len(missing), console=console))
         except requests.RequestException as error:
             raise UserError(f"Cannot download from {photos.url}: {error}\nRun it again to go on.") from error
-    if gone := [name for name, there in zip(missing, found, strict=True) if not there]:
+    gone = [name for name, there in zip(missing, received, strict=True) if not there]
+    if gone:
         console.print(f"warning: {photos.url} lacks {len(gone):,} of the photos: {examples(gone)}.")
 
 
@@ -101,11 +103,11 @@ def _download(download: Download, partial: Path, console: Console) -> None:
             raise UserError(f"Cannot download {download.url}: {error}\nRun it again to go on.") from error
     if download.sha256:
         with partial.open("rb") as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()
-        if found != download.sha256:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        if checksum != download.sha256:
             partial.unlink()
             raise UserError(
-                f"{download.url} has the SHA-256 {found}, not the published {download.sha256}. "
+                f"{download.url} has the SHA-256 {checksum}, not the published {download.sha256}. "
                 "It was deleted. Run it again."
             )
 

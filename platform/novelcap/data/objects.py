@@ -125,18 +125,3 @@ class Matcher:
 
     def __call__(self, *texts: str) -> set[int]:
         return {index for text in texts for index in self.occurrences(text)}
-
-
-def mention_matcher(objects: Sequence[NovelObject]) -> Matcher:
-    from novelcap.data.protocols import benchmark_of_objects, choose_rules
-
-    rules = choose_rules(benchmark_of_objects(objects, Path()), {})
-    return Matcher([novel.mention for novel in objects], rules.mention_words)
-
-
-def __getattr__(name: str) -> dict[str, ObjectList | None]:
-    if name != "PROTOCOLS":
-        raise AttributeError(name)
-    from novelcap.data.protocols import BENCHMARKS
-
-    return {name: rules.objects for name, rules in BENCHMARKS.built_in.items()}

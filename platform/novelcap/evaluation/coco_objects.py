@@ -41,12 +41,12 @@ class ObjectFinder:
         self._pairs = dict(_PAIRS)
         for _, line in read_lines(synonyms):
             written = line.split(", ")
-            for each in written:
-                name = each.strip().lower()
+            for spelling in written:
+                name = spelling.strip().lower()
                 if " " in name:
                     self._pairs[name] = name
                 # The original never finds a name that the file has in capitals or behind two spaces.
-                if name == each or not as_published:
+                if name == spelling or not as_published:
                     self.class_of[name] = written[0]
         self._words = {word for name in (*self.class_of, *self._pairs) for word in name.split()}
 
@@ -65,12 +65,13 @@ class ObjectFinder:
             return word
         endings = (_ENDINGS | _IRREGULAR).items()
         singulars = (word.removesuffix(plural) + singular for plural, singular in endings if word.endswith(plural))
-        return next((each for each in singulars if each in self._words), word)
+        return next((singular for singular in singulars if singular in self._words), word)
 
     def _joined(self, words: list[str]) -> Iterator[str]:
         index = 0
         while index < len(words):
-            if (pair := " ".join(words[index : index + 2])) in self._pairs:
+            pair = " ".join(words[index : index + 2])
+            if pair in self._pairs:
                 yield self._pairs[pair]
                 index += 2
             else:
@@ -81,13 +82,14 @@ class ObjectFinder:
 def read_labels(path: Path, photos: Sequence[Photo]) -> list[set[str]]:
     """The names of each photo's objects, from COCO's instances file or from a mapping of image id to names."""
     labels = _labels_by_image(path, size_and_time(path))
-    found = [labels.get(photo.id, labels.get(Path(photo.file).name)) for photo in photos]
-    if absent := [photo.id for photo, names in zip(photos, found, strict=True) if names is None]:
+    of_photos = [labels.get(photo.id, labels.get(Path(photo.file).name)) for photo in photos]
+    absent = [photo.id for photo, names in zip(photos, of_photos, strict=True) if names is None]
+    if absent:
         raise UserError(
             f"{path} lacks {len(absent):,} of the {len(photos):,} images ({examples(absent)}; it has "
             f"{examples(labels)}). CHAIR needs the objects of every image: is the file of the same split?"
         )
-    return [names or set() for names in found]
+    return [names or set() for names in of_photos]
 
 
 @lru_cache(maxsize=1)
@@ -107,11 +109,12 @@ def _labels_by_image(path: Path, _version: tuple[int, int]) -> dict[str, set[str
 
 def _instance_labels(content: dict[str, Any], place: str) -> dict[str, set[str]]:
     categories = list_of(content, "categories", place)
-    names = {field_of(each, ["id"], place): str(field_of(each, ["name"], place)) for each in categories}
+    names = {field_of(entry, ["id"], place): str(field_of(entry, ["name"], place)) for entry in categories}
     images = list_of(content, "images", place) if "images" in content else []
-    labels: dict[str, set[str]] = {image_id(field_of(each, ["id"], place), place): set() for each in images}
-    for each in list_of(content, "annotations", place):
-        if (category := field_of(each, ["category_id"], place)) not in names:
+    labels: dict[str, set[str]] = {image_id(field_of(entry, ["id"], place), place): set() for entry in images}
+    for entry in list_of(content, "annotations", place):
+        category = field_of(entry, ["category_id"], place)
+        if category not in names:
             raise UserError(f"{place}: an annotation has the category {category!r:.40}, which 'categories' lacks.")
-        labels.setdefault(image_id(field_of(each, ["image_id"], place), place), set()).add(names[category])
+        labels.setdefault(image_id(field_of(entry, ["image_id"], place), place), set()).add(names[category])
     return labels

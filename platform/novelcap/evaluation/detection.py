@@ -35,17 +35,18 @@ def _evidence(benchmark: Benchmark, scores: np.ndarray) -> tuple[np.ndarray, np.
 
 def average_precision(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Percentages for each column of (images, objects). Equal scores are one step of the curve."""
-    found = np.zeros(scores.shape[1])
+    precisions = np.zeros(scores.shape[1])
     for index, (column, present) in enumerate(zip(scores.T, truth.T, strict=True)):
-        if len(positives := np.sort(column[present])):
+        positives = np.sort(column[present])
+        if len(positives):
             hits = len(positives) - np.searchsorted(positives, positives)
-            found[index] = 100 * np.mean(hits / (len(column) - np.searchsorted(np.sort(column), positives)))
-    return found
+            precisions[index] = 100 * np.mean(hits / (len(column) - np.searchsorted(np.sort(column), positives)))
+    return precisions
 
 
 def f1_at(threshold: float | np.ndarray, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    found = scores >= threshold
-    hits, named, positives = (np.einsum("i,ij->j", weights, cells) for cells in (found & truth, found, truth))
+    detected = scores >= threshold
+    hits, named, positives = (np.einsum("i,ij->j", weights, cells) for cells in (detected & truth, detected, truth))
     return np.asarray(200 * hits / np.maximum(named + positives, 1))
 
 

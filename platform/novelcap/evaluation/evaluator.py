@@ -17,8 +17,9 @@ from novelcap.evaluation.headings import describe_custom
 from novelcap.evaluation.metric import Metric
 from novelcap.evaluation.metrics.overlap import Cider
 from novelcap.evaluation.predictions import Predictions
-from novelcap.evaluation.registry import built_in, metric_class, source_of
-from novelcap.evaluation.scoring import Scorer, Scores, metric_classes
+from novelcap.evaluation.registry import METRICS, metric_class, source_of
+from novelcap.evaluation.run_result import Scores
+from novelcap.evaluation.scoring import Scorer, metric_classes
 from novelcap.registry import Choice, is_built_in
 from novelcap.storage.pickling import Sendable
 
@@ -168,7 +169,7 @@ class Evaluator(Sendable):
         value = metric_class(name).name if ":" in name else name
         if value in self.names:
             return value
-        source = source_of(value, built_in().values())
+        source = source_of(value, METRICS.built_in.values())
         if ":" in name or (source and source not in self.classes):
             mend = f"Add {source.name if source else name} to evaluate.metrics, and name one of its values here."
         else:

@@ -12,10 +12,6 @@ from novelcap.registry import Choice, Registry, Track, is_built_in
 METRICS = Registry(Metric, "novelcap.evaluation.metrics", "metric")
 
 
-def built_in() -> dict[str, type[Metric]]:
-    return METRICS.built_in
-
-
 def source_of(value: str, classes: Iterable[type[Metric]]) -> type[Metric] | None:
     """The class that gives a value such as `bleu4`, `cider_novel`, `f1/zebra` or `in-domain/cider`."""
     name = "f1_average" if value.startswith("f1/") else value.rpartition("/")[2]
@@ -27,7 +23,7 @@ def source_of(value: str, classes: Iterable[type[Metric]]) -> type[Metric] | Non
 
 def metric_class(name: str) -> type[Metric]:
     """By its own name, by the name of one of its values, or as `module:Class`."""
-    metric = source_of(name, built_in().values()) or METRICS.find(name)
+    metric = source_of(name, METRICS.built_in.values()) or METRICS.find(name)
     if not is_built_in(metric):
         _check_names(metric, name)
     return metric
@@ -50,7 +46,7 @@ def selection_tracks(job: Job) -> list[Track]:
     """The tracks of the metrics that the job names to pick its epochs and trials, and so to shape its models."""
     names = [*(job.select.metrics or ()), *(job.sweep.objectives if job.sweep else ())]
     added = [metric_class(name) for name in job.evaluate.metrics]
-    known = [*added, *built_in().values()]
+    known = [*added, *METRICS.built_in.values()]
     selecting = [metric_class(name) if ":" in name else source_of(name, known) for name in names]
     return [with_settings(metric, job.evaluate).track for metric in selecting if metric]
 
@@ -59,5 +55,5 @@ def _check_names(metric: type[Metric], given_as: str) -> None:
     if not hasattr(metric, "name") or not all(re.fullmatch(r"\w[\w.-]*", value) for value in metric.titles()):
         raise UserError(f"{given_as} needs a `name` of letters, digits and underscores, such as name = 'my_metric'.")
     for value in (metric.name, *metric.titles()):
-        if value == "selection" or value in built_in() or source_of(value, built_in().values()):
+        if value == "selection" or value in METRICS.built_in or source_of(value, METRICS.built_in.values()):
             raise UserError(f"{given_as} has the name '{value}', which novelcap uses. Give it another.")

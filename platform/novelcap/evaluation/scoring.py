@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -20,6 +20,7 @@ from novelcap.evaluation.metric import Metric
 from novelcap.evaluation.metrics.objects import F1
 from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.registry import metric_class, with_settings
+from novelcap.evaluation.run_result import Scores
 from novelcap.registry import is_built_in
 
 _MEND = {
@@ -29,17 +30,6 @@ _MEND = {
     "images": "the image files: name their folder with --images",
 }
 _RESAMPLED_OBJECTS = 24  # beyond so many, each object's F1 keeps its interval, but not the megabytes behind it
-
-
-@dataclass(frozen=True)
-class Scores:
-    """All that is measured of one set of predictions."""
-
-    metrics: dict[str, float]
-    intervals: dict[str, list[float]] = field(default_factory=dict)
-    resampled: dict[str, list[float]] = field(default_factory=dict)  # each metric on each bootstrap resample
-    objects: list[dict[str, Any]] = field(default_factory=list)  # each novel object's counts
-    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A row's track is the widest of its parts'. A part that is not known to be narrow
 """
 
 from novelcap.config import dotted, schema
+from novelcap.evaluation.registry import selection_tracks
 from novelcap.planning.captioners import captioner_of
 from novelcap.planning.detectors import vision_tracks
 from novelcap.registry import widest
@@ -23,7 +24,7 @@ def track_of(job: schema.Job) -> str:
     captioner = captioner_of(job)
     if not captioner.part.trains:
         return captioner.part.track  # it has no other parts
-    return widest([captioner.track, *vision_tracks(job), _methods_track(job)])
+    return widest([captioner.track, *vision_tracks(job), *selection_tracks(job), _methods_track(job)])
 
 
 def _methods_track(job: schema.Job) -> str:

@@ -33,22 +33,24 @@ class TrainingRecord:
 
     def caveats(self, dataset: Dataset) -> list[str]:
         """Why the model's scores on `dataset` are not comparable, apart from the data's own departures."""
-        found = []
+        caveats = []
         if self.trained_on != dataset.digest("train"):
-            found.append("the model was trained on other data, which may hold these images or these objects' captions")
+            caveats.append(
+                "the model was trained on other data, which may hold these images or these objects' captions"
+            )
         else:
             if self.held_out != _removal_words(dataset):
-                found += self._other_pairs(dataset)
+                caveats += self._other_pairs(dataset)
             if self.selected_on not in (None, dataset.digest("val")):
-                found.append("the model was selected on other validation images, which may include these images")
+                caveats.append("the model was selected on other validation images, which may include these images")
         if self.random_backbone:
-            found.append("the backbone has random weights")
+            caveats.append("the backbone has random weights")
         if self.random_backbone is None:
-            found.append(
+            caveats.append(
                 "the model's card does not say whether its backbone has random weights, or on which images it was "
                 "selected; running its job again records both"
             )
-        return found
+        return caveats
 
     def _other_pairs(self, dataset: Dataset) -> list[str]:
         """The training images are the same, so their captions tell which pairs one side has and the other lacks."""
@@ -59,21 +61,23 @@ class TrainingRecord:
             if objects and not removed_for_model(*dataset.photos[row].captions)
             for index in objects
         }
-        shared = {form for each in dataset.objects for form in each.forms}
+        shared = {form for novel in dataset.objects for form in novel.forms}
         only_for_model = Matcher([[form for form in forms if form not in shared] for forms in self.held_out.values()])
         names = list(self.held_out)
         unseen = {
             names[index] for row in dataset.paired_rows for index in only_for_model(*dataset.photos[row].captions)
         }
-        found = []
+        caveats = []
         if seen:
-            found.append(f"the model was trained on captions of {examples(sorted(seen), 8)}, which this job holds out")
+            caveats.append(
+                f"the model was trained on captions of {examples(sorted(seen), 8)}, which this job holds out"
+            )
         if unseen:
-            found.append(
+            caveats.append(
                 f"the model was trained without captions of {examples(sorted(unseen), 8)}, which this job trains on"
             )
-        return found
+        return caveats
 
 
 def _removal_words(dataset: Dataset) -> dict[str, list[str]]:
-    return {each.name: list(each.removal) for each in dataset.objects}
+    return {novel.name: list(novel.removal) for novel in dataset.objects}

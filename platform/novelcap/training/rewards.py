@@ -31,9 +31,6 @@ class CiderReward:
         rewards = self.cider.scores(samples, images.clip(min=0)) / 100
         return np.where(images >= 0, rewards, 0.0)
 
-    def __call__(self, row: int, samples: Sequence[list[int]]) -> np.ndarray:
-        return self.scores(np.full(len(samples), row), samples)
-
 
 def object_f1(named: set[int], shown: set[int]) -> float:
     """Of one caption. Naming nothing in an image that shows nothing is right."""

@@ -65,7 +65,7 @@ class SelfCriticalTask(Task):
             padded, _ = greedy(model, images, self.rules, 1 - torch.rand(len(mine) * count, longest, device=device))
         torch.clear_autocast_cache()  # it now holds bf16 copies of the weights that pass no gradient back
         samples = [[word for word in row if word != END] for row in padded.tolist()]
-        rewards = np.array([self._rewards(row, samples[at * count : (at + 1) * count]) for at, row in enumerate(mine)])
+        rewards = self._rewards(mine.repeat(count), samples).reshape(len(mine), count)
         advantages = (rewards - rewards.mean(1, keepdims=True)) * count / (count - 1)
         text = text_batch(*Sentences.of(samples, longest).padded(np.arange(len(samples))), device)
         weights = to_device(advantages.ravel().astype(np.float32), device)[text.owners]
@@ -77,13 +77,12 @@ class SelfCriticalTask(Task):
     def validate(self, epoch: int, epochs: int) -> tuple[torch.nn.Module, dict[str, float]]:
         return self.model, self.supervised.score(self.supervised.model)
 
-    def _rewards(self, row: int, samples: list[list[int]]) -> list[float]:
-        shown = self._objects_in(self.supervised.data.image_words.sets[int(row)])
-        ciders = self.cider(int(row), [[*sample, END] for sample in samples])
-        return [
-            cider + self.settings.f1_weight * object_f1(self._objects_in(sample), shown)
-            for cider, sample in zip(ciders, samples, strict=True)
-        ]
+    def _rewards(self, rows: np.ndarray, samples: list[list[int]]) -> np.ndarray:
+        """For each sample, whose image is the row in the same place."""
+        shown = [self._objects_in(self.supervised.data.image_words.sets[row]) for row in rows.tolist()]
+        f1 = np.array(list(map(object_f1, map(self._objects_in, samples), shown)))
+        ciders = self.cider.scores(rows, [[*sample, END] for sample in samples])
+        return np.asarray(ciders + self.settings.f1_weight * f1)
 
     def _objects_in(self, words: list[int]) -> set[int]:
         return {self.object_of[word] for word in words if word in self.object_of}

@@ -22,7 +22,8 @@ class _Hallucination(Metric):
 
     @cached_property
     def finder(self) -> ObjectFinder:
-        if not (path := within(self.data_root, SYNONYMS)).is_file():
+        path = within(self.data_root, SYNONYMS)
+        if not path.is_file():
             raise UserError(f"{self.name} needs CHAIR's synonyms, {path}. Run `novelcap fetch chair`, or check --data.")
         return ObjectFinder(path, self.as_published)
 

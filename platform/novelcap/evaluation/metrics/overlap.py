@@ -43,7 +43,7 @@ class _Overlap(Metric):
         return self.text_metric.statistics(self.tokenize(captions))
 
     def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        return {name: float(each[0]) for name, each in self.aggregate_each(statistics, weights[None]).items()}
+        return {name: float(values[0]) for name, values in self.aggregate_each(statistics, weights[None]).items()}
 
     def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
         return {self.name: self.text_metric.score(weights @ statistics)}
@@ -78,11 +78,16 @@ class Cider(_Overlap):
         if len(self.benchmark) == 1:
             return [f"{reason}: on this single image it is always 0."]
         notes = []
-        if single := [f"'{name}'" for name, images in self.benchmark.showing.items() if len(images) == 1]:
-            notes.append(f"{reason}. Only one image shows {examples(single, 8)}, which counts as 0 in cider_novel.")
-        if single := [f"'{name}'" for name, images in self.benchmark.subsets.items() if len(images) == 1]:
-            notes.append(f"{reason}. The subset {examples(single, 8)} has only one, so its CIDEr is 0.")
+        objects, subsets = _with_one_image(self.benchmark.showing), _with_one_image(self.benchmark.subsets)
+        if objects:
+            notes.append(f"{reason}. Only one image shows {objects}, which counts as 0 in cider_novel.")
+        if subsets:
+            notes.append(f"{reason}. The subset {subsets} has only one, so its CIDEr is 0.")
         return notes
+
+
+def _with_one_image(images_by_name: dict[str, list[int]]) -> str:
+    return examples([f"'{name}'" for name, images in images_by_name.items() if len(images) == 1], 8)
 
 
 class RougeL(_Overlap):

@@ -18,7 +18,7 @@ class RepeatedPhrases(Metric):
 
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
         phrases = [list(zip(words, words[1:], words[2:], strict=False)) for words in map(split_words, captions)]
-        return np.array([100.0 * (len(set(each)) < len(each)) for each in phrases])
+        return np.array([100.0 * (len(set(own)) < len(own)) for own in phrases])
 
 
 class Empty(Metric):
