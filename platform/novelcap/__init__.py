@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from novelcap.api.jobs import run
     from novelcap.api.models import load_model
     from novelcap.api.results import load_results
-    from novelcap.api.scoring import compare, score
+    from novelcap.api.scoring import compare, score, score_images
     from novelcap.config.schema.base import Settings
     from novelcap.config.schema.model import LanguageSettings, ModelSettings
     from novelcap.data.protocols import BenchmarkRules
@@ -34,6 +34,7 @@ __all__ = [
     "load_results",
     "run",
     "score",
+    "score_images",
 ]
 
 # Imported on first use, since PyTorch takes seconds to load.
@@ -51,6 +52,7 @@ _MODULES = {
     "load_results": "api.results",
     "run": "api.jobs",
     "score": "api.scoring",
+    "score_images": "api.scoring",
 }
 
 

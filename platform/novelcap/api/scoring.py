@@ -3,9 +3,13 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from novelcap.evaluation.from_files import CaptionFiles, Objects, Options
+from novelcap.evaluation.image_table import image_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def score(
@@ -16,6 +20,15 @@ def score(
     scores = files.scorer(files.predictions[0])
     _warn([*files.notes, *files.warnings, *scores.warnings])
     return scores.metrics
+
+
+def score_images(
+    references: str | Path, results: str | Path, objects: Objects | None = None, **options: Any
+) -> "pd.DataFrame":
+    files = CaptionFiles(Path(references), [Path(results)], Options(objects=objects, **options))
+    scores = files.scorer(files.predictions[0])
+    _warn([*files.notes, *files.warnings, *scores.warnings])
+    return image_table(files.predictions[0].captions, scores.per_image())
 
 
 def compare(

@@ -70,14 +70,20 @@ def score(
     caption_field: CaptionField = None,
     reference_id_field: ReferenceIdField = None,
     reference_caption_field: ReferenceCaptionField = None,
+    per_image: Annotated[
+        Path | None, _text("Write each image's scores: .csv, .json, .jsonl or .parquet.", "FILE")
+    ] = None,
     data: options.Data = None,
     as_json: options.Json = False,
 ) -> None:
     """Score anyone's results file."""
     from novelcap.evaluation.from_files import CaptionFiles
+    from novelcap.evaluation.image_table import check_table_path, image_table, write_image_table
 
     if len(results) > 1:
         raise UserError("`score` takes one --results. For several, run `novelcap compare` with the same arguments.")
+    if per_image:
+        check_table_path(per_image, [Path(file) for file in (references, *results, objects, objects_in_images) if file])
     files = CaptionFiles(references, results, _options(context))
     scores = files.scorer(files.predictions[0], resamples=0 if as_json else files.settings.resamples)
     _print_messages(files.notes, [*files.warnings, *scores.warnings])
@@ -85,6 +91,8 @@ def score(
         print(json.dumps(scores.metrics, indent=1))
     else:
         print_metrics(scores.metrics, scores.intervals)
+    if per_image:
+        write_image_table(image_table(files.predictions[0].captions, scores.per_image()), per_image)
 
 
 @commands.command()

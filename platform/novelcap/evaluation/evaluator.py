@@ -72,11 +72,11 @@ class Evaluator(Sendable):
     def scorer(self, split: str, rows: np.ndarray | None = None) -> Scorer:
         return Scorer(self.benchmark(split, rows), self.classes, self.settings, self.data_root)
 
-    def score(self, split: str, predictions: Predictions) -> Scores:
-        """With intervals. Images without a caption are left out, and `departures` says so."""
+    def score(self, split: str, predictions: Predictions, intervals: bool = True) -> Scores:
+        """Images without a caption are left out, and `departures` says so."""
         rows = self.dataset.evaluation_rows(split)
         captioned = rows[[self.dataset.photos[row].id in predictions.captions for row in rows]]
-        return self.scorer(split, captioned)(predictions, self.settings.resamples)
+        return self.scorer(split, captioned)(predictions, self.settings.resamples if intervals else 0)
 
     def departures(self, split: str, predictions: Predictions) -> list[str]:
         """Why the scores of these predictions cannot stand beside published ones."""

@@ -1,6 +1,7 @@
 """The interface that every metric implements, built in or a user's own."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -53,6 +54,26 @@ class Metric(Part):
         rows = [self.aggregate(statistics, row) for row in weights]
         named = [row if isinstance(row, Mapping) else {self.name: row} for row in rows]
         return {name: np.array([row[name] for row in named], dtype=np.float64) for name in named[0]}
+
+    def per_image(self, statistics: Any) -> Mapping[str, np.ndarray]:
+        """Each image's own values by name, with NaN for none. By default, `aggregate` when that image alone counts.
+
+        Statistics that are no array give none by default. Return {} if a value means nothing for one image.
+        """
+        if not isinstance(statistics, np.ndarray):
+            return {}
+        if statistics.ndim == 1 and type(self).aggregate is Metric.aggregate and not self.parts:
+            return {self.name: statistics}
+        values = {name: np.full(len(statistics), np.nan) for name in self.titles()}
+        for image in range(len(statistics)):
+            weights = np.zeros((1, len(statistics)))
+            weights[0, image] = 1
+            # A metric of a corpus, such as a spread, may have no value on one image.
+            with suppress(ArithmeticError, LookupError, ValueError), np.errstate(all="ignore"):
+                alone = self.aggregate_each(statistics, weights)
+                for name, column in values.items():
+                    column[image] = alone[name][0]
+        return values
 
     def adjust(self, resampled: np.ndarray, value: float) -> np.ndarray:
         """Corrects the bootstrap's values, for a metric that resampling biases."""

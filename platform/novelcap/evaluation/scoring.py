@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,6 +15,7 @@ from novelcap.config.schema import Evaluate
 from novelcap.data.tokens import split_words
 from novelcap.errors import UserError, examples
 from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.image_table import image_scores
 from novelcap.evaluation.intervals import draws, interval
 from novelcap.evaluation.measurement import Measurement
 from novelcap.evaluation.metric import Metric
@@ -39,6 +41,7 @@ class _Turn:
     metrics: dict[str, float]
     resampled: dict[str, np.ndarray]
     objects: list[dict[str, Any]]
+    statistics: list[tuple[Metric, Any]]
 
 
 def metric_classes(benchmark: Benchmark, wanted: Iterable[str]) -> list[type[Metric]]:
@@ -100,14 +103,15 @@ class Scorer:
         intervals = {name: interval(values) for name, values in resampled.items()}
         if len(self.benchmark.objects) > _RESAMPLED_OBJECTS:
             resampled = {name: values for name, values in resampled.items() if not name.startswith("f1/")}
-        return Scores(metrics, intervals, resampled, _mean_table(turns), self._warnings(predictions))
+        per_image = cache(lambda: image_scores(self.benchmark.ids, _mean_per_image(turns)))
+        return Scores(metrics, intervals, resampled, _mean_table(turns), self._warnings(predictions), per_image)
 
     def values(self, captions: Sequence[str]) -> dict[str, float]:
         """The metrics alone, for one caption of each image in the benchmark's order."""
         return self._turn(captions, resamples=0).metrics
 
     def _turn(self, captions: Sequence[str], resamples: int) -> _Turn:
-        turn = _Turn({}, {}, [])
+        turn = _Turn({}, {}, [], [])
         for measurement in self._measurements:
             metric = measurement.metric
             statistics, values = measurement.measure(captions)
@@ -118,6 +122,7 @@ class Scorer:
                     f"and it gave {examples(f'{name}={value}' for name, value in measured.items())}."
                 )
             turn.metrics.update(measured)
+            turn.statistics.append((metric, statistics))
             if isinstance(metric, F1):
                 turn.objects.extend(metric.table(statistics))
             if resamples:
@@ -153,6 +158,18 @@ class Scorer:
 def _shared(tables: Iterable[dict[str, Any]]) -> list[str]:
     first, *others = tables
     return [name for name in first if all(name in other for other in others)]
+
+
+def _mean_per_image(turns: Sequence[_Turn]) -> dict[str, np.ndarray]:
+    tables = [
+        {
+            name: values
+            for metric, statistics in turn.statistics
+            for name, values in metric.per_image(statistics).items()
+        }
+        for turn in turns
+    ]
+    return {name: np.mean([table[name] for table in tables], axis=0) for name in _shared(tables)}
 
 
 def _mean_table(turns: Sequence[_Turn]) -> list[dict[str, Any]]:

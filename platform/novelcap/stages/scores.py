@@ -9,8 +9,11 @@ from novelcap.cache.stage import Stage
 from novelcap.evaluation.benchmark import Benchmark
 from novelcap.evaluation.detection import detector_table
 from novelcap.evaluation.evaluator import Evaluator
+from novelcap.evaluation.run_result import ImageScores
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.storage.files import read_json, write_json
+
+_PER_IMAGE = "per_image.json"
 
 
 class ScoresStage(Stage):
@@ -34,6 +37,7 @@ class ScoresStage(Stage):
         split = self.captions.split
         scores = self.evaluator.score(split, self.captions.predictions())
         write_json(self.folder / "resampled.json", scores.resampled)
+        write_json(self.folder / _PER_IMAGE, _rounded(scores.per_image()))
         objects = scores.objects
         if objects and self.captions.detector_stages:
             detector = detector_table(
@@ -52,6 +56,14 @@ class ScoresStage(Stage):
         """Each metric on each bootstrap resample."""
         return dict(read_json(self.folder / "resampled.json"))
 
+    def per_image(self) -> ImageScores:
+        """Each image's values. An entry of novelcap 0.1 lacks them, so its captions are scored again."""
+        if (self.folder / _PER_IMAGE).is_file():
+            return dict(read_json(self.folder / _PER_IMAGE))
+        return _rounded(
+            self.evaluator.score(self.captions.split, self.captions.predictions(), intervals=False).per_image()
+        )
+
     def departures(self) -> list[str]:
         """Why these scores cannot stand beside published ones."""
         return self.evaluator.departures(self.captions.split, self.captions.predictions())
@@ -59,5 +71,9 @@ class ScoresStage(Stage):
     def _detected(self, captions: PredictionsStage, split: str) -> tuple[Benchmark, np.ndarray]:
         rows, scores = captions.detected(split)
         benchmark = self.evaluator.benchmark(split, rows)
-        columns = {each.name: column for column, each in enumerate(self.evaluator.dataset.objects)}
-        return benchmark, scores[:, [columns[each.name] for each in benchmark.objects]]
+        columns = {novel.name: column for column, novel in enumerate(self.evaluator.dataset.objects)}
+        return benchmark, scores[:, [columns[novel.name] for novel in benchmark.objects]]
+
+
+def _rounded(scores: ImageScores) -> ImageScores:
+    return {key: {name: round(value, 4) for name, value in values.items()} for key, values in scores.items()}

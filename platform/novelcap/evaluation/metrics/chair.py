@@ -9,6 +9,7 @@ import numpy as np
 from novelcap.config.schema.evaluation import ObjectLabels
 from novelcap.errors import UserError, examples
 from novelcap.evaluation.coco_objects import ObjectFinder, read_labels
+from novelcap.evaluation.counting import percent
 from novelcap.evaluation.metric import Metric
 from novelcap.storage.paths import within
 
@@ -77,6 +78,10 @@ class Chair(_Hallucination):
         captions, false, mentions = weights @ statistics
         return dict(zip(self.parts, (100 * captions / weights.sum(), 100 * false / max(mentions, 1)), strict=True))
 
+    def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
+        has_false, false, mentions = statistics.T
+        return dict(zip(self.parts, (100 * has_false, percent(false, mentions)), strict=True))
+
 
 class FixedChair(Chair):
     """CHAIR that also finds "bus", and the few other names that the original misses."""
@@ -94,3 +99,6 @@ class UnsupportedObjects(_Hallucination):
 
     def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> float:
         return 100 * float(np.average(statistics[:, 0], weights=weights))
+
+    def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.name: 100 * statistics[:, 0]}

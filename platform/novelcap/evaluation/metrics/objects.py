@@ -110,6 +110,9 @@ class Accuracy(_OfMentions):
         hits, _, shown = statistics.counts(weights)
         return float(percent(hits, shown)[shown > 0].mean())
 
+    def per_image(self, statistics: Mentions) -> dict[str, np.ndarray]:
+        return {self.name: 100.0 * np.bincount(statistics.hits.images, minlength=len(self.benchmark))}
+
 
 class Repeats(_OfMentions):
     """The share of captions that name one class twice."""

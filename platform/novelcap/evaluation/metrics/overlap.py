@@ -46,7 +46,11 @@ class _Overlap(Metric):
         return {name: float(values[0]) for name, values in self.aggregate_each(statistics, weights[None]).items()}
 
     def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-        return {self.name: self.text_metric.score(weights @ statistics)}
+        return self.per_image(weights @ statistics)
+
+    def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
+        """A corpus is scored as one image whose statistics are the sum of its images'."""
+        return {self.name: self.text_metric.score(statistics)}
 
     def inputs(self) -> str:
         if self.settings.scorer == "java" and not java.available():
@@ -104,6 +108,5 @@ class Bleu(_Overlap):
     def build(self, references: list[list[str]]) -> TextMetric:
         return bleu.Bleu(references)
 
-    def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-        summed = weights @ statistics
-        return {name: bleu.Bleu.score(summed, order) for order, name in enumerate(self.parts, 1)}
+    def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: bleu.Bleu.score(statistics, order) for order, name in enumerate(self.parts, 1)}
