@@ -17,7 +17,7 @@ def fetch(
 ) -> None:
     """Download a data set into the data folder, where the shipped jobs look for it."""
     from novelcap.data.fetch import fetch as download
-    from novelcap.storage.paths import is_remote
+    from novelcap.storage.places import is_remote
     from novelcap.storage.workspace import data_root
 
     root = data_root(data)

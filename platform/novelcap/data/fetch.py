@@ -16,7 +16,8 @@ from rich.progress import DownloadColumn, Progress, TransferSpeedColumn, track
 from novelcap.data.download import transfer, version_file
 from novelcap.data.sources import Download, Photos, Source
 from novelcap.errors import UserError, examples
-from novelcap.storage.files import atomic, read_json
+from novelcap.storage.files import read_json
+from novelcap.storage.places import atomic
 from novelcap.storage.text_files import is_system_file
 
 MAX_UNPACKED_BYTES = 200 * 10**9

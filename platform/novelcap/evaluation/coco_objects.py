@@ -8,7 +8,7 @@ from typing import Any
 
 from novelcap.data.readers.common import Photo, field_of, image_id, list_of
 from novelcap.errors import UserError, examples
-from novelcap.storage.paths import size_and_time
+from novelcap.storage.places import Stamp, stamps_of
 from novelcap.storage.text_files import read_json_or_lines, read_lines
 
 # As NLTK cuts: a hyphen, slash, full stop or apostrophe inside a word keeps it whole, except before a possessive s.
@@ -81,7 +81,7 @@ class ObjectFinder:
 
 def read_labels(path: Path, photos: Sequence[Photo]) -> list[set[str]]:
     """The names of each photo's objects, from COCO's instances file or from a mapping of image id to names."""
-    labels = _labels_by_image(path, size_and_time(path))
+    labels = _labels_by_image(path, stamps_of([path])[0])
     of_photos = [labels.get(photo.id, labels.get(Path(photo.file).name)) for photo in photos]
     absent = [photo.id for photo, names in zip(photos, of_photos, strict=True) if names is None]
     if absent:
@@ -93,7 +93,7 @@ def read_labels(path: Path, photos: Sequence[Photo]) -> list[set[str]]:
 
 
 @lru_cache(maxsize=1)
-def _labels_by_image(path: Path, _version: tuple[int, int]) -> dict[str, set[str]]:
+def _labels_by_image(path: Path, _version: Stamp) -> dict[str, set[str]]:
     """Remembered, since COCO's file takes seconds to read and every row and epoch needs it."""
     content, place = read_json_or_lines(path), str(path)
     if isinstance(content, dict) and "categories" in content:

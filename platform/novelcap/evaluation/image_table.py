@@ -10,7 +10,7 @@ import numpy as np
 from novelcap.errors import UserError
 from novelcap.evaluation.predictions import coco_id
 from novelcap.evaluation.run_result import ImageScores
-from novelcap.storage.files import atomic
+from novelcap.storage.places import atomic
 
 if TYPE_CHECKING:
     import pandas as pd
