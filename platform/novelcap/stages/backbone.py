@@ -13,7 +13,8 @@ from novelcap.config import schema
 from novelcap.errors import UserError
 from novelcap.registry import SOURCE, is_built_in
 from novelcap.storage.digests import content_digest, refuse_changed
-from novelcap.storage.paths import is_remote, within
+from novelcap.storage.paths import within
+from novelcap.storage.places import is_remote
 from novelcap.storage.transfer import copy
 from novelcap.vision.backbones import build, family_of, preprocessing_of
 from novelcap.vision.families import chosen_family

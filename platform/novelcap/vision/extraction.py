@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from novelcap.devices import mixed_precision, to_device
-from novelcap.storage.paths import is_remote
+from novelcap.storage.places import is_remote
 from novelcap.vision.images import BadImage, ImageSource, Preprocessing
 
 # Pixels in a batch. A CPU is fastest when the activations stay in its cache.

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from pillow_heif import register_heif_opener
 
-from novelcap.storage.paths import is_remote, read_bytes
+from novelcap.storage.places import is_remote, place
 
 # Without a list, Pillow opens all that it knows, and hands EPS to Ghostscript. TGA has no signature, so it is last.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "DIB", "JPEG2000", "PPM", "TGA")
@@ -134,7 +134,7 @@ def _on_white(image: Image.Image) -> Image.Image:
 def _downloaded(path: Path) -> bytes:
     """Any other failure is the bucket's, and must not be remembered as a bad image."""
     try:
-        return read_bytes(path)
+        return place(path).read()
     except FileNotFoundError as error:
         raise BadImage("the file is missing") from error
 
