@@ -13,6 +13,22 @@ from novelcap.vision.families.torchvision_models import torchvision_preprocessin
 from novelcap.vision.images import Preprocessing
 
 
+class _FullyConnected(nn.Conv2d):
+    """A linear layer that slides over a larger map. On a map of its own size, a product is several times faster."""
+
+    def __init__(self, kernel: nn.Conv2d) -> None:
+        super().__init__(kernel.in_channels, kernel.out_channels, kernel.kernel_size[0], device="meta")
+        self.weight, self.bias = kernel.weight, kernel.bias
+
+    def forward(self, cells: Tensor) -> Tensor:
+        if cells.shape[-2:] != self.kernel_size:
+            return super().forward(cells)
+        # Channels last, as both are stored, so that neither is copied.
+        inputs = cells.permute(0, 2, 3, 1).flatten(1)
+        weight = self.weight.permute(0, 2, 3, 1).flatten(1)
+        return nn.functional.linear(inputs, weight, self.bias)[:, :, None, None]
+
+
 class VggNetwork(BackboneNetwork):
     """timm's VGG made fully convolutional: 224 pixels give the plain fc7, and 565 give 12x12 regions."""
 
@@ -24,7 +40,7 @@ class VggNetwork(BackboneNetwork):
             if isinstance(module, nn.MaxPool2d):
                 module.ceil_mode = True  # as Caffe pools; rounding down would leave 11x11
                 stages.append([])
-        fc6, fc7 = model.pre_logits.fc1, model.pre_logits.fc2
+        fc6, fc7 = _FullyConnected(model.pre_logits.fc1), _FullyConnected(model.pre_logits.fc2)
         stages[-1] = [fc6, nn.ReLU(), nn.Dropout(), fc7, nn.ReLU()]
         self.trunk = nn.Sequential(*(nn.Sequential(*stage) for stage in stages))
         self.top = model.head.fc if layer == "fc8" else nn.Identity()
