@@ -1,13 +1,14 @@
 """A saved model that captions images, exactly as the job's evaluation did."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from novelcap.config.schema import Decode
@@ -113,6 +114,11 @@ class SavedModel:
             regions if "regions" in extras else None,
             pixels.byte() if "pixels" in extras else None,
         )
+        if "files" in extras:
+            paths = [picture for picture in pictures if not isinstance(picture, bytes | Image.Image)]
+            if len(paths) < len(pictures):
+                raise UserError(f"{self.name} reads its images' files, so give it paths.")
+            images = replace(images, ids=[path.stem for path in paths], paths=paths)
         if not self._constrainers:
             return images, None, bad
         words = self.vocabulary.encode(word for part in self._constrainers for word in self._detectors[part].head.words)

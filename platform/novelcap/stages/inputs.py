@@ -39,6 +39,7 @@ class ImageInputs:
         self.features, self.detections = features.rows("pooled", detections.device).keep_on_device(), detections
         self.regions = features.rows("regions", detections.device).keep_on_device() if "regions" in extras else None
         self.pixels = features.pixel_reader(dataset) if "pixels" in extras else None
+        self.dataset = dataset if "files" in extras else None
 
     def __call__(self, rows: np.ndarray) -> Images:
         return Images(
@@ -46,4 +47,6 @@ class ImageInputs:
             self.detections[rows],
             None if self.regions is None else self.regions[rows],
             None if self.pixels is None else to_device(self.pixels(rows), self.detections.device),
+            ids=None if self.dataset is None else [self.dataset.photos[row].id for row in rows],
+            paths=None if self.dataset is None else [self.dataset.path(row) for row in rows],
         )
