@@ -91,6 +91,22 @@ def test_near_forms_are_counted_in_the_images_that_stay_paired(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "caption"),
+    [
+        ("microwave", "A small wave and an ocean wave"),
+        ("motorbike", "A red bike"),
+        ("bear", "A man with a beard"),
+        ("plane", "Plants on a plank"),
+        ("ring", "Wearing a coat and covering her face"),
+        ("ball", "A balloon at the ballet"),
+        ("car", "A carpet"),
+    ],
+)
+def test_a_word_that_only_shares_letters_is_no_near_form(tmp_path, name, caption):
+    assert near_forms(load_objects([name], tmp_path), [Photo("", "", [caption])]) == [{}]
+
+
 def test_check_and_objects_list_near_forms(project, cli):
     path = project.data / "scenes" / "annotations" / "captions_train2014.json"
     path.write_text(path.read_text().replace("circle", "starfish"))

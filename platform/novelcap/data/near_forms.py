@@ -5,22 +5,20 @@ is looked at: a synonym such as "sofa" for "couch" is not found.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import pairwise
 
 from novelcap.data.english import FUNCTION_WORDS
+from novelcap.data.inflection import parts_of_speech
 from novelcap.data.objects import Matcher, NovelObject
 from novelcap.data.readers.common import Photo
 from novelcap.data.tokens import split_words
 from novelcap.data.vocabulary import commonest
 from novelcap.errors import examples
 
-# Too many words start or end with a shorter piece by chance, as "business" does with "bus".
-_MIN_PIECE = 4
-_MIN_REST = 3
-_OF_THREE_LETTERS = re.compile(r"\w\w(\w)\1?(?:ers?|ing|ed)")  # as "skier" and "bussing" are
+_SUFFIX = re.compile(r"(er|ist|ing)s?|ed|able")
 _SHOWN = 6
 
 
@@ -28,25 +26,32 @@ def near_forms(objects: Sequence[NovelObject], photos: Iterable[Photo]) -> list[
     """For each object, its near forms with the number of `photos` whose captions have them, the commonest first.
 
     A photo whose captions name the object does not count, as it would lose its pairs.
-    For "motorbike" these are words with its stem ("motorbiking"), words that end in it, and other kinds of its last
+    For "motorbike" these are words with its stem ("motorbiking"), compounds with it, and other kinds of its last
     part ("dirt bike").
     """
-    by_stem: dict[str, set[int]] = {}
-    by_form: dict[str, set[int]] = {}
-    by_last_part: dict[str, set[int]] = {}
+    by_form, by_stem, by_last_part = (defaultdict[str, set[int]](set) for _ in range(3))
     for index, novel in enumerate(objects):
-        for form in novel.forms:
-            joined = "".join(split_words(form))
-            by_form.setdefault(joined, set()).add(index)
-            by_stem.setdefault(joined.rstrip("e") if len(joined) > _MIN_PIECE else joined, set()).add(index)
-            for start in range(_MIN_REST, len(joined) - _MIN_PIECE + 1):
-                by_last_part.setdefault(joined[start:], set()).add(index)
+        for form in ("".join(split_words(form)) for form in novel.forms):
+            by_form[form].add(index)
+            for stem in (form, form.removesuffix("e"), form + form[-1:]):
+                by_stem[stem].add(index)
+            for first, last in _cuts(form):
+                if len(last) > 3 and _is_noun(first) and _is_noun(last):
+                    by_last_part[last].add(index)
 
     @cache
-    def objects_near(word: str) -> frozenset[int]:
-        with_stem = (index for stem in _stems(word) for index in by_stem.get(stem, ()))
-        as_ending = (index for start in range(_MIN_REST, len(word)) for index in by_form.get(word[start:], ()))
-        return frozenset([*with_stem, *as_ending])
+    def objects_near(word: str) -> set[int]:
+        near = set(by_form.get(word, ()))
+        is_participle = word.endswith("ing") and "VERB" in parts_of_speech(word)  # "covering" is no ring
+        for first, last in _cuts(word):
+            if first in by_stem and _SUFFIX.fullmatch(last):
+                near |= by_stem[first]
+            # Too many words start with three letters by chance, as "carpet" does.
+            if first in by_form and len(first) > 3 and (last == "s" or _is_noun(last)):
+                near |= by_form[first]
+            if last in by_form and _is_noun(first) and not is_participle:
+                near |= by_form[last]
+        return near
 
     named_in = Matcher([novel.removal for novel in objects])
     images = [Counter[str]() for _ in objects]
@@ -55,7 +60,7 @@ def near_forms(objects: Sequence[NovelObject], photos: Iterable[Photo]) -> list[
         for words in map(split_words, photo.captions):
             hits |= {(index, word) for word in words for index in objects_near(word)}
             for before, word in pairwise(words):
-                if word in by_last_part and before not in FUNCTION_WORDS:
+                if word in by_last_part and _names_a_kind(before):
                     hits |= {(index, f"{before} {word}") for index in by_last_part[word]}
         named = named_in(*photo.captions) if hits else set()
         for index, term in hits:
@@ -64,16 +69,24 @@ def near_forms(objects: Sequence[NovelObject], photos: Iterable[Photo]) -> list[
     return [_commonest(counts) for counts in images]
 
 
-def _stems(word: str) -> list[str]:
-    starts = [word[:end] for end in range(_MIN_PIECE, len(word) + 1)]
-    return [*starts, word[:3]] if _OF_THREE_LETTERS.fullmatch(word) else starts
-
-
 def _commonest(counts: Counter[str]) -> dict[str, int]:
-    """Only two of the phrases stay, since the rarer ones are mostly such as "red bike"."""
+    """Only two of the phrases stay, since the rarer ones are mostly such as "ride bikes"."""
     terms = commonest(counts)
-    rarer_phrases = set([term for term in terms if " " in term][2:])
-    return {term: counts[term] for term in terms if term not in rarer_phrases}
+    phrases = [term for term in terms if " " in term]
+    return {term: counts[term] for term in terms if term not in phrases[2:]}
+
+
+def _cuts(word: str) -> list[tuple[str, str]]:
+    return [(word[:at], word[at:]) for at in range(3, len(word))]
+
+
+def _is_noun(letters: str) -> bool:
+    return len(letters) >= 3 and "NOUN" in parts_of_speech(letters)
+
+
+def _names_a_kind(word: str) -> bool:
+    """As "dirt" does before "bike", and "red" and "his" do not."""
+    return _is_noun(word) and "ADJ" not in parts_of_speech(word) and word not in FUNCTION_WORDS
 
 
 def near_forms_note(name: str, terms: dict[str, int]) -> str:
