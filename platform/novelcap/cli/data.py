@@ -58,12 +58,12 @@ def classes(
     captions = [
         text for photo in _pairs(loaded, root, workspace).photos if photo.split == "train" for text in photo.captions
     ]
-    found = build_class_list(available, captions, [line for _, line in read_lines(words)] if words else None)
-    small = [folder for folder in found.chosen if len(folders.files(folder)) < MIN_IMAGES]
-    chosen = [f"{folder}\t{name}" for folder, name in found.chosen.items() if folder not in small]
-    left_out = [f"ambiguous: {word} is {examples(fitting, 10)}" for word, fitting in found.ambiguous.items()]
-    left_out += [f"already paired: {word}, in {count} captions" for word, count in found.paired.items()]
-    left_out += [f"unmatched: {word}" for word in found.unmatched]
+    listed = build_class_list(available, captions, [line for _, line in read_lines(words)] if words else None)
+    small = [folder for folder in listed.chosen if len(folders.files(folder)) < MIN_IMAGES]
+    chosen = [f"{folder}\t{name}" for folder, name in listed.chosen.items() if folder not in small]
+    left_out = [f"ambiguous: {word} is {examples(fitting, 10)}" for word, fitting in listed.ambiguous.items()]
+    left_out += [f"already paired: {word}, in {count} captions" for word, count in listed.paired.items()]
+    left_out += [f"unmatched: {word}" for word in listed.unmatched]
     left_out += [f"too few images: {folder}" for folder in small]
     for line in [f"note: {note}" for note in folders.notes] + left_out:
         print(line, file=sys.stderr)
@@ -71,8 +71,8 @@ def classes(
         raise UserError(f"No class of {folders.root} is left for the list, so none is written.")
     write_text(out, "".join(f"{line}\n" for line in chosen + [f"# {line}" for line in left_out]))
     print(
-        f"{out}: {len(chosen)} classes. Left out: {len(found.ambiguous)} ambiguous, "
-        f"{len(found.paired)} already paired, {len(found.unmatched)} unmatched, {len(small)} with too few images."
+        f"{out}: {len(chosen)} classes. Left out: {len(listed.ambiguous)} ambiguous, "
+        f"{len(listed.paired)} already paired, {len(listed.unmatched)} unmatched, {len(small)} with too few images."
     )
 
 
@@ -105,20 +105,20 @@ def objects(
         print(f"note: {note}", file=sys.stderr)
     if words:
         named = [NovelObject.inflected(word.strip()) for word in words.split(",") if word.strip()]
-        found = count_objects(images.photos, named)
+        candidates = count_objects(images.photos, named)
     else:
-        found = suggest_objects(images.photos, max_images, min_images)[:top]
-    if not found:
+        candidates = suggest_objects(images.photos, max_images, min_images)[:top]
+    if not candidates:
         raise UserError(
             "No noun of the captions fits. Lower --min-images, raise --max-images, or name some in --words."
         )
     training = [photo for photo in images.photos if photo.split == "train"]
-    near = near_forms([NovelObject.inflected(candidate.name) for candidate in found], training)
+    near = near_forms([NovelObject.inflected(candidate.name) for candidate in candidates], training)
     if as_json:
-        records = [asdict(candidate) | {"near_forms": terms} for candidate, terms in zip(found, near, strict=True)]
+        records = [asdict(candidate) | {"near_forms": terms} for candidate, terms in zip(candidates, near, strict=True)]
         print(json.dumps(records, indent=1))
         return
-    print(candidates_table(found), flush=True)
-    for candidate, terms in zip(found, near, strict=True):
+    print(candidates_table(candidates), flush=True)
+    for candidate, terms in zip(candidates, near, strict=True):
         if terms:
             print(f"note: {near_forms_note(candidate.name, terms)}", file=sys.stderr)

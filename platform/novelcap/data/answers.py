@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 from novelcap.data.caption_values import captions_in
 from novelcap.data.readers.common import Photo
+from novelcap.data.tokens import has_letters
 
 _SAMPLE = 1_000
 _TAG = re.compile(r"<[^<>\s]*>")
@@ -86,16 +87,13 @@ def keep_answers(photos: Sequence[Photo], source: object) -> list[str]:
 
 
 def _has_words(text: str) -> bool:
-    return any(map(str.isalpha, _TAG.sub("", text)))
+    return has_letters(_TAG.sub("", text))
 
 
 def _after_reasoning(text: str) -> str:
     """After the last closing tag, since a prompt may name the tags too, and may hold the opening one."""
-    if (
-        "/" not in text and "<" not in text and "final" not in text and "..." not in text
-    ):  # far quicker than the pattern
-        return text
-    return _ANSWER_START.split(text)[-1].strip()
+    may_have = "/" in text or "<" in text or "final" in text or "..." in text  # far quicker than the pattern
+    return _ANSWER_START.split(text)[-1].strip() if may_have else text
 
 
 def _without_open_reasoning(texts: list[str]) -> list[str]:
@@ -141,8 +139,8 @@ def _own_prompt(photo: Photo) -> str:
 def _after_prompt(text: str, prompt: str) -> str:
     if " " not in prompt:
         return text
-    before, found, after = text.partition(prompt)
-    return after.strip() if found and not _has_words(before) and _has_words(after) else text
+    before, echo, after = text.partition(prompt)
+    return after.strip() if echo and not _has_words(before) and _has_words(after) else text
 
 
 def _without_shared_prompts(texts: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from novelcap.data.english import likely_nouns, likely_subjects
 from novelcap.data.inflection import singulars
@@ -37,36 +38,35 @@ def suggest_objects(photos: Sequence[Photo], max_images: int | None, min_images:
     sentences = [split_words(caption) for photo in photos if photo.split == "train" for caption in photo.captions]
     words = likely_nouns(sentences, min_images) | likely_subjects(sentences, min_images)
     nouns = {(singulars(noun) or [noun])[0] for noun in words if noun.isalpha()}
-    found = count_objects(photos, [NovelObject.inflected(name) for name in sorted(nouns - set(_NOT_OBJECTS.split()))])
+    counted = count_objects(photos, [NovelObject.inflected(name) for name in sorted(nouns - set(_NOT_OBJECTS.split()))])
     training = sum(photo.split == "train" for photo in photos)
     # Each object costs its pairs, but in a small set even a rare one has a large share.
     most = max_images or max(training // 20, min(50, training // 2))
-    usable = [each for each in found if min_images <= each.images["train"] <= most]
-    return sorted(usable, key=lambda each: (-(each.agreement**2) * (each.images["val"] + 0.1) ** 0.5, each.name))
+    usable = [candidate for candidate in counted if min_images <= candidate.images["train"] <= most]
+    return sorted(
+        usable,
+        key=lambda candidate: (-(candidate.agreement**2) * (candidate.images["val"] + 0.1) ** 0.5, candidate.name),
+    )
 
 
 def count_objects(photos: Sequence[Photo], objects: Sequence[NovelObject]) -> list[Candidate]:
-    forms = [(index, form) for index, each in enumerate(objects) for form in each.forms]
+    """The images and captions that name each object. Every photo must have its split."""
+    forms = [(index, form) for index, novel in enumerate(objects) for form in novel.forms]
     matcher = Matcher([[form] for _, form in forms])
-    images = {split: Counter[int]() for split in SPLITS}
-    with_form, naming, captions = Counter[int](), Counter[int](), Counter[int]()
+    images = [dict.fromkeys(SPLITS, 0) for _ in objects]
+    with_form = [Counter[str]() for _ in objects]
+    naming, captions = Counter[int](), Counter[int]()
     for photo in photos:
-        matches = [matcher(caption) for caption in photo.captions]
-        named = Counter(index for match in matches for index in {forms[form][0] for form in match})
-        images[str(photo.split)].update(named.keys())
+        matches = [[forms[number] for number in matcher(caption)] for caption in photo.captions]
+        named = Counter(index for match in matches for index in dict(match))
+        for index in named:
+            images[index][str(photo.split)] += 1
         if photo.split == "train":
-            with_form.update(form for match in matches for form in match)
+            for index, form in chain.from_iterable(matches):
+                with_form[index][form] += 1
             naming.update(named)
             captions.update(dict.fromkeys(named, len(photo.captions)))
-    found: list[dict[str, int]] = [{} for _ in objects]
-    for form, count in with_form.most_common():
-        found[forms[form][0]][forms[form][1]] = count
     return [
-        Candidate(
-            each.name,
-            found[index],
-            {split: images[split][index] for split in SPLITS},
-            naming[index] / max(1, captions[index]),
-        )
-        for index, each in enumerate(objects)
+        Candidate(novel.name, dict(with_form[at].most_common()), images[at], naming[at] / max(1, captions[at]))
+        for at, novel in enumerate(objects)
     ]

@@ -9,9 +9,10 @@ from novelcap.data.folders import is_image_name
 from novelcap.data.markers import leftover_warnings, tidy_captions
 from novelcap.data.pairing import pair_with_images
 from novelcap.data.readers.any_file import read_caption_file
-from novelcap.data.readers.common import Listing, Photo, some_names, split_name
+from novelcap.data.readers.common import Listing, Photo, note_on, some_names, split_name
 from novelcap.data.readers.fields import Fields
 from novelcap.data.splits import take_splits_from_folders
+from novelcap.data.tokens import has_letters
 from novelcap.errors import UserError, examples
 
 
@@ -34,7 +35,8 @@ def read_references(
     if split:
         take_splits_from_folders(photos)
         splits = sorted({photo.split for photo in photos if photo.split})
-        if not (photos := [photo for photo in photos if photo.split == (split_name(split) or split.lower())]):
+        photos = [photo for photo in photos if photo.split == (split_name(split) or split.lower())]
+        if not photos:
             raise UserError(f"{path} has no split '{split}'. It has: {some_names(splits)}. Check --split.")
     notes = listing.notes + tidy_captions(photos, path)
     if not any(photo.captions for photo in photos):
@@ -45,9 +47,7 @@ def read_references(
     uncaptioned = [photo for photo in photos if not photo.captions]
     if len(uncaptioned) == len(photos):
         raise UserError(f"{path} has only empty captions. Is --reference-caption-field needed?")
-    if uncaptioned:
-        ids = examples(photo.id for photo in uncaptioned)
-        notes.append(f"{len(uncaptioned):,} images of {path} have no caption and are left out: {ids}")
+    notes += note_on([photo.id for photo in uncaptioned], f"images of {path} have no caption and are left out")
     return Listing([photo for photo in photos if photo.captions], notes=notes, uncaptioned=uncaptioned)
 
 
@@ -76,11 +76,13 @@ def read_results(
     given, foreign = pairing.captions, pairing.foreign
     if pairing.rule != "id":
         notes.append(f"the images of {path} are matched to {source} by {pairing.rule}.")
-    if several := [key for key, captions in given.items() if len(set(captions)) > 1]:
+    several = [key for key, captions in given.items() if len(set(captions)) > 1]
+    if several:
         raise UserError(
             f"{path} has several captions for {len(several):,} images ({examples(several)}). Keep one each."
         )
-    if repeats := sum(len(captions[1:]) for captions in given.values()):
+    repeats = sum(len(captions[1:]) for captions in given.values())
+    if repeats:
         notes.append(f"{repeats:,} identical duplicates in {path} count once.")
     captions = {photo.id: (given[photo.id] or [""])[0] for photo in photos if photo.id in given}
     is_implausible = not captions or pairing.is_chance
@@ -92,9 +94,9 @@ def read_results(
             f"{len(foreign):,} of the {len(listing.photos):,} images in {path} are not in {source} "
             f"({examples(foreign)}; the references have {examples(photo.id for photo in photos)}). {mend}"
         )
-    if foreign:
-        notes.append(f"{len(foreign):,} images of {path} are not in {source} and are left out: {examples(foreign)}")
-    if missing := [photo for photo in photos if photo.id not in captions]:
+    notes += note_on(foreign, f"images of {path} are not in {source} and are left out")
+    missing = [photo for photo in photos if photo.id not in captions]
+    if missing:
         lack = f"{path} has no caption for {len(missing):,} of the {len(photos):,} images"
         if not (subset or common):
             splits = {photo.split for photo in photos if photo.id in captions}
@@ -109,7 +111,8 @@ def read_results(
             "Are the images numbered alike in both? See --id-field and --reference-id-field."
         )
     warnings += leftover_warnings(list(captions.values()), path)
-    if wordless := [key for key, caption in captions.items() if _is_an_id(caption)]:
+    wordless = [key for key, caption in captions.items() if _is_an_id(caption)]
+    if wordless:
         warnings.append(
             f"{len(wordless):,} captions of {path} hold no word, only a number or a file name ({examples(wordless)}). "
             "If another field has the captions, pass --caption-field."
@@ -118,5 +121,5 @@ def read_results(
 
 
 def _is_an_id(caption: str) -> bool:
-    is_numbers = any(map(str.isdigit, caption)) and not any(map(str.isalpha, caption))
+    is_numbers = any(map(str.isdigit, caption)) and not has_letters(caption)
     return is_numbers or (is_image_name(caption) and " " not in caption)

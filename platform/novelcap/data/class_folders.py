@@ -9,6 +9,7 @@ from typing import Any
 from novelcap.config.schema import Classes
 from novelcap.config.yaml_reader import parse_yaml
 from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders, subfolders
+from novelcap.data.tokens import has_letters
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
 from novelcap.storage.places import place
@@ -42,33 +43,34 @@ def find_class_folders(settings: Classes, data_root: Path) -> ClassFolders:
     if not root.is_dir():
         raise UserError(f"Cannot find the class folders {root}. Check --data and data.classes.root.")
     base = next((name for name in _KAGGLE if within(root, name).is_dir()), ".")
-    while inner := _wrapped(within(root, base)):
-        base = f"{base}/{inner}"
+    base = _unwrapped(root, base)
     folders = subfolders(within(root, base))
     splits = splits_of_folders(folders)
     parts = [name for name in splits if _holds_classes(within(root, f"{base}/{name}"))]
     if not parts and splits and len(splits) == len(folders):
         parts = list(splits)
-    found = ClassFolders(root, {})
+    classes = ClassFolders(root, {})
     if not parts:
-        _add_classes(found, base)
+        _add_classes(classes, base)
     # The protocol splits each class itself, so a class that has training images takes only those.
     for part in sorted(parts, key=lambda name: splits[name] != "train"):
-        if _add_classes(found, f"{base}/{part}"):
+        if _add_classes(classes, f"{base}/{part}"):
             folders.remove(part)
-    if not found.paths:
+    if not classes.paths:
         raise _no_classes(root, [base, *(f"{base}/{part}" for part in parts)])
     if parts and folders:
-        found.notes.append(
+        classes.notes.append(
             f"{examples(folders, 8)} in {within(root, base)} is left out: each class is split from one folder's images."
         )
-    return found
+    return classes
 
 
-def _wrapped(folder: Path) -> str | None:
-    """The one subfolder that has all the classes, as an archive unpacks, or as `Images` lies beside `Annotation`."""
+def _unwrapped(root: Path, base: str) -> str:
+    """Goes down while one subfolder has all the classes, as an archive unpacks, or as `Images` beside `Annotation`."""
+    folder = within(root, base)
     pictured = list(islice((name for name in subfolders(folder) if has_images(folder / name)), 2))
-    return pictured[0] if len(pictured) == 1 and _holds_classes(folder / pictured[0]) else None
+    is_wrapped = len(pictured) == 1 and _holds_classes(folder / pictured[0])
+    return _unwrapped(root, f"{base}/{pictured[0]}") if is_wrapped else base
 
 
 def _holds_classes(folder: Path) -> bool:
@@ -77,20 +79,21 @@ def _holds_classes(folder: Path) -> bool:
     return len(inner) > sum(map(is_image_name, place(folder).names()))
 
 
-def _add_classes(found: ClassFolders, parent: str) -> bool:
+def _add_classes(classes: ClassFolders, parent: str) -> bool:
     """Returns whether `parent` had any new class."""
-    before, folder = len(found.paths), within(found.root, parent)
+    before, folder = len(classes.paths), within(classes.root, parent)
     inner = [name for name in subfolders(folder) if name != "images"]
     for name in inner:
-        found.paths.setdefault(name, f"{parent}/{name}".removeprefix("./"))
+        classes.paths.setdefault(name, f"{parent}/{name}".removeprefix("./"))
     if not inner:
         loose: dict[str, list[str]] = {}
         for file in image_files(folder):
-            if (match := WORDNET_ID.match(file.rpartition("/")[2])) and match[0] not in found.paths:
+            match = WORDNET_ID.match(file.rpartition("/")[2])
+            if match and match[0] not in classes.paths:
                 loose.setdefault(match[0], []).append(file)
-        found.loose |= loose
-        found.paths |= dict.fromkeys(loose, parent.removeprefix("./"))
-    return len(found.paths) > before
+        classes.loose |= loose
+        classes.paths |= dict.fromkeys(loose, parent.removeprefix("./"))
+    return len(classes.paths) > before
 
 
 def _no_classes(root: Path, looked_in: list[str]) -> UserError:
@@ -113,11 +116,12 @@ def class_names(folders: ClassFolders, settings: Classes, data_root: Path) -> di
         usual = [within(folders.root, f"{up}{name}") for up in ("", "../") for name in _MAPPINGS]
         mapping = next((path for path in (usual if unnamed else usual[:1]) if path.exists()), None)
     known = read_mapping(mapping, list(folders.paths)) if mapping else {}
-    if sum(len(each[0].split()) > 6 for each in known.values() if each) > len(known) / 2:
+    if sum(len(given[0].split()) > 6 for given in known.values() if given) > len(known) / 2:
         raise UserError(f"{mapping} describes the classes rather than naming them. Give lines such as `ID king crab`.")
     names = {}
     for folder in sorted(folders.paths):
-        key = match[0] if (match := WORDNET_ID.match(folder)) else _key(folder)
+        match = WORDNET_ID.match(folder)
+        key = match[0] if match else _key(folder)
         names[folder] = known.get(folder) or known.get(key) or own[folder]
         if not names[folder]:
             what = "a WordNet id" if match else "a number"
@@ -135,7 +139,7 @@ def _key(name: str) -> str:
 
 def _names(text: str) -> list[str]:
     names = (name.strip(" -\"'[]").replace("_", " ").lower() for name in re.split(r"[,\t|]", text))
-    return [name for name in names if any(map(str.isalpha, name))]
+    return [name for name in names if has_letters(name)]
 
 
 def _own_names(folders: list[str]) -> dict[str, list[str]]:
@@ -154,31 +158,33 @@ def read_mapping(path: Path, folders: list[str]) -> dict[str, list[str]]:
     lines = [line for _, line in numbered_lines(text) if not line.startswith("#")]
     pairs = []
     for line in lines:
-        if match := WORDNET_ID.search(line):
-            pairs.append((match[0], line[match.end() :].lstrip(" \t,;:\"'") or line[: match.start()]))
-        elif match := re.match(r"([^\t]+)\t(.*)", line) or re.match(r"([^\s,;:]+)[\s,;:]+(.*)", line):
-            pairs.append((_key(match[1].strip()), match[2]))
+        synset = WORDNET_ID.search(line)
+        cells = re.match(r"([^\t]+)\t(.*)", line) or re.match(r"([^\s,;:]+)[\s,;:]+(.*)", line)
+        if synset:
+            pairs.append((synset[0], line[synset.end() :].lstrip(" \t,;:\"'") or line[: synset.start()]))
+        elif cells:
+            pairs.append((_key(cells[1].strip()), cells[2]))
     # The development kit puts each class's number before its name.
-    numbered = re.compile(r"\d+[\s,;]+")
+    numbered = re.compile(r"^\d+[\s,;]+")
     if sum(not numbered.match(names) for _, names in pairs) <= (1 if len(pairs) > 2 else 0):
-        pairs = [(key, numbered.sub("", names, 1) if numbered.match(names) else names) for key, names in pairs]
-    found = {key: _names(names) for key, names in pairs}
+        pairs = [(key, numbered.sub("", names)) for key, names in pairs]
+    mapping = {key: _names(names) for key, names in pairs}
     # A bare list of names numbers its classes from 0.
     numbers = [_key(folder) for folder in folders]
-    if all(map(str.isdecimal, numbers)) and found.keys().isdisjoint(numbers) and not WORDNET_ID.search(text):
+    if all(map(str.isdecimal, numbers)) and mapping.keys().isdisjoint(numbers) and not WORDNET_ID.search(text):
         return _structured_mapping(lines)
-    return found
+    return mapping
 
 
 def _structured_mapping(content: Any) -> dict[str, list[str]]:
     """From JSON or Python's notation: ids to names, or numbers to `[id, name]` as in Keras' class index."""
     if isinstance(content, dict) and "id2label" in content:  # a Hugging Face model's config.json
         content = content["id2label"]
-    found: dict[str, list[str]] = {}
+    mapping: dict[str, list[str]] = {}
     for key, value in content.items() if isinstance(content, dict) else enumerate(content):
         items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
         texts = [item for item in items if isinstance(item, str)]
         ids = list(filter(WORDNET_ID.fullmatch, texts))
         names = _names(",".join(text for text in texts if text not in ids)) or _names(str(key) if ids else "")
-        found |= dict.fromkeys([_key(str(key)), *ids], names)
-    return found
+        mapping |= dict.fromkeys([_key(str(key)), *ids], names)
+    return mapping

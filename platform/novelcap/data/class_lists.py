@@ -10,7 +10,7 @@ from pathlib import Path
 from novelcap.data.class_folders import WORDNET_ID
 from novelcap.data.inflection import plurals
 from novelcap.data.objects import Matcher, NovelObject
-from novelcap.data.tokens import split_words
+from novelcap.data.tokens import has_letters, split_words
 from novelcap.errors import UserError, nearest
 from novelcap.storage.text_files import read_lines
 
@@ -53,7 +53,7 @@ def read_class_list(path: Path, available: dict[str, list[str]]) -> dict[str, li
         if folder in chosen:
             raise UserError(f"{where}: {folder} is listed twice.")
         names = ",".join(_name_cells(cells, folder_at, header, path)).split(",")
-        chosen[folder] = [name.strip() for name in names if _has_letters(name)] or available[folder][:1]
+        chosen[folder] = [name.strip() for name in names if has_letters(name)] or available[folder][:1]
     return chosen
 
 
@@ -74,17 +74,13 @@ def _cells(line: str, folders: Collection[str]) -> list[str]:
     return [cell.strip(" '") for cell in cells]
 
 
-def _has_letters(text: str) -> bool:
-    return any(map(str.isalpha, text))
-
-
 def _is_header(cells: Sequence[str], folders: Collection[str]) -> bool:
     return not any(cell in folders for cell in cells) and any(map(_HEADING.search, cells))
 
 
 def _name_cells(cells: Sequence[str], folder_at: int, header: Sequence[str], path: Path) -> list[str]:
     """Those that name the class. A further column, such as a gloss or a count, does not."""
-    others = [at for at in range(len(cells)) if at != folder_at and _has_letters(cells[at])]
+    others = [at for at in range(len(cells)) if at != folder_at and has_letters(cells[at])]
     others = [at for at in others if not WORDNET_ID.fullmatch(cells[at])]
     if not header:
         return [cells[at] for at in others[:1]]
@@ -162,7 +158,7 @@ def read_image_list(path: Path) -> list[ListedImage]:
     for number, line in read_lines(path):
         match = _LISTED_IMAGE.fullmatch(line)
         folder, label = (match["folder"] or "", match["label"] or "") if match else ("", "")
-        words = [name for name in (label, folder) if any(map(str.isalpha, name)) and not WORDNET_ID.fullmatch(name)]
+        words = [name for name in (label, folder) if has_letters(name) and not WORDNET_ID.fullmatch(name)]
         if not match or not re.fullmatch(r"[\w' .-]*", label):
             raise UserError(
                 f"{path}, line {number}: {line!r:.80} is not an ImageNet file with at most one label, such as "

@@ -1,6 +1,5 @@
 """The novel objects of the ImageNet protocol: classes of images, each split into train, val and test."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +8,9 @@ from novelcap.config.schema import Classes
 from novelcap.data.class_folders import ClassFolders, class_names, find_class_folders
 from novelcap.data.class_lists import ListedImage, class_object, read_class_list, read_image_list
 from novelcap.data.copies import mark_copies, with_their_copies, without_leaked_copies
-from novelcap.data.folders import image_files as image_files
+from novelcap.data.folders import image_files as image_files  # TEMPORARY
 from novelcap.data.objects import NovelObject, check_objects
-from novelcap.data.readers.common import Photo
+from novelcap.data.readers.common import Photo, repeated
 from novelcap.data.sources import SOURCES
 from novelcap.data.splits import stable_order
 from novelcap.errors import UserError, examples
@@ -38,19 +37,19 @@ class ClassImages:
 
 def read_classes(settings: Classes, data_root: Path) -> ClassImages:
     folders = find_class_folders(settings, data_root)
-    found = (_from_image_lists if settings.splits else _from_folders)(folders, settings, data_root)
-    found.notes += folders.notes
-    _leave_out_copies(found)
-    return found
+    classes = (_from_image_lists if settings.splits else _from_folders)(folders, settings, data_root)
+    classes.notes += folders.notes
+    _leave_out_copies(classes)
+    return classes
 
 
-def _leave_out_copies(found: ClassImages) -> None:
+def _leave_out_copies(classes: ClassImages) -> None:
     """Those that lists put in two splits, or that are filed under two classes."""
-    label_of = {photo.id: label for photo, label in zip(found.photos, found.labels, strict=True)}
-    found.photos = without_leaked_copies(found.photos, found.notes)
-    found.labels = [label_of[photo.id] for photo in found.photos]
-    remaining = {(label_of[photo.id], photo.split) for photo in found.photos}
-    for label, novel in enumerate(found.objects):
+    label_of = {photo.id: label for photo, label in zip(classes.photos, classes.labels, strict=True)}
+    classes.photos = without_leaked_copies(classes.photos, classes.notes)
+    classes.labels = [label_of[photo.id] for photo in classes.photos]
+    remaining = {(label_of[photo.id], photo.split) for photo in classes.photos}
+    for label, novel in enumerate(classes.objects):
         for split in ("train", "val"):
             if (label, split) not in remaining:
                 raise UserError(
@@ -87,7 +86,7 @@ def _from_folders(folders: ClassFolders, settings: Classes, data_root: Path) -> 
         chosen = read_class_list(within(data_root, settings.list), available)
     objects = list(map(class_object, chosen.values()))
     check_objects(objects, f"{settings.list or folders.root} (`novelcap classes` builds a list without clashes)")
-    found = ClassImages()
+    classes = ClassImages()
     by_folder = {
         folder: [_photo(folders, folder, name, "train") for name in folders.files(folder)] for folder in chosen
     }
@@ -103,16 +102,17 @@ def _from_folders(folders: ClassFolders, settings: Classes, data_root: Path) -> 
         vals = _share(len(order) - tests, settings.val_share, keep=1)
         _move(order[:tests], "test")
         _move(order[tests : tests + vals], "val")
-        found.add(novel, photos)
-    return found
+        classes.add(novel, photos)
+    return classes
 
 
 def _from_image_lists(folders: ClassFolders, settings: Classes, data_root: Path) -> ClassImages:
     """The lists' classes and split. Without a val list, a share of each class's training images validates."""
     lists = {split: read_image_list(within(data_root, name)) for split, name in settings.splits.items()}
     listed = [(split, image) for split, images in lists.items() for image in images]
-    if repeated := [file for file, count in Counter(image.file for _, image in listed).items() if count > 1]:
-        raise UserError(f"data.classes.splits lists {len(repeated):,} images twice ({examples(repeated)}). Keep one.")
+    twice = repeated(image.file for _, image in listed)
+    if twice:
+        raise UserError(f"data.classes.splits lists {len(twice):,} images twice ({examples(twice)}). Keep one.")
     words = _listed_words([image for _, image in listed], folders, settings, data_root)
     by_class: dict[str, list[Photo]] = {word: [] for word in sorted(set(words.values()))}
     on_disk: dict[str, dict[str, str]] = {}
@@ -122,13 +122,14 @@ def _from_image_lists(folders: ClassFolders, settings: Classes, data_root: Path)
         if folder not in on_disk:
             files = folders.files(folder) if folder in folders.paths else []
             on_disk[folder] = {name.rpartition("/")[2].lower(): name for name in files}
-        if name := on_disk[folder].get(image.file.lower()):
+        name = on_disk[folder].get(image.file.lower())
+        if name:
             by_class[words[image.wordnet_id]].append(_photo(folders, folder, name, split))
         else:
             absent.append(image.file)
     if not _are_nocs_lists(settings):
         mark_copies([photo for photos in by_class.values() for photo in photos], folders.root)
-    found, incomplete = ClassImages(), []
+    classes, incomplete = ClassImages(), []
     for word, photos in by_class.items():
         photos.sort(key=lambda photo: photo.id)
         tested = {photo.original for photo in photos if photo.split == "test" and photo.original}
@@ -138,22 +139,22 @@ def _from_image_lists(folders: ClassFolders, settings: Classes, data_root: Path)
         if {photo.split for photo in photos} == {"train", "val", "test"}:
             # The lists decide the classes, so a plural that is another class's name goes to that class.
             others = [form for form in class_object([word]).forms if form not in by_class]
-            found.add(NovelObject.of(word, others), photos)
+            classes.add(NovelObject.of(word, others), photos)
         else:
             incomplete.append(word)
-    if not found.objects:
+    if not classes.objects:
         raise UserError(
             f"{folders.root} has too few of the images in data.classes.splits for any class "
             f"({len(absent):,} of {len(listed):,} are missing: {examples(absent)}). Check data.classes.root."
         )
-    check_objects(found.objects, "data.classes.splits")
+    check_objects(classes.objects, "data.classes.splits")
     if "val" not in lists:
-        found.notes.append("the image lists have no val split, so it is drawn from each class's training images.")
+        classes.notes.append("the image lists have no val split, so it is drawn from each class's training images.")
     if absent:
-        found.departures.append(f"{len(absent):,} listed images are not in {folders.root} ({examples(absent)})")
+        classes.departures.append(f"{len(absent):,} listed images are not in {folders.root} ({examples(absent)})")
     if incomplete:
-        found.departures.append(f"{len(incomplete):,} listed classes lack images in a split ({examples(incomplete)})")
-    return found
+        classes.departures.append(f"{len(incomplete):,} listed classes lack images in a split ({examples(incomplete)})")
+    return classes
 
 
 def _are_nocs_lists(settings: Classes) -> bool:
@@ -173,7 +174,6 @@ def _listed_words(
                 f"data.classes.splits calls {image.wordnet_id} both '{words[image.wordnet_id]}' and '{image.word}'. "
                 "Give each image its class's name as its folder or label."
             )
-    if unnamed := {image.wordnet_id for image in images} - words.keys():
-        names = class_names(folders, settings, data_root)
-        words |= {each: names.get(each, [each])[0] for each in unnamed}
-    return words
+    unnamed = {image.wordnet_id for image in images} - words.keys()
+    names = class_names(folders, settings, data_root) if unnamed else {}
+    return words | {synset: names.get(synset, [synset])[0] for synset in unnamed}

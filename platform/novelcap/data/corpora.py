@@ -7,13 +7,14 @@ from itertools import islice
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-import pyarrow
-import pyarrow.parquet
+import pyarrow as pa
+import pyarrow.parquet as pq
 from defusedxml import DefusedXmlException, ElementTree
 
 from novelcap.config.schema import Corpus
 from novelcap.data.markers import without_markers
 from novelcap.data.readers.common import field_of, some_names
+from novelcap.data.readers.tables import arrow_errors
 from novelcap.errors import UserError
 from novelcap.storage.places import place
 from novelcap.storage.text_files import is_system_file, open_bytes, parse_json, stream_lines
@@ -72,7 +73,7 @@ def sentences(path: Path, settings: Corpus, piece: int = 0, pieces: int = 1) -> 
 
 
 def split_sentences(paragraph: str) -> list[str]:
-    return [sentence for part in _SENTENCE_END.split(paragraph) if (sentence := part.strip())]
+    return list(filter(None, map(str.strip, _SENTENCE_END.split(paragraph))))
 
 
 def _start_of(path: Path, is_parquet: bool) -> str:
@@ -80,7 +81,7 @@ def _start_of(path: Path, is_parquet: bool) -> str:
     with open_bytes(path) as stream:
         if is_parquet:
             return ""
-        return "".join(islice((text for _, line in stream_lines(stream, path) if (text := line.strip())), 2))
+        return "".join(islice((line.strip() for _, line in stream_lines(stream, path)), 2))
 
 
 def _format_of(path: Path, first: str) -> str:
@@ -102,9 +103,8 @@ def _format_of(path: Path, first: str) -> str:
 def _paragraphs(path: Path, kind: str, column: str, piece: int, pieces: int, begins: bytes) -> Iterator[str]:
     with open_bytes(path) as stream:
         title_next = in_document = False
-        for number, line in stream_lines(stream, path, piece, pieces, begins):
-            if not (line := line.strip()):
-                continue
+        for number, untrimmed in stream_lines(stream, path, piece, pieces, begins):
+            line = untrimmed.strip()
             if kind == "text":
                 yield line
             elif kind == "wikiextractor" and line.startswith(("<doc ", "</doc>")):
@@ -124,12 +124,10 @@ def _without_markup(text: str) -> str:
 
 
 def _parquet(path: Path, column: str, piece: int, pieces: int) -> Iterator[str]:
-    try:
-        file = pyarrow.parquet.ParquetFile(path.open("rb"))
-        schema = file.schema_arrow
-        textual = [
-            field.name for field in schema if "string" in str(field.type) and not pyarrow.types.is_nested(field.type)
-        ]
+    with arrow_errors(path), path.open("rb") as stream:
+        file = pq.ParquetFile(stream)
+        plain = (field for field in file.schema_arrow if not pa.types.is_nested(field.type))
+        textual = [field.name for field in plain if "string" in str(field.type)]
         if column not in textual:
             raise UserError(
                 f"{path} has no text column '{column}'. Set the corpus's `column` to one of: {some_names(textual)}."
@@ -137,8 +135,6 @@ def _parquet(path: Path, column: str, piece: int, pieces: int) -> Iterator[str]:
         groups = range(file.num_row_groups * piece // pieces, file.num_row_groups * (piece + 1) // pieces)
         for batch in file.iter_batches(batch_size=256, row_groups=groups, columns=[column]):
             yield from filter(None, batch.column(0).to_pylist())
-    except pyarrow.ArrowException as error:
-        raise UserError(f"Cannot read {path} as Parquet: {error}") from error
 
 
 def _bnc(path: Path) -> Iterator[str]:

@@ -41,7 +41,10 @@ class ImageSet:
 
 @dataclass
 class Dataset(Sendable):
-    """Images are numbered in rows: the captioned ones first, then those of the class folders."""
+    """An image is known by its index: the captioned ones come first, then those of the class folders.
+
+    A method named `..._rows` gives such indices, which are also the images' rows in every array of features.
+    """
 
     captioned: ImageSet
     objects: tuple[NovelObject, ...]
@@ -57,7 +60,7 @@ class Dataset(Sendable):
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer([form for each in self.objects for form in each.forms])
+        return Tokenizer([form for held_out in self.objects for form in held_out.forms])
 
     @property
     def protocol(self) -> str:
@@ -67,9 +70,9 @@ class Dataset(Sendable):
     def published_counts(self) -> Mapping[str, int]:
         return self.rules.published_counts
 
-    def path(self, row: int) -> Path:
+    def path(self, image: int) -> Path:
         first = len(self.captioned.photos)
-        return self.classes.path(row - first) if self.classes and row >= first else self.captioned.path(row)
+        return self.classes.path(image - first) if self.classes and image >= first else self.captioned.path(image)
 
     def captioned_rows(self, split: str) -> np.ndarray:
         return np.flatnonzero([photo.split == split for photo in self.captioned.photos])
@@ -81,43 +84,42 @@ class Dataset(Sendable):
     def evaluation_rows(self, split: str) -> np.ndarray:
         return self.class_rows(split) if self.classes else self.captioned_rows(split)
 
-    def label_of(self, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(self.labels, dtype=np.int64)[rows - len(self.captioned.photos)]
+    def label_of(self, images: np.ndarray) -> np.ndarray:
+        return np.asarray(self.labels, dtype=np.int64)[images - len(self.captioned.photos)]
 
     @cached_property
     def removed_by(self) -> dict[int, set[int]]:
-        """For each captioned training row, the objects whose removal words its captions, or its copies', have."""
-        matcher = Matcher([each.removal for each in self.objects])
-        removed = {int(row): matcher(*self.photos[row].captions) for row in self.captioned_rows("train")}
-        copied = [row for row in removed if self.photos[row].original]
-        for indices in with_their_copies([self.photos[row] for row in copied]).values():
-            rows = [copied[index] for index in indices]
-            removed.update(dict.fromkeys(rows, set[int]().union(*(removed[row] for row in rows))))
+        """By captioned training image, the objects whose removal words its captions, or its copies', have."""
+        matcher = Matcher([held_out.removal for held_out in self.objects])
+        removed = {int(image): matcher(*self.photos[image].captions) for image in self.captioned_rows("train")}
+        copied = [image for image in removed if self.photos[image].original]
+        for indices in with_their_copies([self.photos[image] for image in copied]).values():
+            copies = [copied[index] for index in indices]
+            removed.update(dict.fromkeys(copies, set[int]().union(*(removed[image] for image in copies))))
         return removed
 
     @cached_property
     def paired_rows(self) -> np.ndarray:
         """The training images that keep their captions."""
-        return np.array([row for row, objects in self.removed_by.items() if not objects], dtype=np.int64)
+        return np.array([image for image, objects in self.removed_by.items() if not objects], dtype=np.int64)
 
-    def objects_in(self, split: str, rows: np.ndarray | None = None) -> list[set[int]]:
-        """The novel objects of each of the split's evaluation rows, or of `rows` among them."""
-        rows = self.evaluation_rows(split) if rows is None else rows
+    def objects_in(self, split: str, images: np.ndarray | None = None) -> list[set[int]]:
+        """The novel objects of each of the split's evaluation images, or of `images` among them."""
+        images = self.evaluation_rows(split) if images is None else images
         if self.classes:
-            return [{int(label)} for label in self.label_of(rows)]
-        matcher = Matcher([each.positive for each in self.objects])
-        return [matcher(*self.photos[row].captions) for row in rows]
+            return [{int(label)} for label in self.label_of(images)]
+        matcher = Matcher([held_out.positive for held_out in self.objects])
+        return [matcher(*self.photos[image].captions) for image in images]
 
     def digest(self, split: str) -> str:
-        """Changes when the split's images, their rows, captions or classes do. A caption's spacing does not count."""
+        """Changes when the split's images, their order, captions or classes do. A caption's spacing does not count."""
         if split not in self._digests:
-            content = hashlib.sha256(
-                repr([self.labels[row - len(self.captioned.photos)] for row in self.class_rows(split)]).encode()
-            )
-            for row, photo in enumerate(self.photos):
+            labels = [self.labels[image - len(self.captioned.photos)] for image in self.class_rows(split)]
+            content = hashlib.sha256(repr(labels).encode())
+            for image, photo in enumerate(self.photos):
                 if photo.split == split:
                     captions = [" ".join(caption.split()) for caption in photo.captions]
-                    content.update(repr((row, photo.id, captions)).encode())
+                    content.update(repr((image, photo.id, captions)).encode())
             self._digests[split] = content.hexdigest()[:20]
         return self._digests[split]
 
@@ -183,12 +185,12 @@ def _whole_name(images: ImageSet, photo: Photo) -> str:
 
 def _few_images(dataset: Dataset) -> Dataset:
     """Half with novel objects and half without, so that every branch of every stage runs."""
-    matcher = Matcher([each.removal for each in dataset.objects])
+    matcher = Matcher([held_out.removal for held_out in dataset.objects])
     photos = []
     for split in SPLITS:
         groups: tuple[list[Photo], list[Photo]] = ([], [])
-        for row in dataset.captioned_rows(split)[:2000]:
-            groups[bool(matcher(*dataset.photos[row].captions))].append(dataset.photos[row])
+        for image in dataset.captioned_rows(split)[:2000]:
+            groups[bool(matcher(*dataset.photos[image].captions))].append(dataset.photos[image])
         novel = groups[1][: smoke_sizes.IMAGES[split] // 2]
         photos += novel + groups[0][: smoke_sizes.IMAGES[split] - len(novel)]
     few = Dataset(ImageSet(dataset.captioned.root, photos), dataset.objects, rules=dataset.rules)

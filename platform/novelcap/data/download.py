@@ -55,7 +55,8 @@ def _request(session: requests.Session, url: str, partial: Path) -> requests.Res
         response.raise_for_status()
         partial.write_bytes(b"")
         version.unlink(missing_ok=True)
-        if tag := response.headers.get("ETag") or response.headers.get("Last-Modified"):
+        tag = response.headers.get("ETag") or response.headers.get("Last-Modified")
+        if tag:
             version.write_text(tag)
     return response
 

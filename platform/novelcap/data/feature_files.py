@@ -32,19 +32,20 @@ class FeatureFiles:
         """A function from a photo's number to its (regions, width). Refuses photos that have no features."""
         with self._reading(self.path.name):
             names, load = self._contents()
-        found = [next((names[key] for key in _keys(photo) if key in names), "") for photo in photos]
-        if lacking := [photo.id for photo, name in zip(photos, found, strict=True) if not name]:
+        stored = [next((names[key] for key in _keys(photo) if key in names), "") for photo in photos]
+        lacking = [photo.id for photo, name in zip(photos, stored, strict=True) if not name]
+        if lacking:
             raise UserError(
                 f"{self.path} has no features for {len(lacking):,} of the {len(photos):,} images: {examples(lacking)}. "
                 f"They are found by an image's id or file name, and it holds {examples(list(names)) or 'none'}."
             )
 
         def read(number: int) -> np.ndarray:
-            with self._reading(found[number]):
-                array = np.asarray(load(found[number]), dtype=np.float32)
+            with self._reading(stored[number]):
+                array = np.asarray(load(stored[number]), dtype=np.float32)
             if not array.size or not array.ndim or not (np.abs(array) <= np.finfo(np.float16).max).all():
                 raise UserError(
-                    f"The features {found[number]} in {self.path} are empty, NaN or beyond float16's range."
+                    f"The features {stored[number]} in {self.path} are empty, NaN or beyond float16's range."
                 )
             return array.reshape(-1, array.shape[-1])
 

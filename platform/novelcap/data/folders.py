@@ -43,12 +43,13 @@ def subfolders(folder: Path) -> list[str]:
 def splits_of_folders(folders: Iterable[str]) -> dict[str, str]:
     """The split of each folder whose path names one, such as `Train`, `data/val2014` or `test_images`."""
     words = SPLIT_WORDS | dict.fromkeys(("eval", "evaluation"), "eval")
-    found = {}
+    splits = {}
     for folder in folders:
         # The deepest name counts, since `train/val` is a part that was set aside.
         for part in folder.lower().split("/"):
             stems = (re.sub(r"(set|data|images)$", "", word) for word in re.findall(r"[a-z]+", part))
-            if len(named := {words[stem] for stem in stems if stem in words}) == 1:
-                found[folder] = named.pop()
-    meaning_of_eval = "val" if "test" in found.values() else "test"
-    return {folder: meaning_of_eval if split == "eval" else split for folder, split in found.items()}
+            named = {words[stem] for stem in stems if stem in words}
+            if len(named) == 1:
+                splits[folder] = named.pop()
+    meaning_of_eval = "val" if "test" in splits.values() else "test"
+    return {folder: meaning_of_eval if split == "eval" else split for folder, split in splits.items()}

@@ -14,7 +14,7 @@ from novelcap.errors import UserError
 
 @dataclass
 class CrossValidation(Dataset):
-    """What the folds' captions are pooled over. A row is the same image here and in every fold.
+    """What the folds' captions are pooled over. An index is the same image here and in every fold.
 
     Its test split is every image, and its validation split is the folds' together. Nothing trains on it: its training
     split is the first fold's, and serves only to be counted.

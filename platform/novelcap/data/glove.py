@@ -58,6 +58,10 @@ def _is_number(text: str) -> bool:
     return True
 
 
+def _is_fraction(text: str) -> bool:
+    return _is_number(text) and not text.isdigit()
+
+
 @contextmanager
 def _rows(path: Path) -> Iterator[tuple[int, Iterator[Row]]]:
     """The vectors' width, and the rows."""
@@ -112,19 +116,21 @@ def _binary_rows(stream: IO[bytes], count: int, width: int, path: Path) -> Itera
     stream.readline()
     data, at, size = b"", 0, 4 * width
     for number in range(1, count + 1):
-        while (space := data.find(b" ", at)) < 0 or space + 1 + size > len(data):
-            if not (more := stream.read(1 << 20)):
+        while data.find(b" ", at, max(0, len(data) - size)) < 0:  # until it holds the whole row
+            more = stream.read(1 << 20)
+            if not more:
                 raise UserError(f"{path} ends at word {number:,} of {count:,}. Download it again.")
             data, at = data[at:] + more, 0
+        space = data.index(b" ", at)
         yield number, data[at:space].lstrip(b"\n").decode(errors="replace"), data[space + 1 : space + 1 + size]
         at = space + 1 + size
 
 
 def _text_rows(stream: IO[bytes], path: Path) -> tuple[int, Iterator[Row]]:
     """The width, which the first lines settle, and the rows."""
-    lines = ((at, line.replace("\t", " ").rstrip(" ")) for at, line in stream_lines(stream, path) if line.strip())
+    lines = ((at, line.replace("\t", " ").rstrip(" ")) for at, line in stream_lines(stream, path))
     head = list(islice(lines, 20))
-    if head and len(first := head[0][1].split()) == 2 and all(part.isdigit() for part in first):
+    if head and re.fullmatch(r" *\d+ +\d+", head[0][1]):
         head.pop(0)  # word2vec's count and width
     widths = [line.count(" ") for _, line in head]
     width = max(widths, key=widths.count, default=0)
@@ -132,16 +138,16 @@ def _text_rows(stream: IO[bytes], path: Path) -> tuple[int, Iterator[Row]]:
     # A list of words with their counts has the shape of vectors one wide.
     if width < 2 or len(numeric) <= len(head) / 2:
         raise UserError(f"{path} holds no word vectors. Each line must be a word and its numbers, with spaces between.")
-    if all(_is_number(word := line.partition(" ")[0]) and not word.isdigit() for _, line in head):
+    if all(_is_fraction(line.partition(" ")[0]) for _, line in head):
         raise UserError(f"{path} holds numbers without their words. Start each line with its word.")
 
     def rows() -> Iterator[Row]:
         for number, line in chain(head, lines):
-            word = line[: line.find(" ")]
-            if (spaces := line.count(" ")) != width:
+            word, spaces = line[: line.find(" ")], line.count(" ")
+            if spaces != width:
                 word = line.rsplit(" ", width)[0]
                 # A token may hold spaces, as ". . ." does in glove.840B, but it does not end in a fraction.
-                if spaces < width or (_is_number(last := word.rsplit(" ", 1)[-1]) and not last.isdigit()):
+                if spaces < width or _is_fraction(word.rsplit(" ", 1)[-1]):
                     raise UserError(f"{path}, line {number} has {spaces} numbers where the other rows have {width}.")
             yield number, word, line[len(word) + 1 :]
 
@@ -162,9 +168,9 @@ def vectors_for(tokens: list[str], path: Path) -> tuple[np.ndarray, np.ndarray]:
     known, width = read_glove(path, set(tokens).union(*parts.values()))
     # Words without a vector must still differ from each other.
     vectors = np.random.default_rng(0).normal(0, 0.3, (len(tokens), width)).astype(np.float32)
-    found = np.zeros(len(tokens), dtype=bool)
+    has_vector = np.zeros(len(tokens), dtype=bool)
     for index, token in enumerate(tokens):
         pieces = [token] if token in known else parts[token]
         if all(piece in known for piece in pieces):
-            vectors[index], found[index] = np.mean([known[piece] for piece in pieces], axis=0), True
-    return vectors, found
+            vectors[index], has_vector[index] = np.mean([known[piece] for piece in pieces], axis=0), True
+    return vectors, has_vector

@@ -22,21 +22,21 @@ class ImageWords(Sendable):
 
     @cached_property
     def counts(self) -> Counter[str]:
-        return Counter(word for row in self.dataset.captioned_rows("train") for word in self._words(row))
+        return Counter(word for image in self.dataset.captioned_rows("train") for word in self._words(image))
 
     @cached_property
     def nouns(self) -> set[str]:
         photos, tokenizer = self.dataset.photos, self.dataset.tokenizer
-        rows = self.dataset.captioned_rows("train")
-        return likely_nouns((tokenizer(caption) for row in rows for caption in photos[row].captions), min_count=1)
+        images = self.dataset.captioned_rows("train")
+        return likely_nouns((tokenizer(caption) for image in images for caption in photos[image].captions), min_count=1)
 
     @property
     def class_words(self) -> list[str]:
-        return [as_token(each.name) for each in self.dataset.objects] if self.dataset.classes else []
+        return [as_token(held_out.name) for held_out in self.dataset.objects] if self.dataset.classes else []
 
     @property
     def novel(self) -> list[str]:
-        return [token for each in self.dataset.objects for token in each.tokens]
+        return [token for held_out in self.dataset.objects for token in held_out.tokens]
 
     def for_mil(self, count: int, min_count: int) -> list[str]:
         """The commonest caption words and the held-out words. Class words have their own detector."""
@@ -48,7 +48,7 @@ class ImageWords(Sendable):
     def names_of(self, words: Sequence[str]) -> dict[str, str]:
         """For the nouns and novel words among `words`, the name to look for. An object's forms share its name."""
         names = {noun: noun for noun in self.nouns}
-        names |= {token: as_token(each.name) for each in self.dataset.objects for token in each.tokens}
+        names |= {token: as_token(held_out.name) for held_out in self.dataset.objects for token in held_out.tokens}
         return {word: names[word] for word in words if word in names}
 
     def for_lexical(self, count: int, min_count: int, listed: Sequence[str] | None) -> list[str]:
@@ -59,22 +59,25 @@ class ImageWords(Sendable):
             concepts = [word for word in map(as_token, listed) if self.counts[word] >= min_count]
         return list(dict.fromkeys(_without(concepts, self.novel) + (self.class_words or self.novel)))
 
-    def label_sets(self, rows: np.ndarray, words: Sequence[str], merge_forms: bool = False) -> dict[int, list[int]]:
-        """For each row, the indexes in `words` of those that it has. `merge_forms` makes one form imply the others."""
+    def label_sets(self, images: np.ndarray, words: Sequence[str], merge_forms: bool = False) -> dict[int, list[int]]:
+        """By image, the indexes in `words` of those that it has. `merge_forms` makes one form imply the others."""
         labels = {word: [index] for index, word in enumerate(words)}
         if merge_forms:
-            for each in self.dataset.objects:
-                together = [labels[token][0] for token in each.tokens if token in labels]
-                labels |= dict.fromkeys(each.tokens, together)
+            for held_out in self.dataset.objects:
+                together = [labels[token][0] for token in held_out.tokens if token in labels]
+                labels |= dict.fromkeys(held_out.tokens, together)
         return {
-            int(row): sorted({label for word in self._words(row) for label in labels.get(word, ())}) for row in rows
+            int(image): sorted({label for word in self._words(image) for label in labels.get(word, ())})
+            for image in images
         }
 
-    def _words(self, row: int) -> list[str]:
-        photo = self.dataset.photos[row]
+    def _words(self, image: int) -> list[str]:
+        photo = self.dataset.photos[image]
         assert photo.split == "train"
         if not photo.captions:
-            return [as_token(self.dataset.objects[self.dataset.labels[row - len(self.dataset.captioned.photos)]].name)]
+            return [
+                as_token(self.dataset.objects[self.dataset.labels[image - len(self.dataset.captioned.photos)]].name)
+            ]
         return [word for caption in photo.captions for word in self.dataset.tokenizer(caption)]
 
 

@@ -31,12 +31,13 @@ def read_entries(path: Path) -> list[Entry]:
     text = read_text(path)
     if path.suffix.lower() in (".yaml", ".yml", ".json") or text.lstrip().startswith(("[", "{")):
         return _structured(parse_yaml(text, str(path)).value, path)
-    rows = [cells for line in _lines(text) if any(cells := _cells(line))]
+    rows = list(filter(any, map(_cells, _lines(text))))
     while len(rows) > 1 and _TITLE.fullmatch(rows[0][0]) and not _NAME_HEADING.fullmatch(rows[0][0]):
         del rows[0]
     entries: list[Entry] = []
     for cells in _under_headings(rows):
-        if forms := [cell for cell in cells if cell and not _ID.fullmatch(cell)]:
+        forms = [cell for cell in cells if cell and not _ID.fullmatch(cell)]
+        if forms:
             if _NOT_A_NAME.fullmatch(forms[0]):
                 raise UserError(f"{path}: {forms[0]!r:.60} is not an object's name. Write one name a line.")
             entries.append((forms[0], forms[1:] or None))
@@ -53,7 +54,8 @@ def _lines(text: str) -> list[str]:
         if is_apart or _RULE.fullmatch(below):
             del numbered[0]
     lines = [line for _, line in numbered if not _RULE.fullmatch(line)]
-    if lines and (keyed := _KEYED_LIST.fullmatch(lines[0])):
+    keyed = _KEYED_LIST.fullmatch(lines[0]) if lines else None
+    if keyed:
         return keyed["names"].split(",") + lines[1:]
     if len(lines) > 1 and all(re.match(r"\d+ ", line) for line in lines):
         return [line.partition(" ")[2] for line in lines]
@@ -85,7 +87,7 @@ def _structured(content: Any, path: Path) -> list[Entry]:
         # The list may stand under a key, as it does in a job.
         keys = [key for key in content if key == "data" or _NAME_HEADING.fullmatch(key)]
         inner = [key for key in keys if isinstance(content[key], list | dict)]
-        if len(inner) == 1 and (len(content) == 1 or not all(isinstance(each, list) for each in content.values())):
+        if len(inner) == 1 and (len(content) == 1 or not all(isinstance(value, list) for value in content.values())):
             return _structured(content[inner[0]], path)
         if all(map(_ID.fullmatch, content)):
             return _structured(list(content.values()), path)
@@ -94,7 +96,7 @@ def _structured(content: Any, path: Path) -> list[Entry]:
                 raise UserError(f"{path}: '{name:.40}' must have a list of its other forms, such as [benches].")
         return [(name, list(map(str, others))) for name, others in content.items()]
     if isinstance(content, list):
-        names = [each.get("name") if isinstance(each, dict) else each for each in content]
+        names = [value.get("name") if isinstance(value, dict) else value for value in content]
         if all(isinstance(name, str) for name in names):
             return [(str(name), None) for name in names]
     raise UserError(f"{path} must hold a list of names, or a line such as `mouse: [mice]` for each object.")

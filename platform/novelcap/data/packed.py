@@ -82,9 +82,8 @@ def _splits_of_shards(shards: Sequence[str]) -> tuple[dict[str, str | None], lis
     named = splits_of_folders(shards) | {shard: "restval" for shard in shards if "restval" in shard.lower()}
     if "train" not in named.values():
         named = dict.fromkeys(shards, "train") | named
-    notes = []
-    if unnamed := [shard for shard in shards if shard not in named]:
-        notes.append(f"{examples(unnamed)} is left out, since it names no split of its own.")
+    unnamed = [shard for shard in shards if shard not in named]
+    notes = [f"{examples(unnamed)} is left out, since it names no split of its own."] if unnamed else []
     # The Hub gives a split's name even to a data set that is not split.
     if len(set(named.values())) == 1:
         return dict.fromkeys(named), notes

@@ -2,16 +2,15 @@
 
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, takewhile
+from itertools import chain, combinations, takewhile
 from pathlib import Path
 
 from novelcap.config.schema import Paired
 from novelcap.data.copies import mark_copies, with_their_copies, without_leaked_copies
 from novelcap.data.folders import splits_of_folders
 from novelcap.data.protocols import is_official_split
-from novelcap.data.readers.common import Listing, Photo, image_id, split_name
+from novelcap.data.readers.common import Listing, Photo, image_id, note_on, repeated, split_name
 from novelcap.data.readers.names import match_names
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
@@ -40,12 +39,13 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     Whatever is drawn or left out gets a line in the listing's notes.
     """
     photos, notes = listing.photos, listing.notes
+    root = within(data_root, settings.root)
     for photo in photos:
         photo.captions = [caption for caption in photo.captions if caption]
     if photos and not any(photo.captions for photo in photos):
         others = f" Its other fields are {examples(photos[0].fields, 8)}." if photos[0].fields else ""
         raise UserError(
-            f"The captions of all {len(photos):,} images in {within(data_root, settings.root)} are empty. "
+            f"The captions of all {len(photos):,} images in {root} are empty. "
             f"Fill them in, or name another column in data.paired.caption_column.{others}"
         )
     _refuse_repeats(photos)
@@ -53,16 +53,14 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     files = listing.split_files | {split: within(data_root, name) for split, name in settings.splits.items()}
     if not {"val", "test"} <= files.keys() and take_splits_from_folders(photos, with_train=not files):
         notes.append("the splits are taken from the names of the images' folders.")
-    has_own = bool(files) or any(photo.split in ("val", "test", "val+test") for photo in photos)
+    has_own = bool(files) or not _splits_of(photos).isdisjoint(["val", "test", "val+test"])
     if files:
         notes += _assign_from_lists(photos, files)
-    elif not any(photo.split == "train" for photo in photos):
+    elif "train" not in _splits_of(photos):
         for photo in photos:
             photo.split = photo.split or "train"
-    if unlisted := [photo.id for photo in photos if photo.split is None]:
-        notes.append(f"{len(unlisted):,} images are in no split and are left out: {examples(unlisted)}")
+    notes += note_on([photo.id for photo in photos if not photo.split], "images are in no split and are left out")
     photos = _captioned([photo for photo in photos if photo.split], listing)
-    root = within(data_root, settings.root)
     if settings.folds or not is_official_split(photos):
         mark_copies(photos, root)
     drawn = _fill_missing_splits(photos, settings)
@@ -71,21 +69,23 @@ def assign_splits(listing: Listing, settings: Paired, data_root: Path) -> tuple[
     notes += drawn
     if drawn and not has_own:
         notes += _unused_splits(photos, settings, root)
-    if spare := [photo.id for photo in photos if photo.split not in SPLITS]:
-        notes.append(f"{len(spare):,} images of COCO's val are in neither list and are left out: {examples(spare)}")
+    spare = [photo.id for photo in photos if photo.split not in SPLITS]
+    notes += note_on(spare, "images of COCO's val are in neither list and are left out")
     photos = [photo for photo in photos if photo.split in SPLITS]
+    kept = photos if settings.folds else without_leaked_copies(photos, notes)
     for split in SPLITS:
-        if not any(photo.split == split for photo in photos):
+        if split not in _splits_of(photos):
             raise UserError(
                 f"The {split} split has no captioned image, of {len(photos):,} in all. "
                 "Add images, or check data.paired.splits and the shares."
             )
-    if not settings.folds:
-        photos = without_leaked_copies(photos, notes)
-        for split in SPLITS:
-            if not any(photo.split == split for photo in photos):
-                raise UserError(f"Every {split} image in {root} is a copy of an image of another split. Add others.")
-    return sorted(photos, key=lambda photo: (SPLITS.index(photo.split or ""), photo.id)), bool(drawn)
+        if split not in _splits_of(kept):
+            raise UserError(f"Every {split} image in {root} is a copy of an image of another split. Add others.")
+    return sorted(kept, key=lambda photo: (SPLITS.index(photo.split or ""), photo.id)), bool(drawn)
+
+
+def _splits_of(photos: Sequence[Photo]) -> set[str | None]:
+    return {photo.split for photo in photos}
 
 
 def take_splits_from_folders(photos: Sequence[Photo], with_train: bool = True) -> bool:
@@ -105,7 +105,8 @@ def take_splits_from_folders(photos: Sequence[Photo], with_train: bool = True) -
     if set(splits.values()) <= {"train"}:
         return False
     for photo, folder in zip(photos, folders, strict=True):
-        if (split := splits.get(own_part[folder])) != "train" or with_train:
+        split = splits.get(own_part[folder])
+        if with_train or split != "train":
             photo.split = split
     return True
 
@@ -117,7 +118,8 @@ def _unused_splits(photos: Sequence[Photo], settings: Paired, root: Path) -> lis
     lists = [name for name, split in splits_of_folders(names).items() if split != "train" and name != settings.captions]
     if lists:
         notes.append(f"{examples(lists)} in {root} is not used. If it lists a split, name it in data.paired.splits.")
-    if fields := splits_of_folders(photos[0].fields if photos else ()):
+    fields = splits_of_folders(photos[0].fields if photos else ())
+    if fields:
         notes.append(f"the field {examples(fields)} is not used. For a split, write train, val or test under `split`.")
     return notes
 
@@ -137,25 +139,23 @@ def _captioned(photos: list[Photo], listing: Listing) -> list[Photo]:
         return bool(photo.captions) or (listing.hidden_test and photo.split == "test")
 
     kept = list(filter(is_usable, photos))
-    if silent := [photo.id for photo in photos if not is_usable(photo)]:
-        listing.notes.append(f"{len(silent):,} images have no caption and are left out: {examples(silent)}")
-    if any(photo.split == "train" for photo in photos) and not any(photo.split == "train" for photo in kept):
+    silent = [photo.id for photo in photos if not is_usable(photo)]
+    listing.notes += note_on(silent, "images have no caption and are left out")
+    emptied = _splits_of(photos) - _splits_of(kept)
+    if "train" in emptied:
         raise UserError(f"The captions of all training images are empty ({examples(silent)}). Fill them in.")
     for split in ("val", "test"):
-        if any(photo.split == split for photo in photos) and not any(photo.split == split for photo in kept):
+        if split in emptied:
             listing.notes.append(f"the data's own {split} split is empty, as it has no captions, and is replaced.")
     return kept
 
 
 def _refuse_repeats(photos: list[Photo]) -> None:
-    for what, keys in (
-        ("id", [each.id for each in photos]),
-        ("file", [os.path.normpath(each.file) for each in photos]),
-    ):
-        if repeated := [key for key, count in Counter(keys).items() if count > 1]:
-            raise UserError(
-                f"{len(repeated):,} images share their {what} with another ({examples(repeated)}). List each once."
-            )
+    ids = repeated(photo.id for photo in photos)
+    files = repeated(os.path.normpath(photo.file) for photo in photos)
+    for what, keys in (("id", ids), ("file", files)):
+        if keys:
+            raise UserError(f"{len(keys):,} images share their {what} with another ({examples(keys)}). List each once.")
 
 
 def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> list[str]:
@@ -171,21 +171,22 @@ def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> list[str]
         listed[split] = {photo.id for photo in by_name.values()}
         if not listed[split]:
             raise UserError(
-                f"{path} lists none of the data set's images, whose ids look like {examples(p.id for p in photos)}."
+                f"{path} lists none of the data set's images, "
+                f"whose ids look like {examples(photo.id for photo in photos)}."
             )
-        if absent := [name for name in names if name not in by_name]:
-            notes.append(f"{len(absent):,} images of {path.name} are not in the data set: {examples(absent)}")
+        absent = [name for name in names if name not in by_name]
+        notes += note_on(absent, f"images of {path.name} are not in the data set")
     if "train" not in listed:
         declared = {photo.id for photo in photos if photo.split == "train"}
         listed["train"] = declared or {photo.id for photo in photos if not photo.split}.difference(*listed.values())
-    for index, first in enumerate(SPLITS):
-        for second in SPLITS[index + 1 :]:
-            if shared := listed.get(first, set()) & listed.get(second, set()):
-                raise UserError(
-                    f"{len(shared):,} images are in both {first} and {second} ({examples(sorted(shared))}). "
-                    "Evaluation images must not be trained on; note that COCO's train2017 and Karpathy's "
-                    "restval hold DCC's test images."
-                )
+    for first, second in combinations(SPLITS, 2):
+        shared = listed.get(first, set()) & listed.get(second, set())
+        if shared:
+            raise UserError(
+                f"{len(shared):,} images are in both {first} and {second} ({examples(sorted(shared))}). "
+                "Evaluation images must not be trained on; note that COCO's train2017 and Karpathy's "
+                "restval hold DCC's test images."
+            )
     for photo in photos:
         kept = photo.split if photo.split not in listed else None
         photo.split = next((split for split, ids in listed.items() if photo.id in ids), kept)
@@ -194,7 +195,7 @@ def _assign_from_lists(photos: list[Photo], files: dict[str, Path]) -> list[str]
 
 def _fill_missing_splits(photos: list[Photo], settings: Paired) -> list[str]:
     """Makes val and test where the data has none: halves of COCO's val, else shares of train. Returns a note."""
-    missing = [split for split in ("test", "val") if not any(photo.split == split for photo in photos)]
+    missing = [split for split in ("test", "val") if split not in _splits_of(photos)]
     pool = [photo for photo in photos if photo.split == "val+test"]
     shares = dict.fromkeys(missing, 1 / max(1, len(missing)))
     origin = "images of COCO's val"

@@ -13,6 +13,10 @@ def _lower(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).lower().replace("’", "'")
 
 
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
 def split_words(text: str) -> list[str]:
     """The rule by which objects are found: split at all that is not a letter or digit."""
     return _WORD.findall(_lower(text))

@@ -53,7 +53,7 @@ class Vocabulary:
 
     def nearest(self, word: int, candidates: Sequence[int] | np.ndarray, count: int) -> list[int]:
         """The candidates closest to `word` by the cosine of their GloVe vectors."""
-        known = np.asarray([each for each in candidates if self.has_vector[each]], dtype=np.int64)
+        known = np.asarray([other for other in candidates if self.has_vector[other]], dtype=np.int64)
         cosines = self.vectors[known] @ self.vectors[word] / np.linalg.norm(self.vectors[known], axis=1).clip(1e-9)
         return known[np.argsort(-cosines, kind="stable")[:count]].tolist()
 
@@ -90,29 +90,32 @@ def build_vocabulary(
     caption_counts = Counter(word for caption in captions for word in caption)
     paired_counts = Counter(word for caption in paired for word in caption)
     chosen = dict.fromkeys(
-        [*SPECIAL, *commonest(caption_counts, min_count), *(token for each in objects for token in each.tokens)]
+        [*SPECIAL, *commonest(caption_counts, min_count), *(token for novel in objects for token in novel.tokens)]
     )
     extra = [word for word in commonest(external, min_count) if word not in chosen]
     words = [*chosen, *extra[: max(0, max_size - len(chosen))]]
     index = {word: number for number, word in enumerate(words)}
-    vectors, found = (
+    vectors, has_vector = (
         vectors_for(words, glove) if glove else (np.zeros((len(words), 0), np.float32), np.zeros(len(words), bool))
     )
-    for each in objects:
+    for novel in objects:
         # A rare plural that GloVe lacks means what its singular means.
-        forms = [index[token] for token in each.tokens]
-        if donors := [form for form in forms if found[form]]:
-            lacking = [form for form in forms if not found[form]]
-            vectors[lacking], found[lacking] = vectors[donors[0]], True
+        forms = [index[token] for token in novel.tokens]
+        donors = [form for form in forms if has_vector[form]]
+        if donors:
+            lacking = [form for form in forms if not has_vector[form]]
+            vectors[lacking], has_vector[lacking] = vectors[donors[0]], True
     nouns = likely_nouns(paired, min_count)
     return Vocabulary(
         words,
-        objects={each.name: [index[token] for token in each.tokens] for each in objects},
-        mentions={each.name: list(dict.fromkeys(index[as_token(form)] for form in each.mention)) for each in objects},
+        objects={novel.name: [index[token] for token in novel.tokens] for novel in objects},
+        mentions={
+            novel.name: list(dict.fromkeys(index[as_token(form)] for form in novel.mention)) for novel in objects
+        },
         text_counts=np.array([caption_counts[word] * captions_are_text + external.get(word, 0) for word in words]),
         paired_counts=np.array([paired_counts[word] for word in words]),
         nouns=np.array([word in nouns for word in words]),
         vectors=vectors,
-        has_vector=found,
+        has_vector=has_vector,
         external_counts=np.array([external.get(word, 0) for word in words]),
     )

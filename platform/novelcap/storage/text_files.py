@@ -95,7 +95,7 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
 def stream_lines(
     stream: IO[bytes], source: Path, piece: int = 0, pieces: int = 1, begins: bytes = b""
 ) -> Iterator[tuple[int, str]]:
-    """Numbered lines of a file too large to hold.
+    """The lines that are not blank, with their numbers, of a file too large to hold.
 
     With several `pieces`, only those of one. Pieces meet at a line that `begins` so, and each counts its lines from 1.
     """
@@ -109,7 +109,9 @@ def stream_lines(
     elif piece:
         return  # UTF-16 cannot be cut at a newline's byte, so its first piece has every line
     for number, line in enumerate(io.TextIOWrapper(stream, encoding, _AS_WINDOWS), 1):
-        yield number, line.rstrip("\n").removeprefix("\ufeff")
+        text = line.rstrip("\n").removeprefix("\ufeff")
+        if text.strip():
+            yield number, text
 
 
 def _line_from(stream: IO[bytes], offset: int, begins: bytes) -> int:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.data.caption_values import captions_in, is_flagged, unflagged
-from novelcap.data.readers.common import Listing, Photo, clean, field_of, image_id, list_of, other_fields, split_name
+from novelcap.data.readers.common import Listing, Photo, field_of, image_id, list_of, other_fields, split_name
 from novelcap.data.readers.fields import Fields
 from novelcap.data.readers.records import flagged_note
 from novelcap.errors import UserError
@@ -21,7 +21,8 @@ def is_karpathy(content: Any) -> bool:
 
 
 def is_coco(content: Any, fields: Fields) -> bool:
-    if "id" not in (image := _first(content, "images")):
+    image = _first(content, "images")
+    if "id" not in image:
         return False
     if content.get("annotations"):
         return "image_id" in _first(content, "annotations")
@@ -73,18 +74,12 @@ def karpathy_listing(content: dict[str, Any], path: Path, fields: Fields) -> Lis
             Photo(
                 image_id(image.get("cocoid", name), where),
                 f"{image['filepath']}/{name}" if image.get("filepath") else str(name),
-                [caption for sentence in sentences for caption in _sentence(sentence, where)],
+                [caption for sentence in sentences for caption in captions_in(sentence, where)],
                 split,
                 other_fields(image, ("cocoid", "filename", "filepath")),
             )
         )
     return _with_named_ids(Listing(photos, notes=flagged_note(flagged, path)), content, path, fields)
-
-
-def _sentence(sentence: Any, where: str) -> list[str]:
-    if isinstance(sentence, dict) and "raw" not in sentence and isinstance(sentence.get("tokens"), list):
-        return [clean(" ".join(map(str, sentence["tokens"])), where)]
-    return captions_in(sentence, where)
 
 
 def _with_named_ids(listing: Listing, content: dict[str, Any], path: Path, fields: Fields) -> Listing:

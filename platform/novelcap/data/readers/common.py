@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,6 +85,18 @@ def field_of(record: Any, names: Iterable[str], where: str) -> Any:
 def some_names(names: Iterable[object]) -> str:
     """Short enough for a message, whatever the file holds."""
     return examples((f"{name!s:.40}" for name in names), 12) or "nothing"
+
+
+def note_on(names: Collection[str], what: str) -> list[str]:
+    """One line that counts the names and shows a few, or no line if there are none.
+
+    note_on(["7", "9"], "images are left out") == ["2 images are left out: 7, 9"]
+    """
+    return [f"{len(names):,} {what}: {examples(names)}"] if names else []
+
+
+def repeated(keys: Iterable[str]) -> list[str]:
+    return [key for key, count in Counter(keys).items() if count > 1]
 
 
 def list_of(record: Any, name: str, where: str) -> list[Any]:

@@ -67,7 +67,7 @@ def _unnumbered(name: str) -> str:
 
 def present(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
     """Those of `names` that are wanted, best first."""
-    return [name for each in wanted for name in names if plain(name) == plain(each)]
+    return [name for usual in wanted for name in names if plain(name) == plain(usual)]
 
 
 def _is_index(step: str) -> bool:
@@ -122,18 +122,18 @@ class Fields:
             return present([self.image], names)
         wanted = FILES + IDS + WEAK_IDS
         # An evaluation harness keeps the image's id inside one of its own objects.
-        nested = [name for each in wanted for name in names if plain(name).endswith("." + plain(each))]
+        nested = [name for usual in wanted for name in names if plain(name).endswith("." + plain(usual))]
         return present(wanted, names) + nested
 
     def caption_fields(self, names: Sequence[str]) -> list[list[str]]:
         """The likeliest fields, each with its numbered fellows, as in `caption, caption2, caption3`."""
-        if self.caption and (exact := present([self.caption], names)):
-            return [exact]
+        if self.caption and present([self.caption], names):
+            return [present([self.caption], names)]
         groups = _RESULT_GROUPS if self.purpose == "results" else _REFERENCE_GROUPS
         for group in [[self.caption]] if self.caption else groups:
-            families = ([name for name in names if _unnumbered(name) == plain(each)] for each in group)
-            if found := [family for family in families if family]:
-                return found
+            families = [[name for name in names if _unnumbered(name) == plain(usual)] for usual in group]
+            if any(families):
+                return list(filter(None, families))
         return []
 
     def choose(self, names: Sequence[str], source: str, is_table: bool) -> tuple[list[str], list[str]]:

@@ -19,7 +19,8 @@ def token_photos(lines: list[tuple[int, str]], path: Path) -> list[Photo]:
     photos: dict[str, Photo] = {}
     for number, line in lines:
         where = f"{path}, line {number}"
-        if not (match := _LINE.fullmatch(line)):
+        match = _LINE.fullmatch(line)
+        if not match:
             raise UserError(f"{where}: expected `photo.jpg#0`, a tab and a caption.")
         photo = photos.setdefault(match[1], Photo(match[1], match[1]))
         photo.captions.append(clean(match[3] or (match[2] or "").replace('""', '"'), where))

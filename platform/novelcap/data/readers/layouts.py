@@ -32,8 +32,12 @@ def _fetch(name: str) -> str:
     return f"Set --data to the folder that holds it, or run `novelcap fetch {name}`."
 
 
-def _read(settings: Paired, root: Path, name: str) -> Listing:
-    return read_caption_file(within(root, name), Fields("job", settings.image_column, settings.caption_column))
+def _read(settings: Paired, root: Path, name: str, folders: Sequence[str], split: str | None = None) -> Listing:
+    """The file of captions `name`, whose photos are in one of `folders`. With a `split`, all belong to that."""
+    listing = read_caption_file(within(root, name), Fields("job", settings.image_column, settings.caption_column))
+    for photo in listing.photos:
+        photo.split = split or photo.split
+    return _in_folder(listing, root, folders)
 
 
 def _given_or(setting: str | None, usual: Sequence[str]) -> Sequence[str]:
@@ -50,6 +54,20 @@ def _exists(root: Path, folder: str, name: str) -> bool:
     with suppress(OSError, UserError, RuntimeError):  # a path of another computer may be closed to us, or be a URL
         return within(root, posixpath.join(folder, name)).exists()
     return False
+
+
+def _find_by_name(photos: Sequence[Photo], files: Sequence[str], home: Path) -> list[tuple[str, str]]:
+    """Points each photo at the one of `files` that its name means. Returns those names, each with its file."""
+    candidates = [Photo(file, file) for file in files]
+    matched = match_names([photo.file for photo in photos], candidates, "the table", str(home)).photos
+    moved = []
+    for photo in photos:
+        if photo.file in matched:
+            written, photo.file = photo.file, matched[photo.file].file
+            # The id seeds the split, which must not depend on how the table spells the name.
+            photo.id = photo.file if photo.id == written else photo.id
+            moved.append((written, photo.file))
+    return moved
 
 
 def _relocate(listing: Listing, root: Path, folder: str) -> None:
@@ -69,13 +87,9 @@ def _relocate(listing: Listing, root: Path, folder: str) -> None:
     others = (photo.file for photo in listing.photos if photo.id not in lost_ids)
     taken = {within(home, file) for file in others if posixpath.basename(file) in names}
     namesakes = (name for name in image_files(home) if posixpath.basename(name) in names)
-    files = [Photo(name, name) for name in namesakes if within(home, name) not in taken]
-    matched = match_names([photo.file for photo in lost], files, "the table", str(home)).photos
-    moved = [(photo, photo.file, matched[photo.file].file) for photo in lost if photo.file in matched]
-    for photo, written, file in moved:
-        photo.id, photo.file = file if photo.id == written else photo.id, file
+    moved = _find_by_name(lost, [name for name in namesakes if within(home, name) not in taken], home)
     if moved:
-        _, written, file = moved[0]
+        written, file = moved[0]
         listing.notes.append(
             f"{len(moved):,} paths lead to no file here, so the files of their names in {home} are read: "
             f"{file} for {written}."
@@ -92,12 +106,7 @@ def _in_folder(listing: Listing, root: Path, folders: Sequence[str]) -> Listing:
     if len(bare) <= len(listing.photos) / 2:
         bare = [photo for photo in listing.photos if "/" not in photo.file]
     if bare and not any(_exists(root, folder, photo.file) for photo in bare[:100]):
-        files = [Photo(name, name) for name in image_files(within(root, folder))]
-        found = match_names([photo.file for photo in bare], files, "the table", str(within(root, folder))).photos
-        for photo in bare:
-            file = found.get(photo.file, photo).file
-            # The id seeds the split, which must not depend on how the table spells the name.
-            photo.id, photo.file = file if photo.id == photo.file else photo.id, file
+        _find_by_name(bare, image_files(within(root, folder)), within(root, folder))
     _relocate(listing, root, folder)
     for photo in listing.photos:
         photo.file = posixpath.join(folder, photo.file)
@@ -114,16 +123,13 @@ def _coco_part(settings: Paired, root: Path, part: str, year: int, split: str) -
     name = first_existing(root, [f"annotations/captions_{part}{year}.json"], "COCO's captions", _fetch(f"coco{year}"))
     folders = [f"{parent}/{part}{year}" for parent in _given_or(settings.images, [".", "images"])]
     folder = _photo_folder(settings, root, folders, "COCO's images", _fetch(f"coco{year}"))
-    listing = _in_folder(_read(settings, root, name), root, [folder])
-    for photo in listing.photos:
-        photo.split = split
-    return listing
+    return _read(settings, root, name, [folder], split)
 
 
 def read_coco(settings: Paired, root: Path) -> Listing:
     if settings.captions:
         name = first_existing(root, [settings.captions], "the captions", "Check data.paired.captions.")
-        return _in_folder(_read(settings, root, name), root, [settings.images or "."])
+        return _read(settings, root, name, [settings.images or "."])
     years = [settings.year] if settings.year else [2014, 2017]
     names = {f"annotations/captions_train{year}.json": year for year in years}
     year = names[first_existing(root, names, "COCO's captions", _fetch(f"coco{years[0]}"))]
@@ -139,21 +145,19 @@ def read_nocaps(settings: Paired, root: Path) -> Listing:
         # The two number their images alike, and nocaps' server needs its own ids unchanged.
         photo.id, photo.file = f"coco-{photo.id}", posixpath.join("coco2017", photo.file)
     for split, name in (("val", "nocaps_val_4500_captions.json"), ("test", "nocaps_test_image_info.json")):
-        found = first_existing(root, [f"nocaps/{name}"], f"nocaps' {split} file", "Download it from nocaps.org.")
-        parts.append(_in_folder(_read(settings, root, found), root, [f"nocaps/{split}"]))
-        for photo in parts[-1].photos:
-            photo.split = split
+        file = first_existing(root, [f"nocaps/{name}"], f"nocaps' {split} file", "Download it from nocaps.org.")
+        parts.append(_read(settings, root, file, [f"nocaps/{split}"], split))
     listing = _joined(parts)
     listing.hidden_test = True
     return listing
 
 
 def read_karpathy(settings: Paired, root: Path) -> Listing:
-    found = _given_or(settings.captions, sorted(path.name for path in root.glob("dataset_*.json")))
-    if len(found) > 1:
-        raise UserError(f"{root} holds {' and '.join(found)}. Name one in data.paired.captions.")
-    name = first_existing(root, found or ["dataset_*.json"], "Karpathy's file", _SET_CAPTIONS)
-    return _in_folder(_read(settings, root, name), root, [settings.images or "."])
+    names = _given_or(settings.captions, sorted(path.name for path in root.glob("dataset_*.json")))
+    if len(names) > 1:
+        raise UserError(f"{root} holds {' and '.join(names)}. Name one in data.paired.captions.")
+    name = first_existing(root, names or ["dataset_*.json"], "Karpathy's file", _SET_CAPTIONS)
+    return _read(settings, root, name, [settings.images or "."])
 
 
 def read_flickr8k(settings: Paired, root: Path) -> Listing:
@@ -162,7 +166,7 @@ def read_flickr8k(settings: Paired, root: Path) -> Listing:
     # The original archive misspells its folder.
     folders = _given_or(settings.images, ["Flicker8k_Dataset", "Flickr8k_Dataset", "Images"])
     folder = _photo_folder(settings, root, folders, "Flickr8k's photos", _fetch("flickr8k"))
-    listing = _in_folder(_read(settings, root, tokens), root, [folder])
+    listing = _read(settings, root, tokens, [folder])
     for split, name in {"train": "train", "val": "dev", "test": "test"}.items():
         listing.split_files[split] = within(root, tokens).with_name(f"Flickr_8k.{name}Images.txt")
     return listing
@@ -172,7 +176,7 @@ def read_flickr(settings: Paired, root: Path) -> Listing:
     tokens = first_existing(root, [settings.captions or "results_20130124.token"], "the token file", _SET_CAPTIONS)
     folders = _given_or(settings.images, ["flickr30k-images", "images", "."])
     folder = _photo_folder(settings, root, folders, "the photos", "Set data.paired.images.")
-    return _in_folder(_read(settings, root, tokens), root, [folder])
+    return _read(settings, root, tokens, [folder])
 
 
 def read_table(settings: Paired, root: Path) -> Listing:
@@ -180,11 +184,12 @@ def read_table(settings: Paired, root: Path) -> Listing:
     folders = _given_or(settings.images, [".", "images", "Images", "flickr30k_images"])
     has_one = settings.captions or any(within(root, name).exists() for name in _TABLES)
     tables = {} if has_one else _split_tables(root)
-    if not has_one and not tables and (beside := _beside(settings, root)):
-        return beside
     if not tables:
+        beside = None if has_one else _beside(settings, root)
+        if beside:
+            return beside
         name = first_existing(root, _given_or(settings.captions, _TABLES), "the table of captions", _SET_CAPTIONS)
-        return _in_folder(_read(settings, root, name), root, folders)
+        return _read(settings, root, name, folders)
     parts = []
     for name, split in tables.items():
         # The same file name may recur in each split, so the split's own folder comes first.
@@ -192,7 +197,7 @@ def read_table(settings: Paired, root: Path) -> Listing:
             posixpath.normpath(f"{folder}/{sub}") for folder in folders for sub in subfolders(within(root, folder))
         )
         places = [folder for folder, named in splits_of_folders(inner).items() if named == split] + list(folders)
-        parts.append(_in_folder(_read(settings, root, name), root, places))
+        parts.append(_read(settings, root, name, places))
         for photo in parts[-1].photos:
             photo.id = posixpath.normpath(photo.file)
             # A training table may set some of its rows aside.
@@ -228,7 +233,8 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
     """Hugging Face's layout: a metadata file in each split's folder, or one for all in the root."""
     files = {".": settings.captions} if settings.captions else _metadata_files(root)
     if not files:
-        if beside := _beside(settings, root):
+        beside = _beside(settings, root)
+        if beside:
             return beside
         raise UserError(
             f"Cannot find {' or '.join(_METADATA)} in {root} or its folders, nor a .txt beside a photo, nor shards. "
@@ -241,7 +247,7 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
         chosen.insert(0, ".")
     parts = []
     for folder in chosen:
-        parts.append(_in_folder(_read(settings, root, files[folder]), root, [folder]))
+        parts.append(_read(settings, root, files[folder], [folder]))
         if folder == "." and splits:
             take_splits_from_folders(parts[-1].photos)
         for photo in parts[-1].photos:
@@ -249,10 +255,12 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
             if len(chosen) > 1:
                 photo.id = f"{folder}/{photo.id}"
     listing = _joined(parts)
-    if unread := [name for folder, name in files.items() if folder not in chosen]:
+    unread = [name for folder, name in files.items() if folder not in chosen]
+    if unread:
         listing.notes.append(f"{examples(unread)} in {root} is left out, since it names no split of its own.")
     used = {posixpath.normpath(photo.file).partition("/")[0] for photo in listing.photos}
-    if unused := [folder for folder in subfolders(root) if folder not in used and has_images(root / folder)]:
+    unused = [folder for folder in subfolders(root) if folder not in used and has_images(root / folder)]
+    if unused:
         listing.notes.append(f"no caption is read for the images in {examples(unused, 8)}, so they are left out.")
     return listing
 
@@ -263,8 +271,9 @@ def _metadata_files(root: Path) -> dict[str, str]:
     folders = [".", *subfolders(root)]
     for folder in folders:
         names = (posixpath.normpath(f"{folder}/{name}") for name in _METADATA)
-        if found := next((name for name in names if within(root, name).exists()), None):
-            files[folder] = found
+        metadata = next((name for name in names if within(root, name).exists()), None)
+        if metadata:
+            files[folder] = metadata
         elif folder != "." and "/" not in folder:
             folders += [f"{folder}/{inner}" for inner in subfolders(root / folder)]
     return files

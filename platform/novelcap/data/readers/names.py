@@ -36,7 +36,8 @@ def file_stem(name: str) -> str:
 
 def _coco_id(name: str) -> str:
     stem = file_stem(name)
-    return file_stem(match[1]) if (match := _COCO_STEM.fullmatch(stem)) else stem
+    match = _COCO_STEM.fullmatch(stem)
+    return file_stem(match[1]) if match else stem
 
 
 def match_names(names: Sequence[str], photos: Sequence[Photo], source: str, target: str) -> Matches:
@@ -50,11 +51,11 @@ def match_names(names: Sequence[str], photos: Sequence[Photo], source: str, targ
     for rule, key in (("file name", _file_name), ("file stem", file_stem), ("COCO id", _coco_id)):
         if len(best) == distinct:
             break
-        found = _candidates(names, photos, key)
+        fitting = _candidates(names, photos, key)
         if rule == "file name":
-            found |= best  # a list may mix ids and file names
-        if len(found) > len(best):
-            best, best_rule = found, rule
+            fitting |= best  # a list may mix ids and file names
+        if len(fitting) > len(best):
+            best, best_rule = fitting, rule
     if len(best) < distinct:
         # A program may have saved each image under its id, as 0.jpg or 000042.png.
         saved = {name: [by_id[_coco_id(name)]] for name in names if _coco_id(name) in by_id}
@@ -71,21 +72,19 @@ def _candidates(names: Sequence[str], photos: Sequence[Photo], key: Callable[[st
     by_key: dict[str, list[Photo]] = {}
     for photo in photos:
         by_key.setdefault(key(photo.file), []).append(photo)
-    found = {}
+    closest = {}
     for name in names:
         agreement = [(_shared_folders(name, photo.file), photo) for photo in by_key.get(key(name), [])]
         most = max((shared for shared, _ in agreement), default=-1)
         if most >= 0:
-            found[name] = [photo for shared, photo in agreement if shared == most]
-    return found
+            closest[name] = [photo for shared, photo in agreement if shared == most]
+    return closest
 
 
 def _shared_folders(name: str, file: str) -> int:
     """How many of their innermost folders two paths share, or -1 if those name different splits."""
     ours, theirs = _parts(name)[-2::-1], _parts(file)[-2::-1]
-    shared = 0
-    while shared < min(len(ours), len(theirs)) and ours[shared] == theirs[shared]:
-        shared += 1
+    shared = len(posixpath.commonprefix([ours, theirs]))
     if not shared and len(set(splits_of_folders(ours[:1] + theirs[:1]).values())) > 1:
         return -1
     return shared

@@ -23,9 +23,7 @@ class Record(NamedTuple):
 
 
 def flagged_note(count: int, source: object) -> list[str]:
-    if not count:
-        return []
-    return [f"{count:,} captions that {source} flags as rejected or precanned are left out."]
+    return [f"{count:,} captions that {source} flags as rejected or precanned are left out."] if count else []
 
 
 def listing_of(records: Sequence[Record], fields: Fields, source: str, is_table: bool = False) -> Listing:
@@ -51,9 +49,8 @@ def listing_of(records: Sequence[Record], fields: Fields, source: str, is_table:
     flagged = 0
     for where, values in records:
         file = _file_name(field_of(values, [file_name], where), where)
-        key = (
-            file if fields.purpose == "job" else image_id(file if id_name == file_name else values.get(id_name), where)
-        )
+        written_id = file if id_name == file_name else values.get(id_name)
+        key = file if fields.purpose == "job" else image_id(written_id, where)
         split = _split_of(values.get(split_field, ""), fields, where) if split_field else None
         if key not in photos:
             photos[key] = Photo(key, file, [], split, other_fields(values, used))
@@ -91,15 +88,16 @@ def _has_word_lists(records: Sequence[Record], name: str) -> bool:
 
 def _id_and_file(records: Sequence[Record], candidates: list[str], fields: Fields) -> tuple[str, str]:
     candidates = [name for name in candidates if _sample(records, name)] or candidates
-    single = [name for name in candidates if not any(isinstance(each, dict | list) for each in _sample(records, name))]
+    single = [name for name in candidates if not any(isinstance(cell, dict | list) for cell in _sample(records, name))]
     candidates = single or candidates
-    with_files = [name for name in candidates if any(is_image_name(str(each)) for each in _sample(records, name))]
+    with_files = [name for name in candidates if any(is_image_name(str(cell)) for cell in _sample(records, name))]
     file = (with_files or candidates)[0]
-    if ids := present(usual.IDS, candidates):
+    ids = present(usual.IDS, candidates)
+    if ids:
         return ids[0], file
     for name in present(usual.WEAK_IDS, candidates):
         pairs = {(str(values.get(name)), str(values.get(file))) for _, values in records}
-        if len(pairs) == len(dict(pairs)) == len({each for _, each in pairs}):
+        if len(pairs) == len(dict(pairs)) == len({image for _, image in pairs}):
             return name, file
     return file, file
 
@@ -116,13 +114,15 @@ def _file_name(value: Any, where: str) -> str:
 
 
 def _split_field(records: Sequence[Record], names: Sequence[str]) -> str | None:
-    if named := present(["split"], names):
+    named = present(["split"], names)
+    if named:
         return named[0]
     for name in present(usual.SPLITS, names) + [name for name in names if "split" in plain(name)]:
         if any(split_name(values.get(name)) for _, values in records):
             return name
     for name in present(usual.WEAK_SPLITS, names):
-        if (sample := _sample(records, name)) and all(map(split_name, sample)):
+        sample = _sample(records, name)
+        if sample and all(map(split_name, sample)):
             return name
     return None
 

@@ -14,6 +14,7 @@ from novelcap.data.folders import is_image_name
 from novelcap.data.readers import fields as usual
 from novelcap.data.readers.common import some_names
 from novelcap.data.readers.sidecars import is_sidecar_name, sidecar_record, sidecars_of
+from novelcap.data.readers.tables import arrow_errors
 from novelcap.errors import UserError
 from novelcap.storage.text_files import decode, is_system_file, open_bytes
 
@@ -41,8 +42,6 @@ def is_tar(path: Path) -> bool:
 
 def holds_photos(path: Path, image_column: str | None) -> bool:
     """A table may hold only their names, as those do that img2dataset writes beside its tars."""
-    if is_tar(path):
-        return True
     with _table(path) as (schema, batches):
         column = _photo_column(schema, image_column, path)
         if column is None:
@@ -58,16 +57,13 @@ def samples(path: Path, image_column: str | None) -> Iterator[Sample]:
 
 @contextmanager
 def _table(path: Path) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-    try:
-        with open_bytes(path) as stream:
-            if path.suffix.lower() == ".arrow":
-                reader = pa.ipc.open_stream(stream)
-                yield reader.schema, iter(reader)
-            else:
-                file = pq.ParquetFile(stream, buffer_size=1 << 20)
-                yield file.schema_arrow, file.iter_batches(_ROWS_AT_ONCE)
-    except pa.ArrowException as error:
-        raise UserError(f"Cannot read {path} as {path.suffix[1:].title()}: {error}") from error
+    with arrow_errors(path), open_bytes(path) as stream:
+        if path.suffix.lower() == ".arrow":
+            reader = pa.ipc.open_stream(stream)
+            yield reader.schema, iter(reader)
+        else:
+            file = pq.ParquetFile(stream, buffer_size=1 << 20)
+            yield file.schema_arrow, file.iter_batches(_ROWS_AT_ONCE)
 
 
 def _is_bytes(kind: pa.DataType) -> bool:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.data.folders import files_named, is_image_name
-from novelcap.data.readers.common import Listing
+from novelcap.data.readers.common import Listing, note_on
 from novelcap.data.readers.fields import Fields
 from novelcap.data.readers.records import Record, listing_of
-from novelcap.errors import UserError, examples
+from novelcap.data.tokens import has_letters
+from novelcap.errors import UserError
 from novelcap.storage.paths import within
 from novelcap.storage.text_files import numbered_lines, parse_json, read_text
 
@@ -46,9 +47,8 @@ def sidecar_record(texts: Mapping[Path, str]) -> dict[str, Any]:
             continue
         content = parse_json(text, path)
         record |= content if isinstance(content, dict) else {"captions": content}
-    if lines and not any(character.isalpha() for line in lines for character in line):
-        return record  # boxes for a detector, or a class's number
-    return record | {TEXT_FIELD: lines} if lines else record
+    # Lines without letters are boxes for a detector, or a class's number.
+    return record | {TEXT_FIELD: lines} if any(map(has_letters, lines)) else record
 
 
 def read_sidecars(root: Path, folder: str, caption_column: str | None) -> Listing | None:
@@ -86,6 +86,4 @@ def listing_of_records(records: Sequence[Record], caption_column: str | None, so
 
 
 def uncaptioned_note(photos: Sequence[str]) -> list[str]:
-    return (
-        [f"{len(photos):,} photos have no caption beside them and are left out: {examples(photos)}"] if photos else []
-    )
+    return note_on(photos, "photos have no caption beside them and are left out")

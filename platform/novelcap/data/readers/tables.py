@@ -4,9 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from novelcap.data.folders import is_image_name
 from novelcap.data.readers.common import some_names, split_name
@@ -29,23 +33,24 @@ def text_records(text: str, path: Path, fields: Fields) -> list[Record]:
     lines = list(io.StringIO(text, newline=""))
     for start, line in enumerate(lines[:_HEADER_WITHIN]):
         for delimiter in _DELIMITERS:
-            if _is_header(header := _cut(line, delimiter), fields):
+            header = _cut(line, delimiter)
+            if _is_header(header, fields):
                 image_at = header.index(fields.image_fields(header)[0])
                 body = _delimited(lines, start + 1, delimiter, image_at, path)
                 return _under_header(header, body, fields, delimiter)
     sample = [line for line in lines[:100] if line.strip(_DELIMITERS + " \r\n")]
     # Captions often hold commas, and seldom tabs or bars.
     for delimiter in "\t|;,":
-        if (column := _image_column([_cut(line, delimiter) for line in sample], fields)) is not None:
+        column = _image_column([_cut(line, delimiter) for line in sample], fields)
+        if column is not None:
             return headerless_records(_delimited(lines, 0, delimiter, column, path), fields, path, delimiter)
     spaced = [
         Line(f"{path}, line {at}", _AFTER_ID.split(line.strip(), 1)) for at, line in enumerate(lines, 1) if line.strip()
     ]
     if all(_is_image_id(line.cells[0]) for line in spaced[:100]):
         return headerless_records(spaced, fields, path)
-    raise _unknown_columns(
-        max((_cut(line, each) for line in sample[:1] for each in _DELIMITERS), key=len, default=[]), fields, path
-    )
+    first_lines = [_cut(line, delimiter) for line in sample[:1] for delimiter in _DELIMITERS]
+    raise _unknown_columns(max(first_lines, key=len, default=[]), fields, path)
 
 
 def workbook_records(path: Path, fields: Fields) -> tuple[list[Record], list[str]]:
@@ -63,31 +68,35 @@ def workbook_records(path: Path, fields: Fields) -> tuple[list[Record], list[str
         for name, grid in grids.items()
         if grid
     }
-    headed = {name: at for name, lines in sheets.items() if (at := _header_at(lines, fields)) is not None}
+    headed = [name for name, lines in sheets.items() if _header_at(lines, fields) is not None]
     chosen = [name for name in sheets if split_name(name)] or list(headed or sheets)[:1]
     records = []
     for name in chosen:
         lines = sheets[name]
-        if name in headed:
-            found = _under_header(lines[headed[name]].cells, lines[headed[name] + 1 :], fields)
+        at = _header_at(lines, fields)
+        if at is None:
+            sheet = headerless_records(lines, fields, path)
         else:
-            found = headerless_records(lines, fields, path)
-        records += [Record(where, {"split": name} | values) for where, values in found] if split_name(name) else found
+            sheet = _under_header(lines[at].cells, lines[at + 1 :], fields)
+        records += [Record(where, {"split": name} | values) for where, values in sheet] if split_name(name) else sheet
     return records, [f"the sheet '{name}' of {path} is left out." for name in sheets if name not in chosen]
 
 
-def parquet_rows(path: Path) -> list[dict[str, Any]]:
-    import pyarrow
-    import pyarrow.parquet
-
+@contextmanager
+def arrow_errors(path: Path) -> Iterator[None]:
     try:
-        with open_bytes(path) as stream:
-            file = pyarrow.parquet.ParquetFile(stream)
-            # Hugging Face stores whole pictures beside their names.
-            columns = file.schema_arrow.empty_table().flatten().schema
-            table = file.read([column.name for column in columns if "binary" not in str(column.type)])
-    except pyarrow.ArrowException as error:
-        raise UserError(f"Cannot read {path} as Parquet: {error}") from error
+        yield
+    except pa.ArrowException as error:
+        kind = "Arrow" if path.suffix.lower() == ".arrow" else "Parquet"
+        raise UserError(f"Cannot read {path} as {kind}: {error}") from error
+
+
+def parquet_rows(path: Path) -> list[dict[str, Any]]:
+    with arrow_errors(path), open_bytes(path) as stream:
+        file = pq.ParquetFile(stream)
+        # Hugging Face stores whole pictures beside their names.
+        columns = file.schema_arrow.empty_table().flatten().schema
+        table = file.read([column.name for column in columns if "binary" not in str(column.type)])
     return [{name: "" if value is None else value for name, value in row.items()} for row in table.to_pylist()]
 
 
@@ -154,19 +163,15 @@ def _under_header(header: list[str], lines: list[Line], fields: Fields, delimite
     captions = fields.caption_fields(names)[0]
     needed = 1 + max(names.index(fields.image_fields(names)[0]), names.index(captions[0]))
     # Blank cells at a line's end are padding, unless a delimiter in a caption may have pushed them there.
-    usual_width = max([len(header)] + [width for width, _ in Counter(len(each.cells) for each in lines).most_common(1)])
+    usual_width = max([len(header)] + [width for width, _ in Counter(len(line.cells) for line in lines).most_common(1)])
     repeated_header = list(map(plain, header))
     records = []
     for where, cells in lines:
         filled = len(_without_blank_end(cells))
         if not filled or (plain(cells[0]) == repeated_header[0] and list(map(plain, cells)) == repeated_header):
             continue
-        if (
-            delimiter == "|"
-            and len(cells) == 2 < len(names)
-            and (match := re.fullmatch(r"\s*(\d)\s{2,}(.*)", cells[1]))
-        ):
-            cells = [cells[0], match[1], match[2]]  # Kaggle's Flickr30k lost one bar
+        if delimiter == "|" and len(cells) == 2 < len(names) and re.match(r"\s*\d\s{2}", cells[1]):
+            cells = [cells[0], *cells[1].split(maxsplit=1)]  # Kaggle's Flickr30k lost one bar
         counts = f"{where} has {len(cells)} cells where the header has {len(names)}."
         if filled > len(names) or (len(cells) > usual_width and names[-1] != captions[0]):
             raise UserError(f'{counts} Put a caption that holds {delimiter!r} in "quotes", or name every column.')
@@ -200,18 +205,20 @@ def _image_column(rows: Sequence[Sequence[str]], fields: Fields) -> int | None:
     """The column in which every row names an image. File names come before other ids."""
     if not rows or sum(len(cells) > 1 for cells in rows) <= len(rows) / 2:
         return None
-    if (given := _numbered(fields.image)) is not None:
+    given = _numbered(fields.image)
+    if given is not None:
         return given if given < len(rows[0]) else None
     columns = list(zip(*rows, strict=False))
-    found = [at for at, column in enumerate(columns) if all(map(_is_image_id, column))]
-    return max(found, key=lambda at: is_image_name(columns[at][0].strip()), default=None)
+    with_ids = [at for at, column in enumerate(columns) if all(map(_is_image_id, column))]
+    return max(with_ids, key=lambda at: is_image_name(columns[at][0].strip()), default=None)
 
 
 def headerless_records(lines: list[Line], fields: Fields, path: Path, delimiter: str = "\t") -> list[Record]:
     """Columns are told by what they hold: ids, sentences, or the names of splits."""
     lines = [line for line in lines if any(cell.strip() for cell in line.cells)]
     rows = [line.cells for line in lines[:100]]
-    if (image_at := _image_column(rows, fields)) is None:
+    image_at = _image_column(rows, fields)
+    if image_at is None:
         raise _unknown_columns(rows[0] if rows else [], fields, path)
     width = min(map(len, rows)) if delimiter in ",;" else max(len(line.cells) for line in lines)
     names = {image_at: fields.image or "image"}
