@@ -130,6 +130,11 @@ SOURCES = {
             Photos("nocaps_test_image_info.json", f"{_OPEN_IMAGES}/test", into="test"),
         ),
     ),
+    "spice": Source(
+        "spice",
+        "Stanford CoreNLP 3.6 (Manning et al.), the parser behind SPICE, about 400 MB, under the GNU GPL.",
+        (Download("https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip", unpack=True),),
+    ),
     "chair": Source(
         "chair",
         "The synonyms of CHAIR (Rohrbach et al.), under the BSD 2-Clause licence.",

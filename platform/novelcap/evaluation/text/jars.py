@@ -8,6 +8,7 @@ import pycocoevalcap
 _PACKAGE = Path(next(iter(pycocoevalcap.__path__)))
 TOKENIZER = _PACKAGE / "tokenizer/stanford-corenlp-3.4.1.jar"
 METEOR = _PACKAGE / "meteor/meteor-1.5.jar"
+SPICE = _PACKAGE / "spice/spice-1.0.jar"
 PARAPHRASES = _PACKAGE / "meteor/data/paraphrase-en.gz"
 
 

@@ -16,7 +16,8 @@ from novelcap.errors import UserError
 from novelcap.evaluation.text import jars
 
 # METEOR prints and parses numbers in the JVM's locale.
-_OPTIONS = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8", "-XX:+UseSerialGC"]
+LOCALE = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]
+_OPTIONS = [*LOCALE, "-XX:+UseSerialGC"]
 _ONE_AT_A_TIME = threading.Lock()  # two threads would read each other's answers
 
 
@@ -37,11 +38,10 @@ def _patience() -> float:
     return float(os.environ.get("NOVELCAP_JAVA_TIMEOUT", "180"))
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     # _JAVA_OPTIONS beats the command line, so ours must come last there too.
-    return os.environ | (
-        {"_JAVA_OPTIONS": " ".join([user, *_OPTIONS[:3]])} if (user := os.environ.get("_JAVA_OPTIONS")) else {}
-    )
+    users = os.environ.get("_JAVA_OPTIONS")
+    return os.environ | ({"_JAVA_OPTIONS": " ".join([users, *LOCALE])} if users else {})
 
 
 def ptb_lines(document: str) -> list[str]:
@@ -53,14 +53,14 @@ def ptb_lines(document: str) -> list[str]:
             input=document.encode(),
             capture_output=True,
             timeout=_patience(),
-            env=_environment(),
+            env=environment(),
         )
     except subprocess.TimeoutExpired as error:
         raise _hung("The PTB tokenizer") from error
     lines = done.stdout.decode(errors="replace").split("\n")[:-1]
     if done.returncode or len(lines) != expected:
         raise JavaFailed(
-            f"The PTB tokenizer (Java) returned {len(lines)} of {expected} lines: {_last_words(done.stderr)}"
+            f"The PTB tokenizer (Java) returned {len(lines)} of {expected} lines: {last_words(done.stderr)}"
         )
     return lines
 
@@ -71,7 +71,7 @@ def _hung(who: str) -> JavaFailed:
     )
 
 
-def _last_words(stderr: bytes) -> str:
+def last_words(stderr: bytes) -> str:
     return " ".join(stderr.decode(errors="replace").split())[-300:] or "it printed no reason"
 
 
@@ -82,7 +82,7 @@ class Meteor:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         command = ["java", *_OPTIONS, "-Xmx1G", "-jar", str(jars.METEOR), "-", "-", "-stdio", "-l", "en", "-norm"]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, env=_environment()
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, env=environment()
         )
         self._answers: queue.Queue[str | None] = queue.Queue()
         self._known: dict[str, str] = {}
@@ -123,7 +123,7 @@ class Meteor:
             if answer is None or not answer[:1].isdigit():
                 self._process.kill()
                 self._errors.seek(0)
-                raise JavaFailed(f"METEOR (Java) stopped: {answer or _last_words(self._errors.read())}")
+                raise JavaFailed(f"METEOR (Java) stopped: {answer or last_words(self._errors.read())}")
             received.append(answer)
         return received
 
