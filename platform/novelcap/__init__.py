@@ -17,16 +17,25 @@ if TYPE_CHECKING:
     from novelcap.evaluation.benchmark import Benchmark
     from novelcap.evaluation.metric import Metric
     from novelcap.models.contract import Captioner, GeneratingCaptioner
+    from novelcap.vision.detectors.contract import Detector, DetectorSetup, TrainedDetector
+    from novelcap.vision.families.contract import BackboneFamily, BackboneNetwork
+    from novelcap.vision.images import Preprocessing
 
 __all__ = [
+    "BackboneFamily",
+    "BackboneNetwork",
     "Benchmark",
     "BenchmarkRules",
     "Captioner",
+    "Detector",
+    "DetectorSetup",
     "GeneratingCaptioner",
     "LanguageSettings",
     "Metric",
     "ModelSettings",
+    "Preprocessing",
     "Settings",
+    "TrainedDetector",
     "UserError",
     "__version__",
     "compare",
@@ -39,14 +48,20 @@ __all__ = [
 
 # Imported on first use, since PyTorch takes seconds to load.
 _MODULES = {
+    "BackboneFamily": "vision.families.contract",
+    "BackboneNetwork": "vision.families.contract",
     "Benchmark": "evaluation.benchmark",
     "BenchmarkRules": "data.protocols",
     "Captioner": "models.contract",
+    "Detector": "vision.detectors.contract",
+    "DetectorSetup": "vision.detectors.contract",
     "GeneratingCaptioner": "models.contract",
     "LanguageSettings": "config.schema.model",
     "Metric": "evaluation.metric",
     "ModelSettings": "config.schema.model",
+    "Preprocessing": "vision.images",
     "Settings": "config.schema.base",
+    "TrainedDetector": "vision.detectors.contract",
     "compare": "api.scoring",
     "load_model": "api.models",
     "load_results": "api.results",

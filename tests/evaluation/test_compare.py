@@ -40,7 +40,7 @@ def test_the_command_prints_a_table_and_paired_tests_and_writes_the_report(files
     table = novelcap.load_results(page.parent)
     assert table[["name", "track"]].to_numpy().tolist() == [["good", "open"], ["<b>", "open"], ["Human", "human"]]
     gallery = json.loads((page.parent / "details.json").read_text())["gallery"]
-    assert gallery["models"] == ["good", "<b>", "Human"]
+    assert gallery["models"] == ["good", "<b>"]
 
 
 def test_each_row_has_the_scores_of_its_file_and_every_metric_a_test(files):

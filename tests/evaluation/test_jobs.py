@@ -103,4 +103,4 @@ def test_a_job_of_untrained_rows_alone_needs_no_photos(project, dataset, write_c
     assert human["intervals"]["bleu4"][0] < human["metrics"]["bleu4"] < human["intervals"]["bleu4"][1] < 100
     tracked = project.mlflow_client().get_run(human["run_id"]).data.metrics
     assert tracked["val/meteor"] == pytest.approx(human["metrics"]["meteor"])
-    assert json.loads((project.report() / "details.json").read_text())["gallery"]["models"] == list(rows)
+    assert json.loads((project.report() / "details.json").read_text())["gallery"]["models"] == ["Copies"]

@@ -144,8 +144,8 @@ def test_a_detectors_own_figures():
     ],
 )
 def test_titles_and_directions(name, title, direction):
-    results = {"custom_metrics": {"typos": {"title": "Typos", "higher_is_better": False}}}
-    assert (headings.title(name, results), headings.direction(name, results)) == (title, direction)
+    custom = {"typos": {"title": "Typos", "higher_is_better": False}}
+    assert (headings.title(name, custom), headings.direction(name, custom)) == (title, direction)
 
 
 @pytest.mark.parametrize(
@@ -157,5 +157,4 @@ def test_titles_and_directions(name, title, direction):
     ],
 )
 def test_the_headline_follows_from_the_metrics(present, headline):
-    results = {"rows": [{"metrics": dict.fromkeys(present.split(), 1.0)}]}
-    assert headings.headline_metrics(results, brief=True) == headline.split()
+    assert headings.headline_metrics(present.split(), [], brief=True) == headline.split()
