@@ -1,12 +1,32 @@
 """The device to compute on, and how arrays get there."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 import torch
 from torch import Tensor
 
+_may_use_gpu = ContextVar("may_use_gpu", default=True)
+
 
 def default_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    if _may_use_gpu.get() and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+@contextmanager
+def computing_with(threads: int, gpu: bool = True) -> Iterator[None]:
+    """Within the block PyTorch has that many threads. Without `gpu`, the default device is the CPU."""
+    threads_before, token = torch.get_num_threads(), _may_use_gpu.set(gpu)
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads_before)
+        _may_use_gpu.reset(token)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

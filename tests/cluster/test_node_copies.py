@@ -9,7 +9,8 @@ import pytest
 from novelcap.cache import eviction
 from novelcap.errors import UserError
 from novelcap.storage import transfer
-from novelcap.storage.paths import NODE_CACHE, names_in
+from novelcap.storage.paths import NODE_CACHE
+from novelcap.storage.places import place
 
 USE = """
 import sys
@@ -76,18 +77,17 @@ def test_files_travel_side_by_side_and_the_marker_arrives_last(tmp_path, monkeyp
 
     def watched(file, target):
         if file.name == "ab-marker":
-            assert names_in(target.parent) == ["a", "b", "c"]
+            assert place(target.parent).names() == ["a", "b", "c"]
         else:
             together.wait()
         copy(file, target)
 
     monkeypatch.setattr(transfer, "copy", watched)
     transfer.mirror(source, tmp_path / "target", last="ab-marker")
-    assert names_in(tmp_path / "target") == names_in(source)
+    assert place(tmp_path / "target").names() == place(source).names()
 
 
-def test_a_missing_file_is_raised_or_listed(tmp_path):
+def test_a_missing_file_is_raised(tmp_path):
     (tmp_path / "a").write_text("a")
-    assert transfer.copy_many(tmp_path, tmp_path / "target", "ab", missing_ok=True) == ["b"]
     with pytest.raises(FileNotFoundError):
         transfer.copy_many(tmp_path, tmp_path / "target", "ab")

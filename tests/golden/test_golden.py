@@ -23,13 +23,13 @@ import novelcap.stages
 from golden.inputs import write_inputs
 from helpers import TINY_JOB
 from novelcap.cache.entries import Cache
-from novelcap.cache.stage import Stage, upstream
+from novelcap.cache.stage import Stage, stage_classes, upstream
 from novelcap.config import dotted
 from novelcap.config.schema import Job
 from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.training import loop
-from novelcap.vision import networks
+from novelcap.vision.families import siglip
 
 RECORD = Path(__file__).with_name("outputs.jsonl")
 # No dropout, whose draws differ between CPUs, and mostly SGD, since Adam blows up the rounding of a tiny gradient.
@@ -168,21 +168,17 @@ def computed(data):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Runner, "compute", compute_and_note)
-        patch.setattr(networks, "Siglip", partial(networks.Siglip, embed_dim=32, depth=1, num_heads=2))
+        patch.setattr(siglip, "SiglipNetwork", partial(siglip.SiglipNetwork, embed_dim=32, depth=1, num_heads=2))
         for case in CASES:
             Runner().ensure(planned(data, CASES[case]))
     return list(stages.values())
 
 
-def subclasses(base):
-    return {kind for child in base.__subclasses__() for kind in (child, *subclasses(child))}
-
-
 def test_every_kind_of_stage_has_a_case(computed):
     for module in pkgutil.walk_packages(novelcap.stages.__path__, "novelcap.stages."):
         importlib.import_module(module.name)
-    ours = {kind for kind in subclasses(Stage) if kind.__module__.startswith("novelcap.")}
-    concrete = {kind for kind in ours if kind.finish is not Stage.finish and hasattr(kind, "name")}
+    ours = {kind for kind in stage_classes() if kind.__module__.startswith("novelcap.")}
+    concrete = {kind for kind in ours if kind.finish is not Stage.finish}
     assert concrete - {type(stage) for _, stage in computed} == set(), "add a case, and run `make golden`"
 
 

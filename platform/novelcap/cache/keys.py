@@ -18,6 +18,16 @@ def non_defaults(settings: BaseModel, **selection: Any) -> dict[str, Any]:
     return settings.model_dump(exclude_defaults=True, **selection)
 
 
+def without(value: Any, names: set[str]) -> Any:
+    """`value` without the settings of these names, at any depth."""
+    if isinstance(value, BaseModel):
+        value = non_defaults(value)
+    if not isinstance(value, dict):
+        return value
+    kept = {name: without(inner, names) for name, inner in value.items() if name not in names}
+    return {name: inner for name, inner in kept.items() if not (isinstance(inner, dict) and not inner)}
+
+
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return hashlib.sha256(value.tobytes()).hexdigest()

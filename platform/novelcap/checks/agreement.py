@@ -1,19 +1,38 @@
-"""One real training step of a captioner on a device, compared with the same step on the CPU."""
+"""One real training step of a small job's captioner on a device, compared with the same step on the CPU."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from novelcap.checks import generated
-from novelcap.checks.steps import training_step
-from novelcap.config import schema
+from novelcap.cache.entries import Cache
+from novelcap.config import dotted
+from novelcap.config.schema import Job
+from novelcap.devices import computing_with
+from novelcap.planning.planner import Planner
+from novelcap.stages.captioner import CaptionerStage
+from novelcap.stages.runner import Runner
+from novelcap.stages.trained import Session, stepper
+from novelcap.training.workers import Worker
 
 # bf16 keeps 8 bits of a number, so a sound card differs by a percent or so. A faulty one differs by far more.
 TOLERANCE = 0.1
-_SHAPES = generated.Shapes(words=200, detected=24, feature_width=32)
 # Plain SGD, so that the update is proportional to the gradient. Adam's first keeps only its signs.
-_TRAINING = schema.CaptionerTraining(batch_size=16, text_batch_size=16, image_batch_size=8, optimizer="sgd", rate=0.1)
+_TRAINING = {"epochs": 1, "batch_size": 16, "optimizer": "sgd", "rate": 0.1}
+_BRIEF = {"train": {"epochs": 1, "max_steps": 2}}
+SMALL_JOB = {
+    "name": "doctor",
+    "data": {"paired": {"kind": "scenes", "root": ".", "scenes": 48}, "held_out": ["star"]},
+    "backbone": {"name": "timm/test_resnet", "weights": "random", "image_size": 64, "grid": 2},
+    "detector": _BRIEF,
+    "lexical": _BRIEF,
+    "text": _BRIEF | {"min_count": 1},
+    "model": {"words": "one_hot", "embedding": 24, "hidden": 48, "dropout": 0, "dcc": {"transfer": "none"}},
+    "train": _TRAINING | {"text_batch_size": 16, "image_batch_size": 8},
+}
 
 
 @dataclass(frozen=True)
@@ -32,19 +51,37 @@ class Difference:
         return f"the losses differ from the CPU's by {self.losses:.2%}, and the update by {self.update:.2%}"
 
 
-def compare_with_cpu(kind: str, device: torch.device) -> Difference:
-    pairs = zip(_step(kind, device), _step(kind, torch.device("cpu")), strict=True)
-    return Difference(*(float((found - expected).norm() / expected.norm()) for found, expected in pairs))
+def small_captioner(folder: Path, changes: dict[str, Any]) -> CaptionerStage:
+    """That of a job on generated scenes, with these dotted settings. What it needs is computed on the CPU."""
+    job = Job.model_validate(dotted.apply(SMALL_JOB, changes))
+    captioner = Planner(job, Cache(folder), folder).plan(job, 0).models[0].captioner
+    with computing_with(threads=1, gpu=False):
+        Runner().ensure(captioner.needs)
+    captioner.folder.mkdir(parents=True, exist_ok=True)
+    return captioner
 
 
-def _step(kind: str, device: torch.device) -> tuple[Tensor, Tensor]:
+def compare_with_cpu(kind: str, device: torch.device, folder: Path) -> Difference:
+    """`folder` is scratch space, which several calls can share."""
+    captioner = small_captioner(folder, {"model.kind": kind})
+    losses, update = _step(captioner, device)
+    cpu_losses, cpu_update = _step(captioner, torch.device("cpu"))
+    return Difference(_relative(losses, cpu_losses), _relative(update, cpu_update))
+
+
+def _relative(value: Tensor, expected: Tensor) -> float:
+    return float((value - expected).norm() / expected.norm())
+
+
+def _step(captioner: CaptionerStage, device: torch.device) -> tuple[Tensor, Tensor]:
     """The losses, and the change of all weights."""
-    torch.manual_seed(0)
-    model = generated.captioner(schema.Model(kind=kind, embedding=24, hidden=48, dropout=0), _SHAPES)
-    for module in model.modules():
+    worker = Worker(device=device)
+    task = captioner.task(Session(worker))
+    for module in task.model.modules():
         if isinstance(module, nn.Dropout):
             module.p = 0  # each device has its own random numbers
-    before = nn.utils.parameters_to_vector(model.parameters()).detach()
-    losses = training_step(generated.captioner_task(model, _TRAINING, _SHAPES, device), _TRAINING, device).run()
-    after = nn.utils.parameters_to_vector(model.parameters()).detach()
-    return torch.as_tensor(losses).cpu(), after.cpu() - before
+    before = nn.utils.parameters_to_vector(task.model.parameters()).detach().cpu()
+    batch = next(iter(task.batches(np.random.default_rng(0))))
+    losses = stepper(task, captioner.training, worker)(batch)
+    after = nn.utils.parameters_to_vector(task.model.parameters()).detach().cpu()
+    return losses.cpu(), after - before

@@ -1,19 +1,20 @@
 """What `doctor` and a job's preflight check on one node: versions, storage, the MLflow server and the GPUs."""
 
 import platform
-import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from novelcap.errors import UserError, cause_of
 from novelcap.package import __version__
 from novelcap.storage.files import write_text
-from novelcap.storage.paths import NODE_CACHE, is_remote, node_folder
+from novelcap.storage.paths import NODE_CACHE, node_folder
+from novelcap.storage.places import place
 from novelcap.storage.workspace import Workspace
 
 _LIBRARIES = ("ray", "torch", "torchvision", "timm", "numpy", "pillow", "pyarrow", "pydantic", "safetensors")
@@ -21,8 +22,7 @@ _LIBRARIES = ("ray", "torch", "torchvision", "timm", "numpy", "pillow", "pyarrow
 Status = Literal["ok", "warning", "failed"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """The outcome of one check. `detail` is whole sentences, and holds the mend unless all is well."""
 
     check: str
@@ -41,14 +41,14 @@ class Needs:
 
 
 def versions() -> dict[str, str]:
-    found = {"Python": platform.python_version().rpartition(".")[0], "novelcap": __version__}
+    installed = {"Python": platform.python_version().rpartition(".")[0], "novelcap": __version__}
     for name in _LIBRARIES:
         try:
             # A head without GPUs may have the CPU build of the same release.
-            found[name] = metadata.version(name).partition("+")[0]
+            installed[name] = metadata.version(name).partition("+")[0]
         except metadata.PackageNotFoundError:
-            found[name] = "none"
-    return found
+            installed[name] = "none"
+    return installed
 
 
 def attempt(check: str, what: str, action: Callable[[], str], mend: str = "", status: Status = "failed") -> Finding:
@@ -60,15 +60,16 @@ def attempt(check: str, what: str, action: Callable[[], str], mend: str = "", st
 
 
 def check_versions(expected: dict[str, str]) -> Finding:
-    found = versions()
-    if other := [
-        f"{name} {found[name]} where the driver has {version}"
+    installed = versions()
+    other = [
+        f"{name} {installed[name]} where the driver has {version}"
         for name, version in expected.items()
-        if found[name] != version
-    ]:
+        if installed[name] != version
+    ]
+    if other:
         return Finding("versions", "failed", f"It has {', and '.join(other)}. Install the driver's versions there.")
     shown = ("Python", "novelcap", "torch", "ray")
-    return Finding("versions", "ok", ", ".join(f"{name} {found[name]}" for name in shown) + ".")
+    return Finding("versions", "ok", ", ".join(f"{name} {installed[name]}" for name in shown) + ".")
 
 
 def check_storage(needs: Needs, workspace_id: str) -> list[Finding]:
@@ -103,31 +104,34 @@ def check_server(address: str) -> Finding:
 
 def check_devices(gpus: int, kinds: Sequence[str]) -> list[Finding]:
     """One real training step of each kind of captioner on each GPU. Without a GPU, on the CPU."""
+    with tempfile.TemporaryDirectory(prefix="doctor-") as scratch:
+        if not gpus:
+            return [_check_step("CPU", kind, "cpu", Path(scratch)) for kind in kinds]
+        return [finding for card in range(gpus) for finding in _check_card(card, kinds, Path(scratch))]
+
+
+def _check_card(card: int, kinds: Sequence[str], scratch: Path) -> list[Finding]:
     import torch
 
     from novelcap.checks.cuda import cuda_problem
 
-    findings = []
-    for card in range(gpus):
-        if problem := cuda_problem(card):
-            findings.append(Finding(f"GPU {card}", "failed", problem))
-            continue
-        about = torch.cuda.get_device_properties(card)
-        summary = f"{about.name}, {about.total_memory / 1e9:.0f} GB, CUDA {torch.version.cuda}."
-        findings.append(Finding(f"GPU {card}", "ok", summary))
-        with torch.cuda.device(card):
-            findings += [_check_step(f"GPU {card}", kind, f"cuda:{card}") for kind in kinds]
-    return findings if gpus else [_check_step("CPU", kind, "cpu") for kind in kinds]
+    title, problem = f"GPU {card}", cuda_problem(card)
+    if problem:
+        return [Finding(title, "failed", problem)]
+    about = torch.cuda.get_device_properties(card)
+    summary = f"{about.name}, {about.total_memory / 1e9:.0f} GB, CUDA {torch.version.cuda}."
+    with torch.cuda.device(card):
+        return [Finding(title, "ok", summary), *(_check_step(title, kind, f"cuda:{card}", scratch) for kind in kinds)]
 
 
-def _check_step(title: str, kind: str, device: str) -> Finding:
+def _check_step(title: str, kind: str, device: str, scratch: Path) -> Finding:
     import torch
 
     from novelcap.checks.agreement import compare_with_cpu
 
     check = f"{title}, {kind}"
     try:
-        difference = compare_with_cpu(kind, torch.device(device))
+        difference = compare_with_cpu(kind, torch.device(device), scratch)
     except torch.OutOfMemoryError:
         return Finding(check, "warning", "The card is too full to try a step. See what `nvidia-smi` lists on it.")
     except Exception as error:
@@ -152,17 +156,11 @@ def check_node(
 
 
 def _write_in(folder: Path) -> str:
-    write_text(probe := folder / f"probe-{uuid.uuid4().hex}", "")
+    probe = folder / f"probe-{uuid.uuid4().hex}"
+    write_text(probe, "")
     probe.unlink()
-    free = free_bytes(folder)
+    free = place(folder).free_bytes()
     return f"{folder} can be written." if free is None else f"{folder} can be written, with {free / 1e9:,.1f} GB free."
-
-
-def free_bytes(folder: Path) -> int | None:
-    """On the disk where the folder is, or would be made. A bucket has no such limit."""
-    if is_remote(folder):
-        return None
-    return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
 
 
 def _read(path: Path) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,15 +47,8 @@ def check(
     prepared = prepare(file, Cache(Workspace.at(workspace).cache), data_root(data))
     warnings = check_inputs(prepared, all_images)
     print(f"{file.job.name}, protocol {prepared.planner.dataset.protocol}\n\n{census_tables(prepared.census)}\n")
-    print(
-        columns(
-            [
-                ["stage", "key", "state"],
-                *([each.label, each.key, "cached" if each.done else "to compute"] for each in planned_stages(prepared)),
-            ],
-            3,
-        )
-    )
+    stages = [[stage.label, stage.key, "cached" if stage.done else "to compute"] for stage in planned_stages(prepared)]
+    print(columns([["stage", "key", "state"], *stages], 3))
     for sweep in prepared.sweeps:
         planned = sweep.space.planned(sweep.settings.trials)
         extent = f"{planned} trials" if planned else f"{sweep.settings.minutes:g} minutes"
@@ -65,12 +57,13 @@ def check(
         for line in lines:
             print(f"{kind}: {line}", file=sys.stderr)
     if estimate:
-        from novelcap.checks.node import free_bytes
         from novelcap.commands.estimate import estimate_job, machines
+        from novelcap.storage.places import place
 
         print("Timing a few steps of each stage", file=sys.stderr, flush=True)
         with machines(address) as (nodes, measure):
-            _print_estimate(estimate_job(prepared, nodes, measure), free_bytes(Workspace.at(workspace).root))
+            figures = estimate_job(prepared, nodes, measure)
+        _print_estimate(figures, place(Workspace.at(workspace).root).free_bytes())
 
 
 def _print_estimate(estimate: "Estimate", free_bytes: int | None) -> None:
@@ -120,13 +113,13 @@ def doctor(
     from novelcap.storage.workspace import Workspace, data_root
 
     nodes = examine(Workspace.at(workspace), data_root(data), address)
-    checks = [{"node": node} | asdict(finding) for node, findings in nodes for finding in findings]
-    failed = [each for each in checks if each["status"] == "failed"]
+    checks = [{"node": node} | finding._asdict() for node, findings in nodes for finding in findings]
+    failed = [line for line in checks if line["status"] == "failed"]
     if as_json:
         print(json.dumps({"format": 1, "ok": not failed, "checks": checks}, indent=1))
     else:
-        print(columns([[each[name] for name in ("node", "check", "status", "detail")] for each in checks], 4))
-        where = ", ".join(dict.fromkeys(each["node"] for each in failed))
+        print(columns([list(line.values()) for line in checks], 4))
+        where = ", ".join(dict.fromkeys(line["node"] for line in failed))
         print(f"\n{len(failed)} of {len(checks)} checks failed, on {where}." if failed else "\nNo check failed.")
     if failed:
         raise typer.Exit(1)

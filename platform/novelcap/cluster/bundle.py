@@ -29,7 +29,8 @@ def write_bundle(
     """
     package = shutil.copytree(PACKAGE_FOLDER, folder / "code" / "novelcap", ignore=_SKIPPED)
     shutil.copytree(shipped.folder("dashboards"), package / "shipped" / "dashboards", dirs_exist_ok=True)
-    (work := folder / "job").mkdir()
+    work = folder / "job"
+    work.mkdir()
     write_text(work / JOB, as_yaml(standalone_job(file, work)))
     arguments = [*arguments, *(f"--row={name}" for name in only_rows)]
     write_json(work / REQUEST, {"format": FORMAT, "arguments": arguments, "variables": dict(variables)})
@@ -39,13 +40,15 @@ def write_bundle(
 
 
 def _own_packages(rows: Sequence[Row]) -> set[str]:
-    """The top-level packages of the user's captioners and metrics, and of the user's modules that those import."""
+    """The top-level packages of the user's parts, and of the user's modules that those import."""
     references = []
     for row in rows:
-        references += [row.job.model.kind, *row.job.evaluate.metrics]
+        job = row.job
+        references += [job.model.kind, job.detector.kind, job.backbone.name, job.data.benchmark, *job.evaluate.metrics]
         if row.space:
-            references += row.space.extremes().get("model.kind", [])
-    modules = {each.partition(":")[0] for each in references if ":" in each}
+            for setting in ("model.kind", "detector.kind", "backbone.name"):
+                references += row.space.extremes().get(setting, [])
+    modules = {name.partition(":")[0] for name in references if name and ":" in name}
     packages = {name.partition(".")[0] for name in modules}
     for name in packages:
         if not name.isidentifier() or importlib.util.find_spec(name) is None:

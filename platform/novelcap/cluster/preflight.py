@@ -2,28 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Stage, upstream
+from novelcap.checks.cards import needed_on
 from novelcap.checks.cuda import card_count
-from novelcap.checks.measure import Cost, Step, cost_of
+from novelcap.checks.measure import Cost
 from novelcap.checks.node import Finding, Needs, check_node, versions
-from novelcap.cluster.resources import Allocation, Nodes, section_of
+from novelcap.checks.rehearsal import Turn, rehearse
+from novelcap.cluster.resources import Allocation, Nodes, needs_ray
 from novelcap.errors import UserError, cause_of, examples
+from novelcap.stages.runner import Runner
 
 _ANSWER_WITHIN = 300
 # With this at 1, Ray hides all GPUs from a task that reserves none.
 _SEES_EVERY_GPU = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
 # A job tries one captioner on each GPU. This one uses cuBLAS, cuDNN and bf16, as the others do.
 _SHORT_FORM = ("lstm_c",)
-_costs: dict[str | None, dict[str, Cost]] = {}  # by the type of card and the step
+_costs: dict[tuple[str | None, object], Cost] = {}  # by the type of card and the kind of turn
 
 
-def _start_task(function: Callable[[], Any], **options: Any) -> Any:
+def _start_task(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Its process ends with it, so that no idle worker keeps CUDA's memory. `options` are Ray's."""
     import ray
 
-    return ray.remote(max_calls=1, max_retries=0)(lambda: function()).options(**options).remote()
+    return ray.remote(max_calls=1, max_retries=0)(lambda given: function(*given)).options(**options).remote(arguments)
 
 
 def findings_by_node(needs: Needs, kinds: Sequence[str]) -> list[tuple[str, list[Finding]]]:
@@ -47,7 +51,7 @@ def findings_by_node(needs: Needs, kinds: Sequence[str]) -> list[tuple[str, list
         )
         asked.append((node["NodeManagerAddress"], task))
     answers = []
-    for address, task in sorted(asked, key=lambda each: each[0]):
+    for address, task in sorted(asked, key=lambda pair: pair[0]):
         try:
             answers.append((address, ray.get(task, timeout=_ANSWER_WITHIN)))
         except ray.exceptions.RayError as error:
@@ -61,9 +65,10 @@ def check_nodes(needs: Needs) -> list[str]:
     nodes = findings_by_node(needs, _SHORT_FORM if needs.gpus else ())
     problems, warnings = [], []
     for address, findings in nodes:
-        if failed := [f"{each.check}: {each.detail}" for each in findings if each.status == "failed"]:
+        failed = [f"{check}: {detail}" for check, status, detail in findings if status == "failed"]
+        if failed:
             problems.append(f"Node {address}, {examples(failed, 2)}")
-        warnings += [f"node {address}, {each.check}: {each.detail}" for each in findings if each.status == "warning"]
+        warnings += [f"node {address}, {check}: {detail}" for check, status, detail in findings if status == "warning"]
     if problems:
         listed = "\n".join(problems[:3])
         raise UserError(
@@ -73,41 +78,34 @@ def check_nodes(needs: Needs) -> list[str]:
     return warnings
 
 
+def turn_of(stage: Stage, allocation: Allocation | None) -> Turn:
+    """None stands for the driver."""
+    return Turn(stage, allocation.workers, allocation.cpus, allocation.gpus) if allocation else Turn(stage)
+
+
 def card_shares(
-    stages: Sequence[tuple[Stage, Allocation]], say: Callable[[str], None] = lambda text: None
+    stages: Sequence[tuple[Stage, Allocation]], on_start: Callable[[Stage], None], say: Callable[[str], None]
 ) -> dict[str, float]:
     """By stage key, the share of the smallest GPU's memory that one worker needs. Refuses a stage that cannot fit.
 
-    Each figure comes from one real step at the stage's shapes, on each type of card. A stage is left out if it has no
-    GPU, or if its step cannot be tried.
+    Each figure comes from a rehearsal on each type of card. A stage is left out if its rehearsal fails.
     """
-    if not (on_gpus := [(stage, allocation) for stage, allocation in stages if allocation.gpus]):
-        return {}
-    from novelcap.checks.cards import needed_on, refuse_oversized
-    from novelcap.checks.work import work_of
-
-    planned = [
-        (stage, allocation, work)
-        for stage, allocation in on_gpus
-        if (work := work_of(stage, allocation.workers)) and work.steps
-    ]
-    steps = {repr(step): step for _, _, work in planned for step, _ in work.steps}
+    turns = [turn_of(stage, allocation) for stage, allocation in stages]
     shares: dict[str, float] = {}
     for card_type in _card_types():
-        known = _costs.setdefault(card_type, {})
-        if new := {name: step for name, step in steps.items() if name not in known}:
-            largest = max((allocation for _, allocation in on_gpus), key=lambda allocation: allocation.gpus)
-            known.update(zip(new, costs_on_a_worker(list(new.values()), largest, False, card_type), strict=True))
-        for stage, allocation, work in planned:
-            costs = [known[repr(step)] for step, _ in work.steps]
-            if not (card := costs[0].card) or any(cost.failure for cost in costs):
+        new = [turn for turn in turns if (card_type, turn.kind) not in _costs]
+        if new:
+            for turn, cost in zip(new, rehearse_on_a_worker(new, False, card_type, on_start), strict=True):
+                _costs[card_type, turn.kind] = cost
+        for turn in turns:
+            stage, cost = turn.stage, _costs[card_type, turn.kind]
+            if not cost.card or cost.failure:
                 continue
-            refuse_oversized(stage, card, needed := needed_on(card, work, costs))
-            share = needed / card.memory
-            if share > allocation.gpus:
+            share = needed_on(cost.card, stage, cost.peak) / cost.card.memory
+            if share > turn.gpus:
                 say(
-                    f"warning: {stage.label} needs {share:.0%} of the {card.name}'s memory, "
-                    f"but resources.{section_of(stage)}.gpus is {allocation.gpus:g}. Sharing the card may exhaust it."
+                    f"warning: {stage.label} needs {share:.0%} of the {cost.card.name}'s memory, "
+                    f"but resources.{stage.resources}.gpus is {turn.gpus:g}. Sharing the card may exhaust it."
                 )
             shares[stage.key] = max(share, shares.get(stage.key, 0))
     return shares
@@ -125,20 +123,32 @@ def _card_types() -> set[str | None]:
     }
 
 
-def costs_on_a_worker(
-    steps: Sequence[Step], allocation: Allocation, timed: bool, card_type: str | None = None
+def rehearse_on_a_worker(
+    turns: Sequence[Turn],
+    timed: bool = True,
+    card_type: str | None = None,
+    on_start: Callable[[Stage], None] = lambda stage: None,
 ) -> list[Cost]:
-    """One after another, in a Ray task that holds one worker's resources."""
+    """`rehearse`, in a Ray task that holds the largest of the turns' resources.
+
+    The driver's first stages are computed for real, since they may download weights and a worker need have no internet.
+    """
     import ray
 
-    def measure() -> list[Cost]:
-        return [cost_of(step, allocation.gpus > 0, allocation.cpus, timed) for step in steps]
-
-    task = _start_task(measure, num_cpus=allocation.cpus, num_gpus=allocation.gpus, accelerator_type=card_type)
+    missing = upstream((turn.stage for turn in turns if needs_ray(turn.stage)), only_missing=True)
+    first = [stage for stage in missing if not any(map(needs_ray, upstream([stage])))]
+    for stage in first:
+        on_start(stage)
+        Runner().compute(stage)
+    computed = {stage.key for stage in first}
+    rest = [turn for turn in turns if turn.stage.key not in computed]
+    gpus, cpus = max((turn.gpus, turn.cpus) for turn in turns)
+    task = _start_task(rehearse, rest, timed, num_cpus=cpus, num_gpus=gpus, accelerator_type=card_type)
     try:
-        return list(ray.get(task))
+        costs = iter(ray.get(task))
     except ray.exceptions.RayError as error:
-        return [Cost(None, failure=cause_of(error))] * len(steps)
+        costs = repeat(Cost(failure=cause_of(error)))
+    return [Cost(amount="done now") if turn.stage.key in computed else next(costs) for turn in turns]
 
 
 def this_machine() -> Nodes:

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from novelcap.cache.stage import Sharded, Stage
+from novelcap.cache.stage import Ran, Sharded, Stage
 from novelcap.cluster import nodes, shards, train
 from novelcap.cluster.resources import Allocation
 from novelcap.errors import InfrastructureError, UserError, is_infrastructure_error
-from novelcap.stages.runner import Ran, Runner
+from novelcap.stages.runner import Runner
 from novelcap.stages.trained import Trained
 
 
@@ -20,16 +20,13 @@ class RayRunner(Runner):
         self.allocation, self.wait_minutes, self.say = allocation, wait_minutes, say
 
     def run_shards(self, stage: Sharded) -> Ran:
-        missing = len(stage.missing_shards())
-        self._surviving(shards.run_shards, stage)
-        return Ran("Ray Data", min(self.allocation.workers, missing))
+        return Ran("Ray Data", self._surviving(shards.run_shards, stage))
 
     def run_training(self, stage: Trained) -> Ran:
-        self._surviving(train.run_training, stage)
-        return Ran("Ray Train", self.allocation.workers)
+        return Ran("Ray Train", self._surviving(train.run_training, stage))
 
-    def _surviving(self, run: Callable[[Any, Allocation], None], stage: Stage) -> None:
-        """Each attempt starts from the shards or the epoch that the last one stored."""
+    def _surviving(self, run: Callable[[Any, Allocation], int], stage: Stage) -> int:
+        """Each attempt starts from the shards or the epoch that the last one stored. Returns the last one's workers."""
         while True:
             before = nodes.alive()
             try:
@@ -38,7 +35,8 @@ class RayRunner(Runner):
                 pass
             except Exception as error:
                 ours = isinstance(error, UserError) or is_infrastructure_error(error)
-                if ours or len(before) == 1 or not (lost := nodes.lost_among(before)):
+                lost = [] if ours or len(before) == 1 else nodes.lost_among(before)
+                if not lost:
                     raise
                 self.say(f"Lost the node {', '.join(lost)}; {stage.label} goes on without it")
             deadline = time.monotonic() + 60 * self.wait_minutes

@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from novelcap.cache.stage import Sharded, Stage
+from novelcap.cache.stage import Stage
 from novelcap.config.schema import Request, Resources
 from novelcap.errors import UserError
-from novelcap.stages.trained import Trained
 
 # More threads than this do not speed up one LSTM or one image batch.
 _MAX_DEFAULT_CPUS = 8
@@ -16,20 +15,16 @@ _PACKED_MEMORY, _MAX_TRIALS_ON_A_CARD = 0.6, 4
 
 def needs_ray(stage: Stage) -> bool:
     """The other stages are quick and cannot be shared out, so they run in the driver."""
-    return isinstance(stage, Trained | Sharded)
-
-
-def section_of(stage: Stage) -> str:
-    """The part of `resources` that applies to a stage."""
-    return stage.resources if isinstance(stage, Trained) else "extract"
+    return bool(stage.resources)
 
 
 def refuse_idle_workers(stage: Stage, resources: Resources) -> None:
     """The workers of a training split each batch, so one with no row of it would only hold a GPU."""
-    if isinstance(stage, Trained) and (workers := getattr(resources, stage.resources).workers or 1) > stage.batch_size:
+    workers = getattr(resources, stage.resources).workers or 1
+    if stage.trains and workers > stage.most_workers:
         raise UserError(
             f"resources.{stage.resources}.workers is {workers}, but the batch_size of {stage.label} is "
-            f"{stage.batch_size}, and each worker needs a row of every batch. Lower `workers`, or raise `batch_size`."
+            f"{stage.most_workers}, and each worker needs a row of every batch. Lower `workers`, or raise `batch_size`."
         )
 
 
@@ -82,10 +77,10 @@ class Nodes:
         return int(sum(min(node_cpus // cpus, by_gpu(cards)) for node_cpus, cards in self.sizes))
 
     def for_stage(self, stage: Stage, resources: Resources) -> Allocation:
-        if isinstance(stage, Trained):
-            return self.for_training(getattr(resources, stage.resources), stage.streams_images)
-        assert isinstance(stage, Sharded)
-        return self.for_shards(resources.extract if stage.uses_gpu else Request(), stage.shards, stage.uses_gpu)
+        request = getattr(resources, stage.resources)
+        if stage.trains:
+            return self.for_training(request, stage.streams_images)
+        return self.for_shards(request if stage.uses_gpu else Request(), stage.most_workers, stage.uses_gpu)
 
     def for_shards(self, request: Request, shards: int, uses_gpu: bool) -> Allocation:
         gpus = self._gpus(request) if uses_gpu else 0
@@ -121,7 +116,8 @@ class Nodes:
 
     def shrunk(self, allocation: Allocation) -> Allocation | None:
         """With as many of its workers as fit, if any do."""
-        if not (workers := min(allocation.workers, self.room(allocation.cpus, allocation.gpus))):
+        workers = min(allocation.workers, self.room(allocation.cpus, allocation.gpus))
+        if not workers:
             return None
         return replace(
             allocation, workers=workers, readers=math.ceil(allocation.readers * workers / allocation.workers)

@@ -7,7 +7,7 @@ the workers, so only the cluster's totals are counted here.
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from novelcap.cache.stage import Sharded, Stage, upstream
+from novelcap.cache.stage import Stage, upstream
 from novelcap.cluster.resources import Allocation, Nodes, needs_ray
 from novelcap.config.schema import Resources
 
@@ -43,7 +43,8 @@ class Schedule:
         """The stages to start now, which count as running from here on."""
         started = []
         for stage in self.ready():
-            if self._fits(stage, allocation := self.allocation(stage)):
+            allocation = self.allocation(stage)
+            if self._fits(stage, allocation):
                 self.waiting.remove(stage)
                 self.running[stage.key] = allocation
                 started.append((stage, allocation))
@@ -54,21 +55,22 @@ class Schedule:
         del self.running[stage.key]
         if error:
             self.errors[stage.key] = error
-            for each in list(self.waiting):
-                if any(need.key in self.errors for need in each.needs):
-                    self.errors[each.key] = error
-                    self.waiting.remove(each)
+            for later in list(self.waiting):
+                if any(need.key in self.errors for need in later.needs):
+                    self.errors[later.key] = error
+                    self.waiting.remove(later)
 
     def _fits(self, stage: Stage, allocation: Allocation | None) -> bool:
         if allocation is None:
             # One at a time, since the driver's threads share PyTorch's random state.
             return None not in self.running.values()
-        if not (held := [each for each in self.running.values() if each]):
+        held = [taken for taken in self.running.values() if taken]
+        if not held:
             return True
-        if isinstance(stage, Sharded):
+        if not stage.trains:
             # One worker is enough to begin. Ray starts the others as room comes free.
             allocation = replace(allocation, workers=1)
         nodes = self._nodes()
-        cpus = allocation.total_cpus + sum(each.total_cpus for each in held)
-        gpus = allocation.total_gpus + sum(each.total_gpus for each in held)
+        cpus = allocation.total_cpus + sum(taken.total_cpus for taken in held)
+        gpus = allocation.total_gpus + sum(taken.total_gpus for taken in held)
         return cpus <= nodes.cpus and (not allocation.gpus or gpus <= nodes.gpus + 1e-9)

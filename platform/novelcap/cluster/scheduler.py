@@ -6,17 +6,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
-from novelcap.cache.stage import Sharded, Stage
+from novelcap.cache.stage import Stage
 from novelcap.checks.node import Needs
 from novelcap.cluster.preflight import card_shares, check_nodes
-from novelcap.cluster.resources import Allocation, Nodes, refuse_idle_workers, section_of
+from novelcap.cluster.resources import Allocation, Nodes, needs_ray, refuse_idle_workers
 from novelcap.cluster.schedule import Schedule
 from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.config.schema import Resources
 from novelcap.errors import UserError, is_infrastructure_error
 from novelcap.stages.runner import Runner
-from novelcap.stages.trained import Trained
 
 
 class Cluster:
@@ -67,7 +67,7 @@ class Cluster:
             if self._shrank:
                 allocation = nodes.shrunk(allocation) or allocation
             try:
-                nodes.refuse_misfit(allocation, section_of(stage))
+                nodes.refuse_misfit(allocation, stage.resources)
                 return allocation
             except UserError:
                 if time.monotonic() >= deadline:
@@ -76,19 +76,21 @@ class Cluster:
                 from ray.autoscaler.sdk import request_resources
 
                 minutes = resources.wait_minutes
-                self.say(f"Waiting up to {minutes:g} min for the cluster to fit resources.{section_of(stage)}")
+                self.say(f"Waiting up to {minutes:g} min for the cluster to fit resources.{stage.resources}")
                 request_resources(bundles=[allocation.bundle] * allocation.workers + [{"CPU": 1}] * allocation.readers)
                 self._stack.callback(request_resources, bundles=[])
                 asked = True
             time.sleep(2)
 
     def allocate_trial(
-        self, captioner: Stage, stages: Sequence[Stage], resources: Resources, together: int = 1
+        self, main_stage: Stage, stages: Sequence[Stage], resources: Resources, together: int = 1
     ) -> Allocation:
-        """For one of `together` trials, which compute such `stages`. By default, small trials share a GPU."""
-        allocation = self.allocate(captioner, resources)
-        on_gpu = [stage for stage in stages if isinstance(stage, Trained | Sharded)]
-        shares = card_shares([(stage, allocation) for stage in on_gpu], self._say_once)
+        """For one of `together` trials, which compute such `stages`. By default, small trainings share a GPU."""
+        allocation = self.allocate(main_stage, resources)
+        if not main_stage.trains:
+            return replace(allocation, workers=1)
+        on_gpu = [stage for stage in stages if needs_ray(stage) and stage.uses_gpu]
+        shares = self._card_shares([(stage, allocation) for stage in on_gpu])
         if not shares or any(stage.key not in shares for stage in on_gpu):
             return allocation
         return self.nodes().packed(resources.train, together, max(shares.values()))
@@ -99,9 +101,8 @@ class Cluster:
         Only a training's own failure is survived; any other is raised, since it would fail every row.
         """
         schedule = Schedule(targets, self.allocate, self.nodes)
-        # A request that cannot fit is refused here, before any work.
-        if on_ray := [(stage, each) for stage in schedule.waiting if (each := schedule.allocation(stage))]:
-            card_shares(on_ray, self._say_once)
+        # A request that cannot fit is refused here, before any worker starts.
+        self._card_shares([(stage, schedule.allocation(stage)) for stage in schedule.waiting])
         ended: queue.Queue[tuple[Stage, Exception | None]] = queue.Queue()
         while schedule.waiting or schedule.running:
             for stage, allocation in schedule.start():
@@ -110,10 +111,14 @@ class Cluster:
                     self.on_start(stage)
                 threading.Thread(target=_compute, args=[runner, stage, ended], daemon=True).start()
             stage, error = ended.get()
-            if error and (not isinstance(stage, Trained) or is_infrastructure_error(error)):
+            if error and (not stage.trains or is_infrastructure_error(error)):
                 raise error
             schedule.end(stage, error)
         return schedule.errors
+
+    def _card_shares(self, stages: Sequence[tuple[Stage, Allocation | None]]) -> dict[str, float]:
+        on_gpus = [(stage, allocation) for stage, allocation in stages if allocation and allocation.gpus]
+        return card_shares(on_gpus, self.on_start, self._say_once) if on_gpus else {}
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

@@ -41,17 +41,18 @@ class _ShardWorker:
         return use_allocation(self.allocation), self.stage.shard_worker()
 
 
-def run_shards(stage: Sharded, allocation: Allocation) -> None:
-    """Computes the shards that the stage lacks."""
+def run_shards(stage: Sharded, allocation: Allocation) -> int:
+    """Computes the shards that the stage lacks. Returns how many workers did."""
     missing = stage.missing_shards()
-    if not missing:
-        return
+    if not missing:  # a node was lost just after the last
+        return allocation.workers
+    workers = min(allocation.workers, len(missing))
     shards = ray.data.from_items([{"shard": index} for index in missing], override_num_blocks=len(missing))
     outcomes = shards.map_batches(
         _ShardWorker,
         fn_constructor_args=[ray.put(stage), allocation],
         batch_size=1,
-        compute=ray.data.ActorPoolStrategy(size=min(allocation.workers, len(missing)), max_tasks_in_flight_per_actor=2),
+        compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=2),
         num_cpus=allocation.cpus,
         num_gpus=allocation.gpus,
         # An actor whose node is gone would wait for ever to restart. The runner plans anew instead.
@@ -62,3 +63,4 @@ def run_shards(stage: Sharded, allocation: Allocation) -> None:
         error = pickle.loads(outcome["error"])
         if error:
             raise error
+    return workers

@@ -87,8 +87,8 @@ def _work(config: dict[str, Any]) -> None:
         stage.train(worker, place, stream=partial(stream, readers=allocation.readers // allocation.workers))
 
 
-def run_training(stage: Trained, allocation: Allocation) -> None:
-    """Checkpoints are the loop's own, in the stage's folder, so Ray's storage is only scratch space."""
+def run_training(stage: Trained, allocation: Allocation) -> int:
+    """Returns the number of workers. Checkpoints are in the stage's folder, so Ray's storage is only scratch space."""
     with tempfile.TemporaryDirectory(prefix="train-", dir=node_folder(), ignore_cleanup_errors=True) as scratch:
         trainer = _Trainer(
             _work,
@@ -113,3 +113,4 @@ def run_training(stage: Trained, allocation: Allocation) -> None:
             if "StartupTimeout" in type(getattr(error, "controller_failure", None)).__name__:
                 raise NotPlaced from error
             raise
+    return allocation.workers

@@ -11,7 +11,7 @@ from novelcap.checks.node import Finding, Needs, attempt, check_node, versions
 from novelcap.cluster.preflight import findings_by_node
 from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.errors import UserError, redact
-from novelcap.models.registry import KINDS
+from novelcap.models.registry import TRAINED_CAPTIONERS
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import is_server, open_store, tracking_uri
 from novelcap.tracking.ui import ui_address
@@ -21,25 +21,27 @@ def examine(workspace: Workspace, data_root: Path, address: str | None) -> list[
     """Findings by node. The first are those of the driver's own work. Without an address, Ray is not started."""
     workspace.create()
     driver = [_check_requirements(), attempt("tracking", "record runs", lambda: _open_tracking(workspace))]
-    if not (has_data := data_root.exists()):
+    has_data = data_root.exists()
+    if not has_data:
         driver.append(Finding("data", "warning", f"There is no {data_root}. Pass --data, or run `novelcap fetch`."))
     needs = Needs(workspace, [data_root] if has_data else [], _server(workspace))
+    kinds = list(TRAINED_CAPTIONERS.built_in)
     if not cluster_address(address):
-        here = check_node(needs, workspace.id, versions(), card_count(), list(KINDS))
+        here = check_node(needs, workspace.id, versions(), card_count(), kinds)
         return [("driver", driver), (platform.node(), here)]
     with ray_session(address):
-        return [("driver", driver), *findings_by_node(needs, list(KINDS))]
+        return [("driver", driver), *findings_by_node(needs, kinds)]
 
 
 def _check_requirements() -> Finding:
     """Another tool may have replaced a library since novelcap was installed."""
     try:
-        required = [each for each in map(Requirement, metadata.requires("novelcap") or []) if not each.marker]
-        other = [
-            f"{each.name} {found} (not {each.specifier})"
-            for each in required
-            if not each.specifier.contains(found := metadata.version(each.name), prereleases=True)
-        ]
+        required = [library for library in map(Requirement, metadata.requires("novelcap") or []) if not library.marker]
+        other = []
+        for library in required:
+            installed = metadata.version(library.name)
+            if not library.specifier.contains(installed, prereleases=True):
+                other.append(f"{library.name} {installed} (not {library.specifier})")
     except metadata.PackageNotFoundError as error:
         return Finding("libraries", "warning", f"{error.name} is not installed. Install novelcap with pip.")
     if other:

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.manifest import Manifest
-from novelcap.cache.stage import STAGE_NAMES, Stage, upstream
+from novelcap.cache.stage import Stage, stage_classes, upstream
 from novelcap.checks.node import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
@@ -18,6 +16,7 @@ from novelcap.driver.publish import publish
 from novelcap.driver.runs import choose, picked_by_each_fold
 from novelcap.driver.session import JobSession, job_session
 from novelcap.errors import UserError, cause_of, nearest
+from novelcap.evaluation.job_results import SweepResult
 from novelcap.planning.runs import Run
 from novelcap.reports.census import census_line
 from novelcap.storage.workspace import Workspace
@@ -27,14 +26,9 @@ from novelcap.tracking.ui import ui_address
 
 @dataclass(frozen=True)
 class Outcome:
-    results: dict[str, Any]  # the content of results.json
     folder: Path
     links: dict[str, str]  # by title, paths in the MLflow UI that compare the rows and the trials
     log: Path
-
-    @property
-    def failures(self) -> list[dict[str, Any]]:
-        return [row for row in self.results["rows"] if row["status"] == "failed"]
 
 
 def run_job(
@@ -46,12 +40,14 @@ def run_job(
     threads: Mapping[str, int] | None = None,
 ) -> Outcome:
     """`threads` are those that an earlier run's trainings had, when that run is to be repeated."""
+    stage_names = sorted({kind.name for kind in stage_classes()})
     for name in recompute:
-        if name not in STAGE_NAMES:
-            raise UserError(f"--recompute: there is no stage '{name}'. {nearest(name, STAGE_NAMES)}")
+        if name not in stage_names:
+            raise UserError(f"--recompute: there is no stage '{name}'. {nearest(name, stage_names)}")
     server = ui_address(workspace) if is_server(tracking_uri(workspace)) else None
     cache = Cache(workspace.create().cache, frozenset(recompute), on_cluster=bool(cluster_address(address)))
-    prepared, name = prepare(file, cache, data_root, threads), file.job.name
+    prepared = prepare(file, cache, data_root, threads)
+    name = file.job.name
     with job_session(workspace, prepared) as session:
         monitor = session.monitor
         monitor.say(f"{name}: {census_line(prepared.census)}")
@@ -68,12 +64,12 @@ def run_job(
             # MLflow takes the records while Ray shuts down.
             session.end(runs)
         _show_warnings(session, runs)
-        results, links = publish(session, runs, sweeps)
+        links = publish(session, runs, sweeps)
         session.record.status = "failed" if any(run.status == "failed" for run in runs) else "finished"
-    return Outcome(results, workspace.report(name), links, workspace.stored(workspace.log(name)))
+    return Outcome(workspace.report(name), links, workspace.stored(workspace.log(name)))
 
 
-def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[dict[str, Any]]]:
+def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[SweepResult]]:
     """Trains every row and trial, and scores it on validation. Returns the runs and a summary of each sweep."""
     prepared, sweeps = session.prepared, []
     if prepared.sweeps:
@@ -87,15 +83,17 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
     for stage in prepared.stages():
         if stage.done:
             session.monitor.warn_about(stage)
-    if missing := upstream((stage for stage, _ in targets), only_missing=True):
+    missing = upstream((stage for stage, _ in targets), only_missing=True)
+    if missing:
         _announce(session, missing)
         for plan in prepared.sweeps:
             # Refuses a trial that cannot fit.
-            cluster.allocate_trial(plan.captioner, plan.trial_stages(), plan.job.resources)
+            cluster.allocate_trial(plan.main_stage, plan.trial_stages(), plan.job.resources)
     session.begin(prepared.fixed)
     errors = cluster.ensure(targets)
-    if failed := [errors[stage.key] for stage, _ in shared if stage.key in errors]:
-        raise failed[0]
+    for stage, _ in shared:
+        if stage.key in errors:
+            raise errors[stage.key]
     _mark(session, prepared.fixed, "val", errors)
     runs = list(prepared.fixed)
     for sweep in sweeps:
@@ -103,7 +101,8 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[di
         _evaluate(session, cluster, [run for run in trials if run.status == "running"], "val")
         runs += trials
         if prepared.planner.folds:
-            session.begin(pooled := picked_by_each_fold(trials, prepared.planner))
+            pooled = picked_by_each_fold(trials, prepared.planner)
+            session.begin(pooled)
             _evaluate(session, cluster, pooled, "val")
             runs += pooled
     runs.sort(key=lambda run: prepared.row_names.index(run.row))
@@ -133,13 +132,6 @@ def _mark(session: JobSession, runs: Sequence[Run], split: str, errors: Mapping[
 
 def _announce(session: JobSession, missing: Sequence[Stage]) -> None:
     workspace, monitor = session.workspace, session.monitor
-    # Every trained job has a vocabulary, and those entries are few.
-    manifests = (Manifest.read(entry.home) for entry in Cache(workspace.cache).entries("vocabulary"))
-    if not session.record.rows and any(manifest and manifest.format == 1 for manifest in manifests):
-        monitor.say(
-            "note: stages that an earlier release cached cannot be checked against their inputs, so this job computes "
-            "them once more. The old ones stay until `novelcap cache prune`."
-        )
     for stage in missing:
         if stage.entry.damaged:
             monitor.say(f"warning: {stage.label} is damaged in the cache, and is computed again.")

@@ -22,17 +22,15 @@ from novelcap.package import PACKAGE_FOLDER
 from novelcap.planning.planner import Planner
 from novelcap.planning.runs import Run
 from novelcap.reports.folder import EARLIER, RESULTS, replacing_report, whole_results, write_results
-from novelcap.reports.results_file import as_json, records, with_caption_files
+from novelcap.reports.results_file import records, with_caption_files
 from novelcap.storage.files import write_json
 from novelcap.tracking.tracker import ModelWriter
 
 
-def publish(
-    session: JobSession, runs: Sequence[Run], sweeps: list[dict[str, Any]]
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """Returns the content of results.json, and the links to MLflow's views."""
+def publish(session: JobSession, runs: Sequence[Run], sweeps: list[SweepResult]) -> dict[str, str]:
+    """Returns the links to MLflow's views, by title."""
     workspace, name = session.workspace, session.prepared.job.name
-    results = _job_results(session, runs, [SweepResult(**sweep) for sweep in sweeps])
+    results = _job_results(session, runs, sweeps)
     folder = workspace.fetch(workspace.report(name))
     standing = whole_results(folder)
     if not standing or standing.state != results.state:
@@ -55,7 +53,7 @@ def publish(
             _export(session, best, model)
         report_files = [path for path in folder.iterdir() if path.name != EARLIER]
         links = session.tracker.finish(results, report_files, _pyfunc_writer(model))
-    return as_json(results), links
+    return links
 
 
 def _pyfunc_writer(model: Path | None) -> ModelWriter | None:

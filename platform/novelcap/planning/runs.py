@@ -10,7 +10,6 @@ from novelcap.cache.stage import upstream
 from novelcap.config import dotted
 from novelcap.decoding import decode
 from novelcap.planning.captioners import captioner_of, model_params
-from novelcap.planning.captioners import model_name as model_name
 from novelcap.planning.plans import AnyPlan, Plan, PooledPlan
 from novelcap.progress.monitor import ran_on
 from novelcap.stages.scores import ScoresStage

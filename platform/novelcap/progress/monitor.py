@@ -32,7 +32,7 @@ def duration(seconds: float) -> str:
 
 def ran_on(manifest: Manifest) -> str:
     """Such as `Ray Data on 2 workers (10.0.0.1, 1 CPU; 10.0.0.2, 1 CPU)`."""
-    engine = manifest.engine or "an earlier release"
+    engine = manifest.engine
     places = sorted(set(manifest.places) - {"driver"})
     if not places:
         return engine
@@ -48,6 +48,7 @@ class _Watched:
     bar: TaskID | None = None
     pace: Pace = field(default_factory=lambda: Pace(time.monotonic()))
     printed: float = 0.0
+    watchers: int = 0  # trials may share a stage
 
 
 class Monitor:
@@ -96,7 +97,8 @@ class Monitor:
     @contextmanager
     def transcribed(self, workspace: Workspace, job: str) -> Iterator[None]:
         """Keeps the lines that are shown, for `novelcap logs`."""
-        write_text(path := workspace.transcript(job), "")
+        path = workspace.transcript(job)
+        write_text(path, "")
         self._transcript = path
         try:
             yield
@@ -107,22 +109,27 @@ class Monitor:
                 workspace.keep(path)
 
     def watch(self, stage: Stage, label: str | None = None) -> None:
+        if not stage.shown:
+            return
         with self._lock:
-            if stage.name != "scores":
-                self._watched.setdefault(
-                    stage.key, _Watched(stage, label or stage.heading, printed=time.monotonic() - _LINE_EVERY + 15)
-                )
+            first_line_in_15_s = time.monotonic() - _LINE_EVERY + 15
+            new = _Watched(stage, label or stage.heading, printed=first_line_in_15_s)
+            self._watched.setdefault(stage.key, new).watchers += 1
 
     def forget_unfinished(self, targets: Iterable[Stage]) -> None:
-        """Stops following what a failed or stopped run would have computed."""
+        """Stops following what only a failed or stopped run would have computed."""
         for stage in upstream(targets, only_missing=True):
-            if stage.name in ("captioner", "captions"):
-                self._forget(stage)
+            with self._lock:
+                watched = self._watched.get(stage.key)
+                if watched and watched.watchers > 1:
+                    watched.watchers -= 1
+                elif watched:
+                    self._forget(stage)
 
     def _forget(self, stage: Stage) -> None:
-        with self._lock:
-            if (watched := self._watched.pop(stage.key, None)) and watched.bar is not None:
-                self._bars.remove_task(watched.bar)
+        bar = self._watched.pop(stage.key).bar
+        if bar is not None:
+            self._bars.remove_task(bar)
 
     def warn_about(self, stage: Stage) -> None:
         if stage.key not in self._warned:
@@ -137,7 +144,8 @@ class Monitor:
     def refresh(self) -> None:
         with self._lock:
             for watched in list(self._watched.values()):
-                if manifest := watched.stage.manifest():
+                manifest = watched.stage.manifest()
+                if manifest:
                     self._forget(watched.stage)
                     self._print(f"  {watched.label}: done in {duration(manifest.seconds)}, by {ran_on(manifest)}")
                     self.warn_about(watched.stage)

@@ -1,27 +1,40 @@
 """Stages whose output is arrays with a row for each image."""
 
 import math
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 
-from novelcap.cache.stage import Sharded
-from novelcap.storage.files import atomic
+from novelcap.cache.stage import Sharded, Stage
+from novelcap.cache.work import Work
+from novelcap.storage.places import atomic
+from novelcap.training.workers import Worker
+
+
+def read_array(stage: Stage, name: str, images: int) -> np.ndarray:
+    """Maps a stage's NAME.npy into memory. A stand-in holds only a few images, so its first stands for all."""
+    array = np.asarray(np.load(stage.folder / f"{name}.npy", mmap_mode="r"))
+    return np.broadcast_to(array[0], (images, *array.shape[1:])) if stage.stands_in else array
 
 
 class ImageArrays(Sharded):
+    """Each shard writes its rows of some named arrays, and `finish` joins them."""
+
     images: int
 
     @property
-    def shard_size(self) -> int:
+    def items(self) -> int:  # type: ignore[override]
+        return self.images
+
+    @cached_property
+    def shard_size(self) -> int:  # type: ignore[override]
         return min(256, max(4, math.ceil(self.images / 8)))
 
-    @property
-    def shards(self) -> int:  # type: ignore[override]
-        return math.ceil(self.images / self.shard_size)
-
-    def shard_rows(self, index: int) -> np.ndarray:
-        return np.arange(index * self.shard_size, min(self.images, (index + 1) * self.shard_size))
+    def rehearse(self, worker: Worker) -> Work:
+        work = super().rehearse(worker)
+        for path in list(self.folder.glob("shard-*.npy")):
+            path.rename(self.folder / path.name.partition(".")[2])
+        return work
 
     def write_shard(self, index: int, name: str, array: np.ndarray) -> None:
         with atomic(self.shard_path(index, f"{name}.npy")) as scratch:
@@ -32,7 +45,7 @@ class ImageArrays(Sharded):
 
     def join_shards(self, name: str) -> None:
         """One file to map, written a shard at a time so that memory does not grow with it."""
-        with atomic(self._path(name)) as scratch, scratch.open("wb") as file:
+        with atomic(self.folder / f"{name}.npy") as scratch, scratch.open("wb") as file:
             for index in range(self.shards):
                 shard = self.read_shard(index, name)
                 if index == 0:
@@ -45,7 +58,4 @@ class ImageArrays(Sharded):
                 file.write(shard.tobytes())
 
     def array(self, name: str) -> np.ndarray:
-        return np.asarray(np.load(self._path(name), mmap_mode="r"))
-
-    def _path(self, name: str) -> Path:
-        return self.folder / f"{name}.npy"
+        return read_array(self, name, self.images)

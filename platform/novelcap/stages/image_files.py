@@ -2,16 +2,23 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from novelcap.cache.keys import digest
+from novelcap.cache.stage import Source
 from novelcap.data.dataset import ImageSet
 from novelcap.errors import UserError, examples
 from novelcap.storage.digests import photo_digests
-from novelcap.storage.paths import sizes_and_times
+from novelcap.storage.paths import within
+from novelcap.storage.places import is_remote, stamps_of
+from novelcap.vision.images import BadImage, load_rgb
+
+# Decoding takes a few milliseconds an image, so a larger set is sampled unless asked.
+_OPENED_BY_DEFAULT = 10_000
 
 
 @dataclass
@@ -31,7 +38,7 @@ class ImageFiles:
     def of(cls, images: ImageSet, generated_as: str = "") -> "ImageFiles":
         row_of = {photo.file: row for row, photo in enumerate(images.photos)}
         names = sorted(row_of)
-        sizes = [size for size, _ in sizes_and_times(images.path(row_of[name]) for name in names)]
+        sizes = [stamp.size for stamp in stamps_of(images.path(row_of[name]) for name in names)]
         position = {name: at for at, name in enumerate(names)}
         position_of = np.array([position[photo.file] for photo in images.photos], dtype=np.int64)
         return cls(
@@ -66,8 +73,39 @@ class ImageFiles:
         first = next((row for row, photo in enumerate(self.images.photos) if photo.file not in empty), None)
         return [] if first is None else [self.images.path(first)]
 
+    def source(self, memory: Path) -> Source:
+        """Photos in a bucket have no digest that a copy shares."""
+        kind = "captioned" if any(photo.captions for photo in self.images.photos) else "class"
+        content = None if is_remote(self.images.root) else digest(self.fingerprints(memory))
+        return Source(f"the {kind} images", content, self.sizes_digest, next(iter(self.sample()), None))
+
+    def open_images(self, max_bad: float, every_image: bool) -> list[str]:
+        """Warnings about those that cannot be read. Refuses a share of them over `max_bad`."""
+        names = [photo.file for photo in self.images.photos]
+        sampled = not every_image and len(names) > _OPENED_BY_DEFAULT
+        chosen = list(dict.fromkeys(self.empty + names[:: len(names) // 1000 if sampled else 1]))
+        with ThreadPoolExecutor() as pool:
+            causes = pool.map(_problem, (within(self.images.root, name) for name in chosen))
+            bad = [f"{name} ({cause})" for name, cause in zip(chosen, causes, strict=True) if cause]
+        self.refuse_too_many(bad, max_bad)
+        warnings = [f"Will skip {image}." for image in bad]
+        if sampled:
+            warnings.append(
+                f"Only {len(chosen):,} of the {len(names):,} images in {self.images.root} were opened; "
+                "--all-images opens all."
+            )
+        return warnings
+
     def refuse_too_many(self, bad: Sequence[str], max_share: float) -> None:
         refuse_too_many_bad(bad, len(self.images.photos), self.images.root, max_share)
+
+
+def _problem(path: Path) -> str | None:
+    try:
+        load_rgb(path, at_least=32)
+    except BadImage as error:
+        return str(error)
+    return None
 
 
 def fingerprints_of(identities: Iterable[tuple[str | int, ...]]) -> np.ndarray:

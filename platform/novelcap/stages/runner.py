@@ -3,9 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
-from novelcap.cache.stage import Sharded, Stage, upstream
+from novelcap.cache.stage import Ran, Sharded, Stage, upstream
 from novelcap.errors import InfrastructureError
 from novelcap.package import __version__
 from novelcap.stages.trained import Trained
@@ -14,23 +13,13 @@ from novelcap.training.loop import History
 from novelcap.training.workers import Worker
 
 
-class Ran(NamedTuple):
-    """What computed a stage, for its manifest."""
-
-    engine: str
-    workers: int = 1
-
-
 class Runner:
     """Locks a stage's cache entry, computes what it lacks, and commits it."""
 
     def __init__(
-        self,
-        on_epoch: Callable[[Trained, History], None] | None = None,
-        place: str = "driver",
-        engine: str = "the driver",
+        self, on_epoch: Callable[[Trained, History], None] | None = None, place: str = "", engine: str = "the driver"
     ) -> None:
-        """For the manifests, `place` says where this process is, and `engine` what it is a part of."""
+        """For the manifests, `engine` says what this process is a part of, and `place` names a worker's node."""
         self.on_epoch = on_epoch or (lambda stage, history: None)
         self.place, self.engine = place, engine
 
@@ -55,18 +44,14 @@ class Runner:
             stage.check_source()
             stage.entry.begin(inputs, discard=stage.outdated)
             stage.prepare()
-            ran = Ran(self.engine)
-            if isinstance(stage, Sharded) and stage.missing_shards():
-                ran = self.run_shards(stage)
-            elif isinstance(stage, Trained):
-                ran = self.run_training(stage)
+            ran = stage.share_out(self) or Ran(self.engine)
             collected = stage.entry.collect()
             about = {
                 "inputs": inputs,
                 "novelcap": __version__,
                 "engine": ran.engine,
                 "workers": ran.workers,
-                "places": dict(stage.places()),
+                "places": {place: count for place, count in stage.places().items() if place},
                 "metadata": stage.finish(),
                 "seconds": round(time.monotonic() - started, 1),
             }

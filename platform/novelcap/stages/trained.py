@@ -1,18 +1,25 @@
 """A stage that trains a model, on one worker or many."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 
 from novelcap.cache.manifest import MANIFEST
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Engines, Ran, Stage
+from novelcap.cache.work import Step, Work
+from novelcap.config.schema import Training
+from novelcap.devices import computing_with
 from novelcap.storage.files import read_json, write_json
-from novelcap.training.loop import CHECKPOINT, WEIGHTS, History, Observer, best_epoch
+from novelcap.storage.weights import save_weights
+from novelcap.training import loop
+from novelcap.training.loop import CHECKPOINT, WEIGHTS, History, Observer, Task, best_epoch
 from novelcap.training.workers import Worker
 
 # Applies a function to each batch of image paths, in order: `map`, or Ray Data on a cluster. Ray Data sends the
@@ -25,22 +32,61 @@ class Session:
     """Where a training runs."""
 
     worker: Worker
-    observer: Observer
-    stream: Stream
+    observer: Observer = field(default_factory=Observer)
+    stream: Stream = map
 
 
 class Trained(Stage):
-    """A subclass writes `fit`. This class reports its progress and keeps its checkpoints in the cache."""
+    """A subclass writes `task`. This class trains it, reports its progress and keeps its checkpoints in the cache."""
 
     scratch = (CHECKPOINT, "progress.json", "threads.json", "worker-*.place")
-    resources: ClassVar[str] = "train"  # its section of `resources`
-    streams_images: bool = False
-    batch_size: int  # the examples in its main batch, and so the most workers that it can use
+    resources = "train"
+    trains = True
+    uses_gpu = True
+
+    training: Training
+    seed: int
+    patience: int | None = None  # how many epochs without a better score end it
     threads: int | None = None  # set it to repeat a training exactly, since sums depend on how they are split
 
-    def fit(self, session: Session) -> None:
-        """Called on every worker."""
+    @property
+    def most_workers(self) -> int:  # type: ignore[override]
+        """Each takes a part of every batch."""
+        return getattr(self, "batch_size", None) or self.training.batch_size
+
+    def task(self, session: Session) -> Task:
+        """Builds the model and its data, on every worker. The leader also describes the model in `folder`."""
         raise NotImplementedError
+
+    def validation_steps(self, task: Task) -> list[Step]:
+        """What follows each epoch, for a rehearsal."""
+        return []
+
+    def rehearse(self, worker: Worker) -> Work:
+        """Takes a step on the largest batch. The untrained weights are its stand-in."""
+        task = self.task(Session(worker))
+        save_weights(task.model, self.folder / WEIGHTS)
+        # With a tiny rate, so that repeating one batch keeps the weights finite.
+        take_step = stepper(task, self.training.model_copy(update={"rate": 1e-9}), worker)
+        batches = list(islice(task.batches(np.random.default_rng(0)), task.compared_batches))
+        take_step(max(batches, key=task.size_of))
+        usual = _usual_batch(task, batches)
+
+        steps = int(min(self.training.epochs * task.steps_per_epoch, self.training.max_steps or math.inf))
+        epochs = math.ceil(steps / task.steps_per_epoch)
+        timed = [Step(lambda: take_step(usual), steps)]
+        for validate, times in self.validation_steps(task):
+            validate()
+            timed.append(Step(validate, times * epochs))
+        stops_early = self.patience is not None and self.patience < epochs - 1
+        return Work(f"{'up to ' * stops_early}{steps:,} steps", timed, disk=self.entry.size())
+
+    def share_out(self, engines: Engines) -> Ran:
+        return engines.run_training(self)
+
+    def fit(self, session: Session) -> None:
+        task = self.task(session)
+        loop.fit(task, self.training, self.folder, self.seed, session.worker, session.observer, self.patience)
 
     def train(
         self, worker: Worker, place: str, on_epoch: Callable[[History], None] | None = None, stream: Stream = map
@@ -68,14 +114,11 @@ class Trained(Stage):
         # The manifest too, since this node may hold one from before a --recompute.
         entry.collect([CHECKPOINT, WEIGHTS, MANIFEST])
         write_json(entry.home / f"worker-{worker.rank}.place", place)
-        usual_threads = torch.get_num_threads()
+        threads = self.threads or torch.get_num_threads()
         if worker.leads:
-            write_json(entry.home / "threads.json", self.threads or usual_threads)
-        try:
-            torch.set_num_threads(self.threads or usual_threads)
+            write_json(entry.home / "threads.json", threads)
+        with computing_with(threads):
             self.fit(Session(worker, Observer(on_step, after_epoch, after_checkpoint), stream))
-        finally:
-            torch.set_num_threads(usual_threads)
 
     def history(self) -> History:
         """The epochs so far."""
@@ -96,3 +139,21 @@ class Trained(Stage):
         except FileNotFoundError:
             return None
         return done, total
+
+
+def stepper(task: Task, settings: Training, worker: Worker) -> Callable[[Any], torch.Tensor]:
+    """A function that trains on one batch and returns the losses, outside the training loop."""
+    task.model.to(worker.device).train()
+    moving = {name: parameter for name, parameter in task.model.named_parameters() if parameter.requires_grad}
+    optimizer = loop.make_optimizer(moving, settings)
+    # An optimiser makes its state at its first update, and every later step has to fit beside that.
+    for parameter in moving.values():
+        parameter.grad = torch.zeros_like(parameter)
+    optimizer.step()
+    return lambda batch: loop.train_step(task, batch, optimizer, settings, worker)
+
+
+def _usual_batch(task: Task, batches: Sequence[Any]) -> Any:
+    """The smallest that is not below the mean size."""
+    total = sum(map(task.size_of, batches))
+    return min((batch for batch in batches if task.size_of(batch) * len(batches) >= total), key=task.size_of)

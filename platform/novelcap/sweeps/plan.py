@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from novelcap.cache.keys import digest
@@ -12,11 +13,9 @@ from novelcap.config.schema import Job, Sweep
 from novelcap.config.space import Space
 from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
-from novelcap.models.registry import captioner_class
+from novelcap.planning.captioners import captioner_of, model_name
 from novelcap.planning.planner import Planner
-from novelcap.planning.plans import TrainedPlan
-from novelcap.planning.runs import model_name
-from novelcap.stages.captioner import CaptionerStage
+from novelcap.planning.plans import AnyPlan
 
 _DECIDES_THE_DRAWS = {"grid": {"sampler"}, "random": {"sampler", "seed"}, "tpe": {"sampler", "seed", "random_trials"}}
 
@@ -24,6 +23,11 @@ _DECIDES_THE_DRAWS = {"grid": {"sampler"}, "random": {"sampler", "seed"}, "tpe":
 def picking_metrics(job: Job, evaluator: Evaluator) -> list[str]:
     """The validation metrics whose sum picks a sweep's winner: its objectives, unless the job gives `select`."""
     return evaluator.objectives(job.sweep.objectives if job.sweep and not job.select.metrics else [])
+
+
+def main_stage_of(plan: AnyPlan) -> Stage:
+    """Its captioner's training, or the captioning itself if it trains nothing."""
+    return plan.models[0].captioner if plan.models else plan.captions["val"]
 
 
 class SweepPlan:
@@ -40,13 +44,15 @@ class SweepPlan:
                 f"sweep.asha compares trials after each epoch, but {self.picked_by[0]} is measured only at the end. "
                 f"Set select.metrics=[{self.picked_by[0]}], or leave sweep.asha out."
             )
-        self._trials: dict[str, list[TrainedPlan]] = {}
+        self._trials: dict[str, list[AnyPlan]] = {}
         # A trial for each listed or extreme value of each setting, so that a bad one is refused at once.
         self.probes = [self.trial(settings) for settings in _extreme_points(self.space)]
-        title = "sweep" if "model.kind" in self.space.parameters else captioner_class(self.job.model.kind).title
+        if self.settings.asha and not all(plans[0].models for plans in self.probes):
+            raise UserError("sweep.asha compares trials after each epoch, and this row trains nothing. Leave it out.")
+        title = "sweep" if "model.kind" in self.space.parameters else captioner_of(self.job).part.title
         self.row = row.name or f"{title or model_name(self.job)}, picked on validation"
 
-    def trial(self, settings: dict[str, Any]) -> list[TrainedPlan]:
+    def trial(self, settings: dict[str, Any]) -> list[AnyPlan]:
         """A plan for each seed."""
         point = json.dumps(settings, sort_keys=True)
         if point not in self._trials:
@@ -55,9 +61,9 @@ class SweepPlan:
         return self._trials[point]
 
     @property
-    def captioner(self) -> CaptionerStage:
+    def main_stage(self) -> Stage:
         """One that is like the trials', to size their resources by."""
-        return self.probes[0][0].models[0].captioner
+        return main_stage_of(self.probes[0][0])
 
     @cached_property
     def key(self) -> str:
@@ -70,18 +76,15 @@ class SweepPlan:
 
     def shared_stages(self) -> list[Stage]:
         """Those that every trial needs, and those for Ray Data, which cannot run inside a trial."""
-        needs = [upstream(plan.captions["val"] for plan in plans) for plans in self.probes]
+        needs = [_before_captions(plans) for plans in self.probes]
         common = set.intersection(*({stage.key for stage in stages} for stages in needs))
         # The ends of a continuous range are probed, but no trial is likely to use them.
-        exact = all(
-            each.values for key, each in self.space.parameters.items() if key.startswith(("backbone.", "data."))
-        )
-        shared = {
-            stage.key: stage
-            for stages in needs
-            for stage in stages
-            if stage.name != "captions" and (stage.key in common or (exact and stage.name in ("features", "corpus")))
-        }
+        parameters = self.space.parameters
+        exact = all(parameters[key].values for key in parameters if key.startswith(("backbone.", "data.")))
+        shared = {}
+        for stage in chain.from_iterable(needs):
+            if stage.key in common or (exact and _prepares_data(stage)):
+                shared[stage.key] = stage
         return list(shared.values())
 
     def trial_stages(self) -> list[Stage]:
@@ -89,6 +92,15 @@ class SweepPlan:
         shared = {stage.key for stage in self.shared_stages()}
         needs = upstream(plan.captions["val"] for plans in self.probes for plan in plans)
         return [stage for stage in needs if stage.key not in shared]
+
+
+def _before_captions(plans: list[AnyPlan]) -> list[Stage]:
+    return upstream(need for plan in plans for part in plan.captions["val"].parts for need in part.needs)
+
+
+def _prepares_data(stage: Stage) -> bool:
+    """Whether workers share it out before anything is trained, as they do features and corpora."""
+    return bool(stage.resources) and not any(earlier.trains for earlier in upstream([stage]))
 
 
 def _checked(settings: Sweep, job: Job, space: Space) -> Sweep:

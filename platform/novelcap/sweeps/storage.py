@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from novelcap.cache.keys import digest
 from novelcap.config.schema import Sweep
-from novelcap.storage.paths import delete, names_in
+from novelcap.storage.places import place
 from novelcap.storage.transfer import copy
 from novelcap.storage.workspace import Workspace
 
@@ -17,7 +17,8 @@ def study_database(study: str, settings: Sweep, workspace: Workspace) -> tuple[s
     if settings.storage or not workspace.remote:
         return settings.storage or workspace.database("optuna"), lambda: None
     name = f"studies/{study.partition('/')[0]}-{digest(study)[:_DIGEST_LENGTH]}"
-    (file := workspace.local / f"{name}.db").parent.mkdir(exist_ok=True)
+    file = workspace.local / f"{name}.db"
+    file.parent.mkdir(exist_ok=True)
     for stale in file.parent.glob(f"{file.name}*"):
         stale.unlink()
     with suppress(FileNotFoundError):
@@ -27,9 +28,9 @@ def study_database(study: str, settings: Sweep, workspace: Workspace) -> tuple[s
 
 def delete_studies(job: str, workspace: Workspace) -> None:
     """Those in the workspace. A database that `sweep.storage` names is the user's own."""
-    for name in names_in(workspace.root / "studies"):
+    for name in place(workspace.root / "studies").names():
         if name.rpartition("-")[0] == job:
-            delete(workspace.root / "studies" / name)
+            place(workspace.root / "studies" / name).delete()
     if (workspace.local / "optuna.db").exists():
         import optuna
 

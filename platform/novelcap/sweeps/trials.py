@@ -11,16 +11,19 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from novelcap.cache.stage import upstream
+from novelcap.cluster.resources import needs_ray
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.trial import Trial
 from novelcap.errors import UserError
 from novelcap.evaluation.headings import title
-from novelcap.planning.runs import Run, model_name, validation_score
+from novelcap.evaluation.job_results import SweepResult
+from novelcap.planning.captioners import model_name
+from novelcap.planning.runs import Run, validation_score
 from novelcap.progress.monitor import Monitor, duration
 from novelcap.stages.runner import Runner
 from novelcap.storage.workspace import Workspace
 from novelcap.sweeps import analysis, asha
-from novelcap.sweeps.plan import SweepPlan
+from novelcap.sweeps.plan import SweepPlan, main_stage_of
 from novelcap.sweeps.storage import study_database
 from novelcap.sweeps.study import Study
 
@@ -82,10 +85,10 @@ class Trials:
             scores = [plan.scores["val"] for plan in plans]
             missing = upstream(scores, only_missing=True)
             # Scoring alone is not worth starting Ray for.
-            if missing and (self._in_tune or any(stage.name != "scores" for stage in missing)):
+            if missing and (self._in_tune or any(map(needs_ray, missing))):
                 for stage in missing:
                     self.monitor.watch(stage, f"trial {drawn.number}, {stage.label}")
-                return Trial(drawn.number, scores, plans[0].models[0].captioner, plans[0].job)
+                return Trial(drawn.number, scores, main_stage_of(plans[0]), plans[0].job)
             Runner().ensure(scores)
             self._end(drawn.number)
         return None
@@ -100,7 +103,7 @@ class Trials:
         self._read_curve(number)
         self._end(number, error, permanent)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> SweepResult:
         """What the report needs beyond the runs."""
         trials = self.study.trials
         finished = [trial for trial in trials if all(run.status == "finished" for run in self._runs[trial.number])]
@@ -112,19 +115,19 @@ class Trials:
             for trial in finished
         }
         points = [trial.user_attrs["settings"] for trial in finished]
-        return {
-            "row": self.plan.row,
-            "study": self.study.name,
-            "sampler": self.plan.settings.sampler,
-            "drawn": dict(Counter(trial.user_attrs["sampler"] for trial in trials)),
-            "parameters": list(self.plan.space.parameters),
-            "objectives": self.plan.objectives,
-            "picked_by": self.plan.picked_by,
+        return SweepResult(
+            row=self.plan.row,
+            study=self.study.name,
+            sampler=self.plan.settings.sampler,
+            drawn=dict(Counter(trial.user_attrs["sampler"] for trial in trials)),
+            parameters=list(self.plan.space.parameters),
+            objectives=self.plan.objectives,
+            picked_by=self.plan.picked_by,
             # The folds' pooled validation images are test images too, so they recommend no trial.
-            "pareto": [] if self.plan.planner.folds else analysis.pareto_front(scores),
-            "importances": analysis.importances(points, [values[0] for values in scores.values()]),
-            "to_repeat": self._settings_to_repeat(),
-        }
+            pareto=[] if self.plan.planner.folds else analysis.pareto_front(scores),
+            importances=analysis.importances(points, [values[0] for values in scores.values()]),
+            to_repeat=self._settings_to_repeat(),
+        )
 
     def _settings_to_repeat(self) -> dict[str, Any]:
         """What has to replace the job's own settings for an empty workspace to draw these very trials."""
@@ -145,7 +148,7 @@ class Trials:
         plan = self.plan
         left = (self.study.planned or 10_000) - self._count_ended()
         together = max(1, min(left, plan.settings.concurrency or left, self.study.concurrency or left))
-        allocation = cluster.allocate_trial(plan.captioner, plan.trial_stages(), plan.job.resources, together)
+        allocation = cluster.allocate_trial(plan.main_stage, plan.trial_stages(), plan.job.resources, together)
         concurrency = min(together, cluster.nodes().room(allocation.cpus, allocation.gpus) // allocation.workers)
         if not self._in_tune:
             by_tpe = concurrency == self.study.concurrency != plan.settings.concurrency
