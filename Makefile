@@ -26,7 +26,7 @@ golden: .venv/ready
 	NOVELCAP_RECORD_GOLDEN=1 $(BIN)/pytest tests/golden
 
 docs: .venv/ready
-	$(BIN)/python -m novelcap.config.reference > docs/settings.md
+	$(BIN)/python -m novelcap.commands.settings_reference > docs/settings.md
 
 lint: .venv/ready
 	@test ! -e platform/__init__.py || { echo "platform/__init__.py shadows the standard library: delete it"; exit 1; }

@@ -8,7 +8,8 @@ from torch.nn import functional
 from novelcap.config import dotted
 from novelcap.config.loader import load_job
 from novelcap.training.loop import WEIGHTS
-from novelcap.vision.detectors import Mil
+from novelcap.vision.detectors.contract import DetectorSetup
+from novelcap.vision.detectors.mil import Mil
 
 SIZES_AND_STEPS = {"image_size", "embedding", "hidden", "epochs", "max_steps", "step_every"}
 BATCHES = {"batch_size", "text_batch_size", "image_batch_size"}
@@ -20,7 +21,7 @@ def rows(name):
 
 def test_the_mil_loss_is_twenty_times_the_mean_over_words():
     settings = load_job("coco-base").job.detector
-    head = Mil(settings, 4, [str(word) for word in range(settings.words)]).eval()
+    head = Mil(DetectorSetup(settings, [str(word) for word in range(settings.words)], {"regions": 4})).eval()
     head.start_at(torch.full((settings.words,), 0.5), 144)
     regions, targets = torch.randn(1, 144, 4), (torch.rand(1, settings.words) < 0.02).float()
     expected = 20 * functional.binary_cross_entropy(head(regions), targets)
