@@ -1,6 +1,10 @@
+import json
+
 import pytest
+from typer.testing import CliRunner
 
 import novelcap
+from novelcap.cli.main import app
 from novelcap.errors import UserError
 from novelcap.evaluation.coco_objects import ObjectFinder
 
@@ -87,3 +91,21 @@ def test_wrong_labels_are_refused(score, labels, message):
 def test_missing_synonyms_name_the_command(score, tmp_path):
     with pytest.raises(UserError, match="novelcap fetch chair"):
         score("chair", INSTANCES, data=tmp_path / "elsewhere")
+
+
+@pytest.mark.parametrize("names", [(1, 2), ("a.jpg", "b.jpg")], ids=["ids", "files"])
+def test_chair_needs_no_references(write, write_captions, tmp_path, names):
+    write("chair/synonyms.txt", SYNONYMS)
+    images = [{"id": key, "file_name": f"{file}.jpg"} for key, file in enumerate("abcd", 1)]
+    labels = write("labels.json", INSTANCES | {"images": images})
+    results = write_captions("results.json", dict(zip(names, ["a dog and a cake", "a lamp"], strict=True)))
+    flags = ["--results", results, "--objects-in-images", labels, "--data", tmp_path, "--json"]
+    done = CliRunner().invoke(app, ["score", *map(str, flags)])
+    scores = json.loads(done.stdout)
+    assert (scores["chair_s"], scores["chair_i"]) == (50, 50) and "cider" not in scores
+    assert "Without any, chair is higher" in done.stderr
+    with pytest.warns(UserWarning):
+        table = novelcap.score_images(None, results, objects_in_images=labels, data=tmp_path)
+    assert table.chair_i.to_dict() == {1: 50, 2: 0}
+    with pytest.raises(UserError, match="Give --references"):
+        novelcap.score(None, results)

@@ -1,39 +1,57 @@
-"""Scoring caption files from Python. Each option is named as its flag is, with underscores."""
+"""Scoring captions from Python. Each option is named as its flag is, with underscores."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from novelcap.evaluation.from_files import CaptionFiles, Objects, Options
+from novelcap.api.values import caption_source, plain, seeds_of
+from novelcap.data.readers.any_file import CaptionSource
+from novelcap.data.readers.fields import Fields
+from novelcap.evaluation.from_files import CaptionFiles, Objects, Options, references_or_labels
 from novelcap.evaluation.image_table import image_table
+from novelcap.evaluation.run_result import Scores
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def score(
-    references: str | Path, results: str | Path, objects: Objects | None = None, *, subset: bool = False, **options: Any
-) -> dict[str, float]:
-    """The metrics of a results file, as `novelcap score --json` gives them."""
-    files = CaptionFiles(Path(references), [Path(results)], Options(objects=objects, subset=subset, **options))
-    scores = files.scorer(files.predictions[0])
-    _warn([*files.notes, *files.warnings, *scores.warnings])
+def score(references: Any, results: Any, objects: Objects | None = None, **options: Any) -> dict[str, float]:
+    """The metrics of one system's captions, as `novelcap score --json` gives them.
+
+    Args:
+        references: A file, a dictionary from image id to captions, a list of records, or a frame. For CHAIR alone it
+            may be None.
+        results: One caption for each image, in any of the same forms.
+        objects: The novel objects: a benchmark's name, a file, a list of names, or names with their other forms.
+        options: The command's flags. `metrics` also takes subclasses of `Metric`.
+
+    Example:
+        >>> score({1: ["a dog runs"], 2: ["a cat"]}, {1: "a dog", 2: "a cow"}, ["dog"])["f1_average"]
+        100.0
+    """
+    scores, messages = _scored(references, results, objects, options)
+    _warn(messages)
     return scores.metrics
 
 
-def score_images(
-    references: str | Path, results: str | Path, objects: Objects | None = None, **options: Any
-) -> "pd.DataFrame":
-    files = CaptionFiles(Path(references), [Path(results)], Options(objects=objects, **options))
-    scores = files.scorer(files.predictions[0])
-    _warn([*files.notes, *files.warnings, *scores.warnings])
-    return image_table(files.predictions[0].captions, scores.per_image())
+def score_images(references: Any, results: Any, objects: Objects | None = None, **options: Any) -> "pd.DataFrame":
+    """A frame with a row for each image and a column for each metric that has a value for one image.
+
+    It takes what `score` does. CIDEr weighs words by all the images, so its column's mean is the corpus's score.
+
+    Example:
+        >>> score_images("references.json", "ours.json").nsmallest(10, "cider")
+    """
+    scores, messages = _scored(references, results, objects, options)
+    _warn(messages)
+    return image_table(scores.predictions().captions, scores.per_image())
 
 
 def compare(
-    references: str | Path,
-    results: Sequence[str | Path] | Mapping[str, str | Path | Sequence[str | Path]],
+    references: Any,
+    results: Any,
     objects: Objects | None = None,
     *,
     human: bool = False,
@@ -43,25 +61,49 @@ def compare(
 ) -> dict[str, Any]:
     """Several systems' scores and paired tests, as `novelcap compare --json` gives them.
 
-    `results` are files, or a mapping from each system's name to its file or to its seeds' files. `tracks` maps names to
-    tracks. The report is written only if `out` names a folder for it.
+    Args:
+        references: As for `score`, and so are `objects` and `options`.
+        results: A list of systems, or a mapping from each one's name to its captions or to a list of its seeds'.
+        human: Whether to add a row for each reference against the others.
+        tracks: The track of a system, by its name. The default is `open`.
+        out: A folder for the report. Without it, none is written.
+
+    Example:
+        >>> compare("references.json", {"Ours": ["seed0.json", "seed1.json"], "Theirs": frame})["tests"]
     """
     from novelcap.commands.compare import Comparison, name_systems
 
+    reference_source, settings = _references_and_options(references, objects, options)
+    fields = Fields("results", settings.id_field, settings.caption_field)
     if isinstance(results, Mapping):
-        named = [(name, Path(file)) for name, files in results.items() for file in _listed(files)]
-        paths, names = [path for _, path in named], [name for name, _ in named]
+        named = [(str(name), seed) for name, system in results.items() for seed in seeds_of(system, fields)]
     else:
-        paths, names = [Path(file) for file in _listed(results)], []
-    systems = name_systems(paths, names, tracks or {})
-    comparison = Comparison(Path(references), systems, Options(objects=objects, **options), human)
+        named = [(f"system {number}", system) for number, system in enumerate(seeds_of(results, fields), 1)]
+    names = [name for name, _ in named]
+    sources = [caption_source(captions, name) for name, captions in named]
+    if not isinstance(results, Mapping) and all(isinstance(source, Path) for source in sources):
+        names = []  # files are named by their paths
+    comparison = Comparison(reference_source, name_systems(sources, names, tracks or {}), settings, human)
     summary = comparison.summary(comparison.write_report(Path(out)) if out else None)
     _warn([*summary["notes"], *summary["warnings"]])
     return summary
 
 
-def _listed(files: str | Path | Sequence[str | Path]) -> Sequence[str | Path]:
-    return [files] if isinstance(files, str | Path) else files
+def _references_and_options(
+    references: Any, objects: Objects | None, options: dict[str, Any]
+) -> tuple[CaptionSource, Options]:
+    source = None if references is None else caption_source(references, "references")
+    options = options | {"objects": plain(objects), "benchmark": plain(options.get("benchmark"))}
+    return references_or_labels(source, Options(**options))
+
+
+def _scored(
+    references: Any, results: Any, objects: Objects | None, options: dict[str, Any]
+) -> tuple[Scores, list[str]]:
+    source, settings = _references_and_options(references, objects, options)
+    files = CaptionFiles(source, [caption_source(results, "results")], settings)
+    scores = replace(files.scorer(files.predictions[0]), predictions=lambda: files.predictions[0])
+    return scores, [*files.notes, *files.warnings, *scores.warnings]
 
 
 def _warn(messages: Iterable[str]) -> None:

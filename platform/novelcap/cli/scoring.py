@@ -13,6 +13,7 @@ from novelcap.cli import options
 from novelcap.errors import UserError
 
 if TYPE_CHECKING:
+    from novelcap.data.readers.any_file import CaptionSource
     from novelcap.evaluation.from_files import Options
 
 commands = typer.Typer()
@@ -22,7 +23,7 @@ def _text(help_text: str, metavar: str) -> Any:
     return typer.Option(help=help_text, metavar=metavar, show_default=False)
 
 
-References = Annotated[Path, _text("Reference captions, in any format that a job reads.", "FILE")]
+References = Annotated[Path | None, _text("Reference captions, in any format. Only CHAIR can do without.", "FILE")]
 Objects = Annotated[str | None, _text("The novel objects: heldout-coco, heldout-flickr8k, or a file.", "OBJECTS")]
 BenchmarkName = Annotated[str | None, _text("A benchmark's rules: a built-in name, or my_package:MyRules.", "NAME")]
 Metrics = Annotated[list[str] | None, _text("Metrics to add, such as chair,image_text or my_package:MyMetric.", "A,B")]
@@ -33,6 +34,7 @@ SubsetsBy = Annotated[list[str] | None, _text("A field of the references' images
 Scorer = Annotated[str, typer.Option(help="python, or java for pycocoevalcap's own programs.", metavar="NAME")]
 Subset = Annotated[bool, typer.Option("--subset", help="Score only the images that the results have.")]
 Common = Annotated[bool, typer.Option("--common", help="The same, and ignore results for any other images.")]
+FirstSentence = Annotated[bool, typer.Option("--first-sentence", help="Score only each caption's first sentence.")]
 Split = Annotated[str | None, _text("Only this split of a file of references that has several.", "NAME")]
 IdField = Annotated[str | None, _text("The field of the results that names the image.", "FIELD")]
 CaptionField = Annotated[str | None, _text("The field of the results that holds the caption.", "FIELD")]
@@ -53,8 +55,8 @@ def print_metrics(metrics: dict[str, Any], intervals: dict[str, list[float]]) ->
 @commands.command()
 def score(
     context: typer.Context,
-    references: References,
     results: Annotated[list[Path], _text("One caption an image: COCO's results, JSON Lines, CSV and more.", "FILE")],
+    references: References = None,
     objects: Objects = None,
     benchmark: BenchmarkName = None,
     metrics: Metrics = None,
@@ -65,6 +67,7 @@ def score(
     scorer: Scorer = "python",
     subset: Subset = False,
     common: Common = False,
+    first_sentence: FirstSentence = False,
     split: Split = None,
     id_field: IdField = None,
     caption_field: CaptionField = None,
@@ -84,7 +87,8 @@ def score(
         raise UserError("`score` takes one --results. For several, run `novelcap compare` with the same arguments.")
     if per_image:
         check_table_path(per_image, [Path(file) for file in (references, *results, objects, objects_in_images) if file])
-    files = CaptionFiles(references, results, _options(context))
+    source, settings = _references_and_options(references, context)
+    files = CaptionFiles(source, results, settings)
     scores = files.scorer(files.predictions[0], resamples=0 if as_json else files.settings.resamples)
     _print_messages(files.notes, [*files.warnings, *scores.warnings])
     if as_json:
@@ -98,13 +102,13 @@ def score(
 @commands.command()
 def compare(
     context: typer.Context,
-    references: References,
     results: Annotated[list[Path], _text("A system's captions. Give it once for each.", "FILE")],
     name: Annotated[list[str] | None, _text("A name for each --results. Files of one name are seeds.", "NAME")] = None,
     track: Annotated[
         list[str] | None, _text("paper, closed or open (the default), for each --results.", "NAME")
     ] = None,
     human: Annotated[bool, typer.Option("--human", help="Add a row for each reference against the others.")] = False,
+    references: References = None,
     objects: Objects = None,
     benchmark: BenchmarkName = None,
     metrics: Metrics = None,
@@ -115,6 +119,7 @@ def compare(
     scorer: Scorer = "python",
     subset: Subset = False,
     common: Common = False,
+    first_sentence: FirstSentence = False,
     split: Split = None,
     id_field: IdField = None,
     caption_field: CaptionField = None,
@@ -131,7 +136,8 @@ def compare(
     from novelcap.commands.compare import Comparison, name_systems
     from novelcap.storage.workspace import Workspace
 
-    comparison = Comparison(references, name_systems(results, name or [], track or []), _options(context), human)
+    source, settings = _references_and_options(references, context)
+    comparison = Comparison(source, name_systems(results, name or [], track or []), settings, human)
     page = comparison.write_report(out) if out else comparison.keep_report(Workspace.at(workspace))
     if as_json:
         summary = comparison.summary(page)
@@ -142,12 +148,13 @@ def compare(
         print(f"{comparison.text()}\n\nReport: {page}")
 
 
-def _options(context: typer.Context) -> "Options":
-    """The flags that both commands share."""
-    from novelcap.evaluation.from_files import Options
+def _references_and_options(references: Path | None, context: typer.Context) -> tuple["CaptionSource", "Options"]:
+    """From the flags that both commands share."""
+    from novelcap.evaluation.from_files import Options, references_or_labels
 
     given = {field.name: context.params[field.name] for field in fields(Options)}
-    return Options(**{name: value for name, value in given.items() if value is not None})
+    settings = Options(**{name: value for name, value in given.items() if value is not None})
+    return references_or_labels(references, settings)
 
 
 def _print_messages(notes: Iterable[str], warnings: Iterable[str]) -> None:

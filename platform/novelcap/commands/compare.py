@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.cache.keys import digest
+from novelcap.data.readers.any_file import CaptionSource
 from novelcap.errors import UserError, nearest
 from novelcap.evaluation.from_files import CaptionFiles, Options
 from novelcap.evaluation.headings import describe_custom
@@ -35,15 +36,15 @@ class System:
     """One results file. Those with the same name are the seeds of one row."""
 
     name: str
-    path: Path
+    path: CaptionSource
     track: str
 
 
 def name_systems(
-    paths: Sequence[Path], names: Sequence[str], tracks: Sequence[str] | Mapping[str, str]
+    paths: Sequence[CaptionSource], names: Sequence[str], tracks: Sequence[str] | Mapping[str, str]
 ) -> list[System]:
     """Without `names`, each file is named by as much of its path as tells it from the others."""
-    names = names or _shortest_names(paths)
+    names = names or _shortest_names([Path(str(path)) for path in paths])
     if isinstance(tracks, Mapping):
         for name in tracks:
             if name not in names:
@@ -75,7 +76,9 @@ def _shortest_names(paths: Sequence[Path]) -> list[str]:
 class Comparison:
     """Scores the systems, and holds the outcome as a job's results."""
 
-    def __init__(self, references: Path, systems: Sequence[System], options: Options, human: bool = False) -> None:
+    def __init__(
+        self, references: CaptionSource, systems: Sequence[System], options: Options, human: bool = False
+    ) -> None:
         if len(systems) + human < 2:
             raise UserError("`compare` needs two --results, or one and --human. For one file, use `novelcap score`.")
         if human and any(system.name == _HUMAN for system in systems):
@@ -180,7 +183,7 @@ class Comparison:
             if (first, second) in self.table.tests(metric)
         ]
 
-    def _leave_one_out(self, references: Path) -> tuple[Scorer, Predictions]:
+    def _leave_one_out(self, references: CaptionSource) -> tuple[Scorer, Predictions]:
         photos = [photo for photo in self.files.scorer.benchmark.photos if len(photo.captions) > 1]
         if not photos:
             raise UserError(f"--human scores each reference against the others, and no image in {references} has two.")

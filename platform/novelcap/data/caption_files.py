@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from novelcap.data.caption_checks import check_variety
 from novelcap.data.folders import is_image_name
 from novelcap.data.markers import leftover_warnings, tidy_captions
 from novelcap.data.pairing import pair_with_images
-from novelcap.data.readers.any_file import read_caption_file
+from novelcap.data.readers.any_file import CaptionSource, read_caption_file
 from novelcap.data.readers.common import Listing, Photo, note_on, some_names, split_name
 from novelcap.data.readers.fields import Fields
 from novelcap.data.splits import take_splits_from_folders
@@ -26,7 +25,7 @@ class Results:
 
 
 def read_references(
-    path: Path, *, split: str | None = None, id_field: str | None = None, caption_field: str | None = None
+    path: CaptionSource, *, split: str | None = None, id_field: str | None = None, caption_field: str | None = None
 ) -> Listing:
     """The images of a file of references, sorted by id. In a mere list of images, none has a caption."""
     fields = Fields("references", id_field, caption_field)
@@ -52,7 +51,7 @@ def read_references(
 
 
 def read_results(
-    path: Path,
+    path: CaptionSource,
     photos: Sequence[Photo],
     *,
     source: str = "the references",

@@ -120,7 +120,7 @@ def _scores(stage: ScoresStage, in_table: bool) -> Scores:
     return Scores(
         **{name: stage.metadata[name] for name in ("metrics", "intervals", "objects", "warnings", "selection")},
         resampled=stage.resampled() if in_table else {},
-        predictions=captions.predictions,
+        predictions=stage.predictions,
         images=digest([dataset.digest(captions.split), captioned, dataset.objects])[:10],
         departures=stage.departures(),
     )

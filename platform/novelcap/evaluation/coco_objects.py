@@ -81,7 +81,7 @@ class ObjectFinder:
 
 def read_labels(path: Path, photos: Sequence[Photo]) -> list[set[str]]:
     """The names of each photo's objects, from COCO's instances file or from a mapping of image id to names."""
-    labels = _labels_by_image(path, stamps_of([path])[0])
+    labels, _ = _labels_by_image(path, stamps_of([path])[0])
     of_photos = [labels.get(photo.id, labels.get(Path(photo.file).name)) for photo in photos]
     absent = [photo.id for photo, names in zip(photos, of_photos, strict=True) if names is None]
     if absent:
@@ -92,9 +92,15 @@ def read_labels(path: Path, photos: Sequence[Photo]) -> list[set[str]]:
     return [names or set() for names in of_photos]
 
 
+def labelled_images(path: Path) -> list[dict[str, str]]:
+    """The images of a file of labels, as COCO's format lists them."""
+    labels, files = _labels_by_image(path, stamps_of([path])[0])
+    return [{"id": key, "file_name": files.get(key, key)} for key in labels]
+
+
 @lru_cache(maxsize=1)
-def _labels_by_image(path: Path, _version: Stamp) -> dict[str, set[str]]:
-    """Remembered, since COCO's file takes seconds to read and every row and epoch needs it."""
+def _labels_by_image(path: Path, _version: Stamp) -> tuple[dict[str, set[str]], dict[str, str]]:
+    """The images' objects and their files' names. Remembered, as COCO's file takes seconds and each epoch needs it."""
     content, place = read_json_or_lines(path), str(path)
     if isinstance(content, dict) and "categories" in content:
         return _instance_labels(content, place)
@@ -104,17 +110,21 @@ def _labels_by_image(path: Path, _version: Stamp) -> dict[str, set[str]]:
         raise UserError(
             f'{path} is neither COCO\'s instances file nor a mapping of image id to names, such as {{"42": ["dog"]}}.'
         )
-    return {image_id(key, place): set(names) for key, names in content.items()}
+    return {image_id(key, place): set(names) for key, names in content.items()}, {}
 
 
-def _instance_labels(content: dict[str, Any], place: str) -> dict[str, set[str]]:
+def _instance_labels(content: dict[str, Any], place: str) -> tuple[dict[str, set[str]], dict[str, str]]:
     categories = list_of(content, "categories", place)
     names = {field_of(entry, ["id"], place): str(field_of(entry, ["name"], place)) for entry in categories}
     images = list_of(content, "images", place) if "images" in content else []
-    labels: dict[str, set[str]] = {image_id(field_of(entry, ["id"], place), place): set() for entry in images}
+    files = {
+        image_id(field_of(image, ["id"], place), place): str(field_of(image, ["file_name", "id"], place))
+        for image in images
+    }
+    labels: dict[str, set[str]] = {key: set() for key in files}
     for entry in list_of(content, "annotations", place):
         category = field_of(entry, ["category_id"], place)
         if category not in names:
             raise UserError(f"{place}: an annotation has the category {category!r:.40}, which 'categories' lacks.")
         labels.setdefault(image_id(field_of(entry, ["image_id"], place), place), set()).add(names[category])
-    return labels
+    return labels, files

@@ -72,6 +72,10 @@ class Evaluator(Sendable):
     def scorer(self, split: str, rows: np.ndarray | None = None) -> Scorer:
         return Scorer(self.benchmark(split, rows), self.classes, self.settings, self.data_root)
 
+    def as_scored(self, predictions: Predictions) -> Predictions:
+        """The text that the job scores, of each caption."""
+        return predictions.first_sentences() if self.settings.first_sentence else predictions
+
     def score(self, split: str, predictions: Predictions, intervals: bool = True) -> Scores:
         """Images without a caption are left out, and `departures` says so."""
         rows = self.dataset.evaluation_rows(split)

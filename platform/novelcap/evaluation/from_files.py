@@ -1,7 +1,8 @@
 """A benchmark and predictions from anyone's files, with no job."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ from novelcap.data.caption_files import read_references, read_results
 from novelcap.data.inflection import inflections
 from novelcap.data.objects import NovelObject, ObjectList
 from novelcap.data.protocols import BENCHMARKS, BenchmarkRules, benchmark_of_objects, choose_rules, novel_objects
+from novelcap.data.readers.any_file import CaptionSource, InMemory
 from novelcap.data.readers.common import Photo
 from novelcap.errors import UserError, examples
 from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.coco_objects import labelled_images
+from novelcap.evaluation.metric import Metric
 from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.scoring import Scorer, metric_classes
 from novelcap.storage.paths import resolve_path
@@ -29,7 +33,7 @@ class Options:
 
     objects: Objects | None = None
     benchmark: str | None = None
-    metrics: str | Sequence[str] = ()
+    metrics: str | type[Metric] | Sequence[str | type[Metric]] = ()
     objects_in_images: str | Path | None = None
     images: str | Path | None = None
     image_text_model: str | Path | None = None
@@ -38,14 +42,19 @@ class Options:
     data: str | Path | None = None
     subset: bool = False
     common: bool = False
+    first_sentence: bool = False
     split: str | None = None
     id_field: str | None = None
     caption_field: str | None = None
     reference_id_field: str | None = None
     reference_caption_field: str | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.objects_in_images, str | Path | None):
+            raise UserError("objects_in_images must be the path of a file. Save the labels as JSON.")
+
     def settings(self) -> Evaluate:
-        given: dict[str, Any] = {"metrics": _names(self.metrics), "subsets": _names(self.subsets_by)}
+        given: dict[str, Any] = {"subsets": _names(self.subsets_by)}
         if self.objects_in_images:
             given["objects_in_images"] = str(resolve_path(self.objects_in_images))
         if self.image_text_model:
@@ -56,10 +65,21 @@ class Options:
             raise UserError(f"The scorer must be python or java, not '{self.scorer}'.") from error
 
 
+def references_or_labels(references: CaptionSource | None, options: Options) -> tuple[CaptionSource, Options]:
+    """Without references, CHAIR is computed on those images of `--objects-in-images` that the results have."""
+    if references is not None:
+        return references, options
+    if not options.objects_in_images:
+        raise UserError("Give --references. Only CHAIR can do without, when it has --objects-in-images.")
+    images = labelled_images(resolve_path(options.objects_in_images))
+    source = InMemory(str(options.objects_in_images), json.dumps({"images": images}))
+    return source, replace(options, subset=True, metrics=["chair", *_names(options.metrics)])
+
+
 class CaptionFiles:
     """References and results, read and checked. Only the images that all the results have are scored."""
 
-    def __init__(self, references: Path, results: Sequence[Path], options: Options) -> None:
+    def __init__(self, references: CaptionSource, results: Sequence[CaptionSource], options: Options) -> None:
         self.options, self.settings = options, options.settings()
         listing = read_references(
             references,
@@ -90,6 +110,8 @@ class CaptionFiles:
         if left_out:
             self.departures.append(f"{left_out:,} of the references' {len(listing.photos):,} images were left out")
         self.predictions = [Predictions({photo.id: system.captions[photo.id] for photo in photos}) for system in read]
+        if options.first_sentence:
+            self.predictions = [predictions.first_sentences() for predictions in self.predictions]
         self.scorer = self.scorer_of(photos)
         self.notes = [*listing.notes, *(note for system in read for note in system.notes), *self._forms_note()]
         if any(len(system.captions) > len(photos) for system in read):
@@ -102,7 +124,7 @@ class CaptionFiles:
         folder = resolve_path(self.options.images) if self.options.images else None
         benchmark = Benchmark(self.rules.name, photos, self.objects, root=folder, rules=self.rules)
         benchmark = benchmark.ready_to_score(self.settings.subsets)
-        classes = metric_classes(benchmark, self.settings.metrics)
+        classes = metric_classes(benchmark, _names(self.options.metrics))
         scorer = Scorer(benchmark, classes, self.settings, data_root(self.options.data))
         scorer.inputs()
         return scorer
@@ -130,7 +152,9 @@ def _rules_and_objects(options: Options, photos: Sequence[Photo]) -> tuple[Bench
     return rules, novel_objects(rules, listed, Path())
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
-    """From `a,b` or a list of such."""
-    texts = [given] if isinstance(given, str) else given
-    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+def _names(given: Any) -> list[Any]:
+    """From `a,b` or a list of such. Classes stay as they are."""
+    names = []
+    for entry in given if isinstance(given, list | tuple | set) else [given]:
+        names += [name.strip() for name in entry.split(",")] if isinstance(entry, str) else [entry]
+    return [name for name in names if name]

@@ -21,11 +21,13 @@ def source_of(value: str, classes: Iterable[type[Metric]]) -> type[Metric] | Non
     return None
 
 
-def metric_class(name: str) -> type[Metric]:
-    """By its own name, by the name of one of its values, or as `module:Class`."""
-    metric = source_of(name, METRICS.built_in.values()) or METRICS.find(name)
+def metric_class(name: str | type[Metric]) -> type[Metric]:
+    """By its own name, by the name of one of its values, as `module:Class`, or the class itself."""
+    metric = (source_of(name, METRICS.built_in.values()) or METRICS.find(name)) if isinstance(name, str) else name
+    if not (isinstance(metric, type) and issubclass(metric, Metric)):
+        raise UserError(f"{name!r:.60} is no metric. Give a name, or a subclass of novelcap.Metric.")
     if not is_built_in(metric):
-        _check_names(metric, name)
+        _check_names(metric, name if isinstance(name, str) else name.__name__)
     return metric
 
 

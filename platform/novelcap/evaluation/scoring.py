@@ -23,6 +23,7 @@ from novelcap.evaluation.metrics.objects import F1
 from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.registry import metric_class, with_settings
 from novelcap.evaluation.run_result import Scores
+from novelcap.ngrams.cider import length_penalty
 from novelcap.registry import is_built_in
 
 _MEND = {
@@ -31,6 +32,7 @@ _MEND = {
     "classes": "images that each have a class, as data.classes gives",
     "images": "the image files: name their folder with --images",
 }
+_KEPT_BY_LENGTH = 0.4  # if the length penalty leaves less of CIDEr than this, it decides the score
 _RESAMPLED_OBJECTS = 24  # beyond so many, each object's F1 keeps its interval, but not the megabytes behind it
 
 
@@ -44,7 +46,7 @@ class _Turn:
     statistics: list[tuple[Metric, Any]]
 
 
-def metric_classes(benchmark: Benchmark, wanted: Iterable[str]) -> list[type[Metric]]:
+def metric_classes(benchmark: Benchmark, wanted: Iterable[str | type[Metric]]) -> list[type[Metric]]:
     """The benchmark's own metrics, then the `wanted` ones. Refuses one of those that the benchmark cannot serve."""
     added = [metric_class(name) for name in wanted]
     for metric in added:
@@ -152,7 +154,24 @@ class Scorer:
                     f"{copies:,} of the {images:,} captions equal one of their image's references, which inflates "
                     "the scores. To score people, use the human row."
                 )
+        if predictions.origin != "references" and "cider" in self.names():
+            warnings += _length_warning([len(words[key]) for key in self.benchmark.ids], self.benchmark.references)
         return warnings
+
+
+def _length_warning(lengths: Sequence[int], references: Sequence[Sequence[str]]) -> list[str]:
+    pairs = [
+        (length, len(split_words(text))) for length, texts in zip(lengths, references, strict=True) for text in texts
+    ]
+    ours, theirs = np.array(pairs).T
+    kept = length_penalty(ours - theirs).mean()
+    if kept > _KEPT_BY_LENGTH or ours.mean() < theirs.mean():
+        return []
+    return [
+        f"The captions average {ours.mean():.0f} words and the references {theirs.mean():.0f}. CIDEr penalizes a "
+        f"difference in length, and keeps about {kept:.0%} of these captions' score. To score only the first sentence "
+        "of each, pass --first-sentence, or set evaluate.first_sentence in a job."
+    ]
 
 
 def _shared(tables: Iterable[dict[str, Any]]) -> list[str]:

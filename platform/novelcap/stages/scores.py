@@ -9,6 +9,7 @@ from novelcap.cache.stage import Stage
 from novelcap.evaluation.benchmark import Benchmark
 from novelcap.evaluation.detection import detector_table
 from novelcap.evaluation.evaluator import Evaluator
+from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.run_result import ImageScores
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.storage.files import read_json, write_json
@@ -25,17 +26,19 @@ class ScoresStage(Stage):
     def __init__(self, captions: PredictionsStage, evaluator: Evaluator, folds: Sequence[Stage] = ()) -> None:
         """The scores of the `folds` are needed, so that whoever asks for the pooled ones gets those too."""
         self.captions, self.evaluator = captions, evaluator
-        inputs = {
+        inputs: dict[str, Any] = {
             "scoring": evaluator.scoring_key(captions.split, captions.rows),
             "resamples": evaluator.settings.resamples,
             "selection": evaluator.selection,
         }
+        if evaluator.settings.first_sentence:
+            inputs["first_sentence"] = True
         needs = [captions, *captions.detector_stages, *folds]
         super().__init__(captions.cache, needs, inputs, captions.split, evaluator.code)
 
     def finish(self) -> dict[str, Any]:
         split = self.captions.split
-        scores = self.evaluator.score(split, self.captions.predictions())
+        scores = self.evaluator.score(split, self.predictions())
         write_json(self.folder / "resampled.json", scores.resampled)
         write_json(self.folder / _PER_IMAGE, _rounded(scores.per_image()))
         objects = scores.objects
@@ -52,6 +55,10 @@ class ScoresStage(Stage):
             "selection": self.evaluator.selection_score(scores.metrics) if split == "val" else None,
         }
 
+    def predictions(self) -> Predictions:
+        """The captions as they are scored."""
+        return self.evaluator.as_scored(self.captions.predictions())
+
     def resampled(self) -> dict[str, list[float]]:
         """Each metric on each bootstrap resample."""
         return dict(read_json(self.folder / "resampled.json"))
@@ -60,13 +67,11 @@ class ScoresStage(Stage):
         """Each image's values. An entry of novelcap 0.1 lacks them, so its captions are scored again."""
         if (self.folder / _PER_IMAGE).is_file():
             return dict(read_json(self.folder / _PER_IMAGE))
-        return _rounded(
-            self.evaluator.score(self.captions.split, self.captions.predictions(), intervals=False).per_image()
-        )
+        return _rounded(self.evaluator.score(self.captions.split, self.predictions(), intervals=False).per_image())
 
     def departures(self) -> list[str]:
         """Why these scores cannot stand beside published ones."""
-        return self.evaluator.departures(self.captions.split, self.captions.predictions())
+        return self.evaluator.departures(self.captions.split, self.predictions())
 
     def _detected(self, captions: PredictionsStage, split: str) -> tuple[Benchmark, np.ndarray]:
         rows, scores = captions.detected(split)

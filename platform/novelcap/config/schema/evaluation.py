@@ -46,5 +46,7 @@ class Evaluate(ImageTextModel, ObjectLabels, TextScoring):
     """Metrics to add to the benchmark's own, such as `chair`, `image_text` or `my_package:MyMetric`."""
     subsets: list[str] = []
     """Fields of the images whose values name subsets, each scored on its own. nocaps' `domain` needs no mention."""
+    first_sentence: bool = False
+    """Whether only each caption's first sentence is scored, for models that write paragraphs."""
     options: dict[str, dict[str, Any]] = {}
     """By a metric's name, the settings that its own `settings_class` declares."""

@@ -1,6 +1,7 @@
 """One file of captions in any accepted shape. Jobs, references and results all come through here."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,24 @@ _WRAPPERS = (
 )
 
 
-def read_caption_file(path: Path, fields: Fields) -> Listing:
+@dataclass(frozen=True)
+class InMemory:
+    """Captions that are in no file, as JSON, with a name for messages."""
+
+    name: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+CaptionSource = Path | InMemory
+
+
+def read_caption_file(path: CaptionSource, fields: Fields) -> Listing:
     """The file's images in its own order, each with its file's name as it is written there."""
+    if isinstance(path, InMemory):
+        return _from_json(path.text, Path(path.name), fields)
     try:
         return _read(path, fields)
     except MemoryError:

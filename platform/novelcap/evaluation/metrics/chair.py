@@ -74,6 +74,11 @@ class Chair(_Hallucination):
             raise UserError(f"{path} names none of COCO's classes. It has {examples(sorted(set().union(*listed)))}.")
         return labels
 
+    def notes(self) -> list[str]:
+        if "references" in self.benchmark.offers:
+            return []
+        return [f"Published CHAIR also accepts the objects that references name. Without any, {self.name} is higher."]
+
     def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         captions, false, mentions = weights @ statistics
         return dict(zip(self.parts, (100 * captions / weights.sum(), 100 * false / max(mentions, 1)), strict=True))
