@@ -36,6 +36,7 @@ class Metric(Part):
     independent: ClassVar[bool] = False
     # Set it to get NAME_novel too: the mean over novel objects of the metric on the images that show each.
     on_novel: ClassVar[bool] = False
+    seconds_a_caption: ClassVar[float] = 0.0002  # what `check --estimate` allows for it
 
     def __init__(self, benchmark: Benchmark, settings: Any, data_root: Path) -> None:
         """`settings` is an instance of its `settings_class`."""

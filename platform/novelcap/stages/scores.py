@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from novelcap.cache.stage import Stage
+from novelcap.cache.work import Work
 from novelcap.evaluation.benchmark import Benchmark
 from novelcap.evaluation.detection import detector_table
 from novelcap.evaluation.evaluator import Evaluator
@@ -13,6 +14,7 @@ from novelcap.evaluation.predictions import Predictions
 from novelcap.evaluation.run_result import ImageScores
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.storage.files import read_json, write_json
+from novelcap.training.workers import Worker
 
 _PER_IMAGE = "per_image.json"
 
@@ -22,6 +24,7 @@ class ScoresStage(Stage):
 
     name = "scores"
     version = 2
+    shown = False  # too quick for a line in the terminal
 
     def __init__(self, captions: PredictionsStage, evaluator: Evaluator, folds: Sequence[Stage] = ()) -> None:
         """The scores of the `folds` are needed, so that whoever asks for the pooled ones gets those too."""
@@ -54,6 +57,12 @@ class ScoresStage(Stage):
             "warnings": scores.warnings,
             "selection": self.evaluator.selection_score(scores.metrics) if split == "val" else None,
         }
+
+    def rehearse(self, worker: Worker) -> Work:
+        """An allowance, since the cost depends on captions that do not exist yet."""
+        captions = len(self.captions.rows)
+        seconds = sum(metric.seconds_a_caption for metric in self.evaluator.classes)
+        return Work(f"{captions:,} captions", seconds=seconds * captions)
 
     def predictions(self) -> Predictions:
         """The captions as they are scored."""

@@ -21,6 +21,7 @@ class Spice(Metric):
     settings_class = TextScoring
     needs = ("references",)
     independent = True
+    seconds_a_caption = 0.1  # with its references; a guess
 
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
         tokenized = tokenize(captions, self.settings.scorer)
