@@ -19,9 +19,6 @@ from novelcap.planning.captioners import captioner_of, model_name
 from novelcap.planning.planner import Planner
 from novelcap.planning.plans import AnyPlan
 from novelcap.planning.runs import Run
-from novelcap.stages.corpus import CorpusStage
-from novelcap.stages.features import FeaturesStage
-from novelcap.stages.pretrained import PretrainedCaptionsStage
 from novelcap.sweeps.plan import SweepPlan
 from novelcap.tracking.records import TrackedJob
 
@@ -64,20 +61,16 @@ class Prepared:
 
     @property
     def may_use_gpus(self) -> bool:
-        sections = [plan.job.resources for plan in self.plans]
-        return any(request.gpus != 0 for each in sections for request in (each.extract, each.detector, each.train))
+        requests = []
+        for plan in self.plans:
+            resources = plan.job.resources
+            requests += [resources.extract, resources.detector, resources.train]
+        return any(request.gpus != 0 for request in requests)
 
     def samples(self) -> list[Path]:
         """A file of each input that workers read."""
-        found: list[Path] = []
-        for stage in self.stages():
-            if isinstance(stage, CorpusStage):
-                found.append(stage.files[0])
-            elif isinstance(stage, FeaturesStage):
-                found += stage.files.sample()
-            elif isinstance(stage, PretrainedCaptionsStage):
-                found += [path for path in map(stage.dataset.path, stage.rows[:1]) if path.exists()]
-        return list(dict.fromkeys(found))
+        sources = [source for stage in self.stages() for source in stage.sources()]
+        return list(dict.fromkeys(source.sample for source in sources if source.sample))
 
     def notes(self) -> list[str]:
         notes = [f"not comparable with published results: {reason}." for reason in self.planner.dataset.departures]

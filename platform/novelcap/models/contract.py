@@ -11,7 +11,7 @@ from novelcap.config import schema
 from novelcap.config.schema.model import LanguageSettings
 from novelcap.data.standardize import Standardize
 from novelcap.data.vocabulary import Vocabulary
-from novelcap.models.settings import own_settings, shared_keys
+from novelcap.models.settings import own_settings
 from novelcap.registry import Part
 
 State = tuple[Tensor, ...]  # each of shape (batch, ...)
@@ -109,10 +109,6 @@ class Captioner(AnyCaptioner, nn.Module):
     always_applied: ClassVar[tuple[str, ...]] = ("kind", "standardize")
     # A module with `loss(text)`, built from (settings, vocabulary), that is pre-trained into `self.language`.
     language_model: ClassVar[type[nn.Module] | None] = None
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        cls.uses = tuple(shared_keys(cls.settings_class))  # until planning/runs.py asks `details`
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()

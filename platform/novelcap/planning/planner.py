@@ -59,9 +59,6 @@ class Planner:
                     stage.threads = self.threads.get(name)
         return self.pool(job, models) if self.folds else models[0]
 
-    def plan_untrained(self, job: Job) -> AnyPlan:
-        return self.plan(job, job.seeds[0])
-
     def pool(self, job: Job, models: Sequence[Plan]) -> PooledPlan:
         """`models` has one for each fold, and their settings may differ."""
         captions, scores = {}, {}

@@ -58,5 +58,4 @@ class UntrainedPlan:
     models: Sequence[Plan] = ()
 
 
-TrainedPlan = Plan | PooledPlan
-AnyPlan = TrainedPlan | UntrainedPlan
+AnyPlan = Plan | PooledPlan | UntrainedPlan

@@ -10,6 +10,7 @@ from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
 from novelcap.cache.source import write_user_modules
 from novelcap.cache.stage import Stage
+from novelcap.cache.work import Step
 from novelcap.config import schema
 from novelcap.data.labels import ImageWords
 from novelcap.data.vocabulary import END
@@ -30,7 +31,9 @@ from novelcap.storage.weights import load_weights
 from novelcap.training.arrays import Labels, chunks
 from novelcap.training.captioner_data import CaptionerData
 from novelcap.training.captioning import CaptionerTask, LanguageTask
-from novelcap.training.loop import WEIGHTS, fit
+from novelcap.training.loop import WEIGHTS, Task
+
+_TIMED_IMAGES = 256
 
 
 def _corpus_weights(job: schema.Job, vocabulary: VocabularyStage) -> list[float]:
@@ -47,10 +50,12 @@ def _model_inputs(model: type, section: schema.Model, cache: Cache) -> dict[str,
 class LanguageStage(Trained):
     name = "language"
     version = 2
+    to_shrink = "Lower text.train.batch_size or text.max_vocabulary, or raise resources.train.workers"
 
     def __init__(self, cache: Cache, job: schema.Job, vocabulary: VocabularyStage, seed: int) -> None:
         self.job, self.vocabulary, self.seed = job, vocabulary, seed
-        self.batch_size, captioner = job.text.train.batch_size, captioner_class(job.model.kind)
+        self.training = job.text.train
+        captioner = captioner_class(job.model.kind)
         kind = captioner.language_model
         assert kind
         inputs = {
@@ -64,18 +69,18 @@ class LanguageStage(Trained):
         about = f"{captioner.title or job.model.kind} {words} on {'+'.join(job.text.corpora)}"
         super().__init__(cache, [vocabulary], inputs, about, [kind.__module__])
 
-    def fit(self, session: Session) -> None:
+    def task(self, session: Session) -> Task:
         kind, settings = captioner_class(self.job.model.kind).language_model, self.job.text.train
         assert kind
         torch.manual_seed(self.seed)
         text = self.vocabulary.text(_corpus_weights(self.job, self.vocabulary))
         model = kind(readable_part(kind, self.job.model), self.vocabulary.vocabulary())
-        task = LanguageTask(model, text, settings.batch_size, session.worker, settings.token_weight)
-        fit(task, settings, self.folder, self.seed, session.worker, session.observer)
+        return LanguageTask(model, text, settings.batch_size, session.worker, settings.token_weight)
 
 
 class CaptionerStage(Trained):
     name = "captioner"
+    to_shrink = "Lower train.batch_size and train.text_batch_size, or raise resources.train.workers"
 
     def __init__(
         self,
@@ -91,18 +96,21 @@ class CaptionerStage(Trained):
     ) -> None:
         self.job, self.image_words, self.dataset, self.seed = job, image_words, image_words.dataset, seed
         self.vocabulary, self.features, self.objects, self.language = vocabulary, features, objects, language
-        self.evaluator, self.batch_size, kind = evaluator, job.train.batch_size, captioner_class(job.model.kind)
+        self.evaluator, self.training, self.patience = evaluator, job.train, job.train.patience
+        kind = captioner_class(job.model.kind)
         # Epochs are compared by greedy decoding, so that trying another decoder trains nothing again.
         self.decoding = schema.Decode(**job.decode.model_dump(include={"ban_previous", "name_once", "max_words"}))
         self.extra_inputs = kind.extra_inputs(readable_part(kind, job.model))
-        unused = {"text": {"text_batch_size", "text_weight"}, "images": {"image_batch_size", "image_weight"}}
+        unused = set()
+        if "text" not in kind.unpaired:
+            unused |= {"text_batch_size", "text_weight"}
+        if "images" not in kind.unpaired:
+            unused |= {"image_batch_size", "image_weight"}
         inputs = {
             "kind": job.model.kind,
             "version": kind.version,
             **_model_inputs(kind, job.model, cache),
-            "train": non_defaults(
-                job.train, exclude={name for key, names in unused.items() if key not in kind.unpaired for name in names}
-            ),
+            "train": non_defaults(job.train, exclude=unused),
             "weights": _corpus_weights(job, vocabulary),
             "decode": self.decoding,
             "selection": evaluator.selection_key,
@@ -116,7 +124,7 @@ class CaptionerStage(Trained):
         code = [*self.model_code, *evaluator.selection_code]
         super().__init__(cache, needs, inputs, kind.title or job.model.kind, code)
 
-    def fit(self, session: Session) -> None:
+    def task(self, session: Session) -> Task:
         images, kind = self.image_inputs(session.worker.device), captioner_class(self.job.model.kind)
         paired = self.features.usable(self.dataset.paired_rows)
         detections, region_width = images.detections, images.regions.shape[2] if images.regions else 0
@@ -130,9 +138,20 @@ class CaptionerStage(Trained):
         model.begin_paired_training()
         if session.worker.leads:
             describe_captioner(model.setup, self.folder)
-        data, settings = self.training_data(images, paired), self.job.train
-        task = CaptionerTask(model, data, settings, session.worker, self.validation(images), self.seed)
-        fit(task, settings, self.folder, self.seed, session.worker, session.observer, settings.patience)
+        data = self.training_data(images, paired)
+        return CaptionerTask(model, data, self.job.train, session.worker, self.validation(images), self.seed)
+
+    def validation_steps(self, task: Any) -> list[Step]:
+        rows = self.dataset.evaluation_rows("val")
+        sample = rows[:_TIMED_IMAGES]
+        images, settings = task.data.images(sample), self.at_usual_length(self.decoding)
+        return [Step(lambda: decode(task.model, images, settings), len(rows) / len(sample))]
+
+    def at_usual_length(self, settings: schema.Decode) -> schema.Decode:
+        """For timing, since an untrained model ends no caption by itself."""
+        captions, _ = self.vocabulary.captions()
+        usual = round(captions.lengths.mean())
+        return settings.model_copy(update={"max_words": min(usual, settings.max_words)})
 
     def image_inputs(self, device: torch.device) -> ImageInputs:
         detections = Detections(self.objects, self.vocabulary.vocabulary(), device)
@@ -157,8 +176,8 @@ class CaptionerStage(Trained):
         if labelled or "images" in kind.unpaired or self.job.train.imagined:
             # A class image has no sentence. With the end token as a label, its caption would end at once.
             words = {
-                row: [END, *found] if dataset.photos[row].captions else found
-                for row, found in self.image_words.label_sets(training, vocabulary.words).items()
+                row: [END, *labels] if dataset.photos[row].captions else labels
+                for row, labels in self.image_words.label_sets(training, vocabulary.words).items()
             }
         return CaptionerData(
             images,

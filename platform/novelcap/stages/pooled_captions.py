@@ -6,9 +6,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from novelcap.cache.work import Work
 from novelcap.data.dataset import Dataset
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.split_captions import CaptionsStage
+from novelcap.training.workers import Worker
 
 
 class PooledCaptionsStage(PredictionsStage):
@@ -25,6 +27,9 @@ class PooledCaptionsStage(PredictionsStage):
     @property
     def parts(self) -> Sequence[PredictionsStage]:
         return self.folds
+
+    def rehearse(self, worker: Worker) -> Work:
+        return Work()  # joining the folds' tables takes no time
 
     def finish(self) -> dict[str, Any]:
         table = pa.concat_tables(fold.table() for fold in self.folds).sort_by("row")

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Source, Stage
 from novelcap.data.dataset import Dataset
 from novelcap.evaluation.predictions import Origin, Predictions
 from novelcap.models.contract import AnyCaptioner
+from novelcap.storage.places import is_remote
 
 
 class PredictionsStage(Stage):
@@ -39,6 +40,13 @@ class PredictionsStage(Stage):
     def caveats(self) -> list[str]:
         """What about the captions' source keeps their scores from standing beside published ones."""
         return []
+
+    def photos_source(self, content: str) -> Source:
+        """For `sources`, in a stage that reads its split's photos itself. `content` is their digest."""
+        first = self.dataset.path(self.rows[0])
+        # In a bucket the digest is made of ETags, which a copy need not share.
+        shared = None if is_remote(first) else content
+        return Source(f"the {self.split} images", shared, sample=first if first.exists() else None)
 
     def table(self) -> pa.Table:
         return pq.read_table(self.folder / "captions.parquet")

@@ -1,6 +1,5 @@
 """Stages: a Hugging Face image-to-text model's weights, and its captions for one split."""
 
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from pydantic import Field, PositiveInt
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import source_of
 from novelcap.cache.keys import digest, non_defaults
-from novelcap.cache.stage import Sharded, Stage
+from novelcap.cache.stage import Sharded, Source, Stage
 from novelcap.config.schema import Settings
 from novelcap.data.dataset import Dataset
 from novelcap.data.readers.common import clean
@@ -23,7 +22,6 @@ from novelcap.storage import hub
 from novelcap.storage.digests import photo_digests
 from novelcap.vision.images import BadImage, load_rgb
 
-_SHARD = 32  # a minute or two on a CPU, so that little is lost to an interruption
 # Asked to "describe" or "caption", SmolVLM often starts with "In this image" or "In the first image".
 _REQUEST = "What does this photo show? Answer in one sentence."
 
@@ -73,6 +71,9 @@ class PretrainedWeightsStage(Stage):
         self.weights_identity = hub.identity(self.source, cache.digests)
         super().__init__(cache, [], {"pretrained": self.weights_identity}, settings.name)
 
+    def sources(self) -> list[Source]:
+        return [Source(f"the model {self.model_name}", self.weights_identity)]
+
     def check(self) -> None:
         hub.require_transformers("A pretrained row")
 
@@ -94,12 +95,14 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
     """An image that cannot be read is skipped, up to a share of `max_bad`."""
 
     origin = "pretrained"
+    shard_size = 32  # a minute or two on a CPU, so that little is lost to an interruption
 
     def __init__(
         self, cache: Cache, dataset: Dataset, split: str, settings: PretrainedSettings, data_root: Path, max_bad: float
     ) -> None:
         self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
-        self.settings, self.max_bad, self.shards = settings, max_bad, math.ceil(len(self.rows) / _SHARD)
+        self.settings, self.max_bad = settings, max_bad
+        self.items, self.timed_on_cpu = len(self.rows), settings.batch_size
         self.weights = PretrainedWeightsStage(cache, settings, data_root)
         self.photos_digest = digest(photo_digests([dataset.path(row) for row in self.rows], cache.digests))
         inputs = {
@@ -111,11 +114,14 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
         }
         super().__init__(cache, [self.weights], inputs, f"{split} by {settings.name}")
 
+    def sources(self) -> list[Source]:
+        return [self.photos_source(self.photos_digest)]
+
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         captioner = HubCaptioner(self.weights.folder, self.settings, default_device())
 
         def work(index: int) -> dict[str, Any]:
-            rows = self.rows[index * _SHARD : (index + 1) * _SHARD].tolist()
+            rows = self.rows[self.shard_rows(index)].tolist()
             captions: list[tuple[int, str]] = []
             bad = []
             for start in range(0, len(rows), self.settings.batch_size):

@@ -8,7 +8,7 @@ from novelcap.models.saved_captioner import describe_captioner, load_captioner
 from novelcap.stages.captioner import CaptionerStage
 from novelcap.stages.trained import Session
 from novelcap.training.captioning import CaptionerTask
-from novelcap.training.loop import fit
+from novelcap.training.loop import Task
 from novelcap.training.self_critical import SelfCriticalTask
 
 
@@ -16,11 +16,12 @@ class SelfCriticalStage(CaptionerStage):
     def __init__(self, first: CaptionerStage, settings: schema.SelfCritical) -> None:
         # It reads the same data, and stands in for `first` in all later stages.
         vars(self).update(vars(first))
-        self.first, self.settings, self.batch_size = first, settings, settings.batch_size
+        self.first, self.settings = first, settings
+        self.training, self.patience = settings, None
         about = f"{first.label.removeprefix(first.name).strip()}, self-critical"
         Stage.__init__(self, first.cache, [first, *first.needs], {"self_critical": settings}, about, first.code)
 
-    def fit(self, session: Session) -> None:
+    def task(self, session: Session) -> Task:
         worker = session.worker
         images = self.image_inputs(worker.device)
         torch.manual_seed(self.seed)
@@ -29,5 +30,4 @@ class SelfCriticalStage(CaptionerStage):
             describe_captioner(model.setup, self.folder)
         data = self.training_data(images, self.features.usable(self.dataset.paired_rows), labelled=True)
         supervised = CaptionerTask(model, data, self.job.train, worker, self.validation(images), self.seed)
-        task = SelfCriticalTask(supervised, self.settings, self.decoding)
-        fit(task, self.settings, self.folder, self.seed, worker, session.observer)
+        return SelfCriticalTask(supervised, self.settings, self.decoding)

@@ -1,7 +1,7 @@
 """Stage: a trained captioner's captions for one split."""
 
-import math
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
 from novelcap.cache.stage import Sharded
+from novelcap.cache.work import Work
 from novelcap.config import schema
 from novelcap.decoding.decode import decode, settings_used
 from novelcap.decoding.seeds import sampling_seeds
@@ -24,9 +25,9 @@ from novelcap.stages.inputs import Detections
 from novelcap.stages.objects import ObjectsStage
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.training_record import TrainingRecord
-from novelcap.storage.files import atomic
+from novelcap.storage.places import atomic
+from novelcap.training.workers import Worker
 
-_SHARD = 256
 LAYOUT = pa.schema(
     [
         ("row", pa.int64()),
@@ -40,6 +41,7 @@ LAYOUT = pa.schema(
 class CaptionsStage(PredictionsStage, Sharded):
     origin = "trained"
     version = 3
+    shard_size = 256
 
     def __init__(
         self,
@@ -55,7 +57,7 @@ class CaptionsStage(PredictionsStage, Sharded):
         self.detectors = constrainers or captioner.objects  # those whose scores are reported beside the captions'
         if self.detectors:
             self.detector_stages = [captioner.vocabulary, *captioner.features.stages, *self.detectors]
-        self.shards = math.ceil(len(self.rows) / _SHARD)
+        self.items = len(self.rows)
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
         if issubclass(captioner_class(captioner.job.model.kind), GeneratingCaptioner):
@@ -74,16 +76,27 @@ class CaptionsStage(PredictionsStage, Sharded):
         constrainers = Detections(self.constrainers, vocabulary, device)
 
         def work(index: int) -> dict[str, Any]:
-            rows = trained.features.usable(self.rows[index * _SHARD : (index + 1) * _SHARD])
+            rows = trained.features.usable(self.rows[self.shard_rows(index)])
             detected = constrainers.of_objects(rows) if self.constrainers else None
             seeds = sampling_seeds(self.settings, trained.seed, map(self.dataset.path, rows))
             captions = decode(model, images(rows), self.settings, detected, seeds=seeds, shares=True)
-            columns = [rows, *([getattr(each, name) for each in captions] for name in ("text", "words", "copied"))]
+            columns = {
+                "row": rows,
+                "caption": [caption.text for caption in captions],
+                "words": [caption.words for caption in captions],
+                "copied": [caption.copied for caption in captions],
+            }
             with atomic(self.shard_path(index, "parquet")) as scratch:
-                pq.write_table(pa.table(dict(zip(LAYOUT.names, columns, strict=True)), LAYOUT), scratch)
+                pq.write_table(pa.table(columns, LAYOUT), scratch)
             return {}
 
         return work
+
+    def rehearse(self, worker: Worker) -> Work:
+        brief = copy(self)
+        if self.captioner.stands_in:
+            brief.settings = self.captioner.at_usual_length(self.settings)
+        return Sharded.rehearse(brief, worker)
 
     def finish(self) -> dict[str, Any]:
         table = pa.concat_tables(pq.read_table(self.shard_path(index, "parquet")) for index in range(self.shards))

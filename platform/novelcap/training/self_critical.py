@@ -31,7 +31,8 @@ class SelfCriticalTask(Task):
     def __init__(self, supervised: CaptionerTask, settings: SelfCritical, decoding: Decode) -> None:
         """`supervised` is the model's first training. `decoding` holds the rules that samples obey."""
         self.supervised, self.settings, self.model = supervised, settings, supervised.model
-        data, setup = supervised.data, supervised.model.setup
+        self.data = data = supervised.data
+        setup = supervised.model.setup
         self.cider = CiderReward(data.captions, data.caption_rows, data.pairs)
         self.rows = np.array(sorted(self.cider.references))
         if settings.f1_weight:

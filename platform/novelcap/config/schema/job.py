@@ -103,8 +103,3 @@ class Job(Settings):
     """Workers, CPUs and GPUs for each kind of stage."""
     smoke: bool = False
     """Runs every stage on a few images and steps, as `--smoke` does."""
-
-    @property
-    def trains(self) -> bool:
-        """False for captions that come from files, from people or from a pretrained model."""
-        return self.predictions is None and self.model.kind not in ("human", "pretrained")
