@@ -3,8 +3,8 @@
 startTime: ALL
 lifecycleFilter: Active
 runsHiddenMode: SHOW_ALL  # MLflow's default draws the first ten runs alone
-# With three metrics, these fit a window of 1,440 px beside the assistant's panel, which opens on a first visit.
 columnWidths:
-  attributes.`Run Name`: 370
+  attributes.`Run Name`: 190
+  tags.`track`: 80
   runDateAndNestInfo: 40  # the date cannot be hidden, and MLflow ignores a width below its least
 columnOrder: [attributes.`Run Name`, runDateAndNestInfo]

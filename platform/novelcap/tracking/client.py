@@ -11,7 +11,7 @@ from novelcap.storage.workspace import Workspace
 from novelcap.tracking.relocation import relocate_artifacts
 
 EXPERIMENT = "novelcap"
-FORMAT = "1"
+FORMAT = "2"
 _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # the UI would open on its GenAI view
 
 

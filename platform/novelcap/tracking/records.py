@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.job_results import JobResults
 from novelcap.evaluation.run_result import RunResult
+from novelcap.tracking import names
 
 _CAPTION_TABLE_ROWS = 1000
 
@@ -98,6 +100,24 @@ def write_job(client: Any, parent: str, job: TrackedJob, best: RunResult | None)
     _write_datasets(client, parent, job, list(job.digests))
 
 
+def write_headlines(client: Any, results: JobResults) -> None:
+    """Gives every run a copy of its headline metrics, with names such as `Test F1`.
+
+    MLflow's Compare page sorts metrics by name, capitals first, in a box that shows six.
+    """
+    titles = {metric: _name(results.title(metric)) for metric in results.headline()}
+    for run in results.runs:
+        for part in (run, *run.folds):
+            metrics = {
+                f"{split.capitalize()} {title}": scores.metrics[metric]
+                for split, scores in part.splits.items()
+                for metric, title in titles.items()
+                if scores.metrics.get(metric) is not None
+            }
+            if part.run_id and metrics:
+                write(client, part.run_id, metrics=metrics)
+
+
 def write_report_file(client: Any, parent: str, path: Path) -> None:
     if path.is_file():
         client.log_artifact(parent, str(path), "report")
@@ -127,7 +147,10 @@ def first_tags(run: RunResult) -> dict[str, str]:
 
 def final_tags(run: RunResult) -> dict[str, Any]:
     marks = {name: getattr(run, name) for name in ("status", "selected", "best", "in_table", "comparable", "track")}
-    return marks | {"error": run.error or "", "in_report": True}
+    labels = {"label.row": names.row_label(run)}
+    if run.trial is not None:
+        labels["label.trial"] = names.trial_label(run)
+    return marks | labels | {"error": run.error or "", "in_report": True}
 
 
 def final_metrics(run: RunResult) -> dict[str, float]:

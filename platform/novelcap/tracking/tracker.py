@@ -17,7 +17,7 @@ from novelcap.errors import InfrastructureError, cause_of
 from novelcap.evaluation.job_results import JobResults
 from novelcap.evaluation.run_result import RunResult
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking import records, views
+from novelcap.tracking import names, records, views
 from novelcap.tracking.client import FORMAT, open_store, search, tracking_uri
 from novelcap.tracking.outbox import Outbox
 
@@ -94,6 +94,7 @@ class Tracker:
             if self._states.get(self.parent) != results.state:
                 # One delivery each, so that a server that refuses a large file still gets the rest.
                 self._outbox.send(lambda: records.write_job(self.client, self.parent, self.job, results.best))
+                self._outbox.send(lambda: records.write_headlines(self.client, results))
                 for path in report:
                     self._outbox.send(partial(records.write_report_file, self.client, self.parent, path))
                 if model:
@@ -123,7 +124,7 @@ class Tracker:
 
     def _begin_under(self, parent: str, run: RunResult) -> str:
         tags = records.first_tags(run) | {"mlflow.parentRunId": parent}
-        run_id = self._find_or_create(digest([parent, run.key]), run.title, tags)
+        run_id = self._find_or_create(digest([parent, run.key]), names.run_name(run), tags)
         if not self._states.get(run_id) and run_id not in self._open:
             self.client.update_run(run_id, status="RUNNING")
             records.write(self.client, run_id, params=run.params)
@@ -143,7 +144,7 @@ class Tracker:
     def _store_scores(self, run: RunResult) -> None:
         for run_id, part in self._begin(run).items():
             tags, metrics = records.final_tags(part), records.final_metrics(part)
-            state = digest([tags, metrics])
+            state = digest([FORMAT, tags, metrics])
             if self._states.get(run_id) == state:
                 continue
             self._log_curve(run_id, part)

@@ -7,18 +7,23 @@ each view is in dashboards/mlflow/.
 import json
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
 
 from novelcap.config import shipped
 from novelcap.evaluation.job_results import JobResults, SweepResult
+from novelcap.tracking import names
+from novelcap.tracking.client import search
 
 _VIEW_TAG = "mlflow.sharedViewState."
 _LINKS_TAG = "novelcap.links"
 # In characters, for a tag of an experiment and of a run.
 _LONGEST_VIEW, _LONGEST_LINKS = 20_000, 8000
+_NAME_COLUMN = "attributes.`Run Name`"
+
+RunNames = Mapping[str | None, str]  # by run id
 
 
 def runs_page(experiment: str) -> str:
@@ -27,20 +32,25 @@ def runs_page(experiment: str) -> str:
 
 
 def save_views(client: Any, experiment: str, results: JobResults) -> dict[str, str]:
-    """Saves a job's views, and returns their paths by title. Saving twice changes nothing that a link shows."""
+    """Saves a job's views, and returns their paths and its report's by title. Saving twice changes no link."""
     assert results.run_id
+    # A run keeps the name that it was created with, or that a user gave it.
+    children = search(client, experiment, {"mlflow.parentRunId": results.run_id})
+    run_names = {child.info.run_id: child.info.run_name for child in children}
     views = []
-    if results.table_runs:
-        views.append(_rows_view(results))
+    if any(not run.is_reference for run in results.table_runs):
+        views.append(_rows_view(results, run_names))
     for sweep in results.sweeps:
         if any(trial.splits for trial in results.trials(sweep)):
-            views.append((f"Trials of {sweep.row}", _trials_view(results, sweep)))
+            views.append((f"Trials of {sweep.row}", _trials_view(results, sweep, run_names)))
     links = {}
     for number, (title, view) in enumerate(views):
         key = f"{results.run_id[:12]}-{number}"
         client.set_experiment_tag(experiment, _VIEW_TAG + key, _saved(f"{results.job}: {title}", view))
         mode = "CHART" if "compareRunCharts" in view else "TABLE"
         links[title] = f"{runs_page(experiment)}&compareRunsMode={mode}&viewStateShareKey={key}"
+    report = f"/runs/{results.run_id}/artifacts/report/index.html?"
+    links["Report"] = runs_page(experiment).replace("/runs?", report)
     # MLflow would cut a longer tag short. The UI's menu has every view all the same.
     stored = dict(links)
     while len(json.dumps(stored)) > _LONGEST_LINKS:
@@ -69,21 +79,27 @@ def _saved(name: str, view: dict[str, Any]) -> str:
     return json.dumps(saved)
 
 
-def _rows_view(results: JobResults) -> tuple[str, dict[str, Any]]:
-    """Its title too. The first headline metric sorts the rows."""
-    runs = results.table_runs
+def _rows_view(results: JobResults, run_names: RunNames) -> tuple[str, dict[str, Any]]:
+    """Its title too. The first headline metric ranks the rows, among which the human reference has no place."""
+    runs = [run for run in results.table_runs if not run.is_reference]
     split = "test" if any("test" in run.splits for run in runs) else "val"
-    view = _sorted_runs(
-        f"tags.`mlflow.parentRunId` = '{results.run_id}' and tags.in_table = 'true'",
-        [f"metrics.`{split}/{metric}`" for metric in results.headline()],
-    )
-    if len({run.track for run in runs}) == 1:
-        return "Rows, best first", view | _averaged_by("tag", ["row"], [[run.row] for run in runs])
-    groups = _averaged_by("tag", ["row", "track"], [[run.row, run.track] for run in runs])
-    return "Rows, best first across tracks", view | groups
+    across_tracks = len({run.track for run in runs}) > 1
+    has_seeds = len({run.row for run in runs}) < len(runs)
+    columns = [f"metrics.`{split}/{metric}`" for metric in results.headline()]
+    if across_tracks and not has_seeds:  # a group shows no tags
+        columns.append("tags.`track`")
+    query = f"tags.`mlflow.parentRunId` = '{results.run_id}' and tags.in_table = 'true' and tags.model != 'human'"
+    view = _sorted_runs(query, columns)
+    if not has_seeds:
+        view["columnWidths"][_NAME_COLUMN] = _width_of([run_names.get(run.run_id, "") for run in runs])
+    else:
+        labels = [names.row_label(run) if across_tracks else run.row for run in runs]
+        view |= _averaged_by("label.row" if across_tracks else "row", labels)
+        view["columnWidths"][_NAME_COLUMN] = _width_of([f"Group: {label} 10" for label in labels])
+    return "Rows, best first across tracks" if across_tracks else "Rows, best first", view
 
 
-def _trials_view(results: JobResults, sweep: SweepResult) -> dict[str, Any]:
+def _trials_view(results: JobResults, sweep: SweepResult, run_names: RunNames) -> dict[str, Any]:
     """Charts for a sweep over one number, and a table with the swept settings for any other."""
     settings = sweep.parameters
     # A filter cannot escape a quotation mark, but LIKE takes _ for any character.
@@ -95,8 +111,8 @@ def _trials_view(results: JobResults, sweep: SweepResult) -> dict[str, Any]:
         [f"metrics.`val/{metric}`" for metric in metrics] + [f"params.`{setting}`" for setting in settings],
     )
     view["orderByAsc"] = results.direction(sweep.picked_by[0]) < 0
-    values = [trial.params.get(settings[0]) for trial in results.trials(sweep) if trial.splits]
-    if len(settings) > 1 or not all(type(value) in (int, float) for value in values):
+    trials = [trial for trial in results.trials(sweep) if trial.splits]
+    if len(settings) > 1 or not all(type(trial.params.get(settings[0])) in (int, float) for trial in trials):
         return view
     charts = [
         {
@@ -108,9 +124,12 @@ def _trials_view(results: JobResults, sweep: SweepResult) -> dict[str, Any]:
         }
         for metric in results.headline()
     ]
-    # A group is named by its value alone, whereas the list beside the charts would cut a run's name short of it.
-    groups = _averaged_by("param", settings, [[value] for value in values])
-    return view | _template("chart") | groups | {"compareRunCharts": charts}
+    # The list beside the charts has one line for each value, and room for little more than the value.
+    labels = [names.trial_label(trial) for trial in trials]
+    named_by_value = all(run_names.get(trial.run_id, "").startswith(names.trial_label(trial)) for trial in trials)
+    if len(set(labels)) < len(labels) or not named_by_value:
+        view |= _averaged_by("label.trial", labels)
+    return view | _template("chart") | {"compareRunCharts": charts}
 
 
 def _sorted_runs(query: str, columns: Sequence[str]) -> dict[str, Any]:
@@ -121,14 +140,17 @@ def _sorted_runs(query: str, columns: Sequence[str]) -> dict[str, Any]:
     return view | {"searchFilter": query, "selectedColumns": columns, "orderByKey": columns[0], "orderByAsc": False}
 
 
-def _averaged_by(kind: str, names: Sequence[str], runs: Iterable[Sequence[Any]]) -> dict[str, Any]:
-    """One closed group for each value that the runs have of these tags or params, so that seeds make one line."""
-    keys = [{"mode": kind, "groupByData": name} for name in names]
-    group_ids = (",".join(f"{kind}.{name}.{value}" for name, value in zip(names, run, strict=True)) for run in runs)
+def _averaged_by(tag: str, values: Sequence[str]) -> dict[str, Any]:
+    """One closed group for each value of the tag, so that seeds make one line. MLflow calls it `Group: VALUE`."""
     return {
-        "groupBy": {"aggregateFunction": "average", "groupByKeys": keys},
-        "groupsExpanded": dict.fromkeys(group_ids, False),
+        "groupBy": {"aggregateFunction": "average", "groupByKeys": [{"mode": "tag", "groupByData": tag}]},
+        "groupsExpanded": {f"tag.{tag}.{value}": False for value in values},
     }
+
+
+def _width_of(texts: Sequence[str]) -> int:
+    """In pixels, of a column that holds the longest of these names and its icons, but pushes no score off a laptop."""
+    return min(80 + 7 * max(map(len, texts)), 480)
 
 
 def _template(name: str) -> dict[str, Any]:
