@@ -2,9 +2,8 @@
 
 import os
 import socket
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
 from novelcap.errors import UserError
@@ -23,8 +22,9 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None]) -> N
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise UserError(f"Port {port} is in use or reserved ({error.strerror}). Choose another with --port.") from None
-    with listener, suppress(KeyboardInterrupt):
-        warnings.filterwarnings("ignore", module="mlflow")  # its server warns of its own deprecated imports
+    log = workspace.log("ui")
+    log.parent.mkdir(exist_ok=True)
+    with listener, log.open("a", buffering=1) as file, redirect_stderr(file), suppress(KeyboardInterrupt):
         import uvicorn  # first, since that is how MLflow knows that it is a server and must guard its pages
         from mlflow.server import constants
 
