@@ -24,13 +24,15 @@ function reopenView() {
 history.replaceState = (state, title, address) => {
   const parameters = new URLSearchParams(String(address).split("?")[1]);
   if (parameters.has("searchFilter") && parameters.get("viewStateShareKey") === reopened?.view) {
+    // MLflow's router reads the address only when the reader goes back or forward.
+    if (address !== reopened.address) setTimeout(() => dispatchEvent(new PopStateEvent("popstate")));
     address = reopened.address;
     reopened = null;
   }
   replaceState(state, title, address);
 };
 
-addEventListener("popstate", reopenView);
+addEventListener("popstate", (event) => event.isTrusted && reopenView());
 reopenView();
 
 if (FRONT_PAGE && ["", "#/"].includes(location.hash)) replaceState(history.state, "", FRONT_PAGE);

@@ -107,8 +107,10 @@ def test_the_rows_are_best_first_and_stay_so_after_a_reload_and_back(swept, prin
     bookmark = browser.current_url
     browser.execute_script("localStorage.clear()")
     show(browser, bookmark, *LAPTOP)
-    by_cider = sorted(scores[2::3], reverse="orderByAsc=false" in bookmark)
-    assert scores_in_view(browser, len(scores))[2::3] == by_cider != scores[2::3]
+    by_cider = sorted(scores[2::3], reverse=True)
+    assert by_cider != scores[2::3]
+    wait_for(browser, lambda: scores_in_view(browser, len(scores))[2::3] == by_cider)
+    assert browser.current_url == bookmark
 
 
 def test_every_trial_is_named_and_drawn_by_its_lambda_after_a_reload_and_back(swept, printed, browser):
@@ -137,7 +139,7 @@ def test_the_compare_page_has_the_headline_metrics_on_its_first_screen(swept, pr
     runs = json.dumps([row["run_id"] for row in rows])
     show(browser, f'{address}/compare-runs?runs={runs}&experiments=["{experiment}"]', *LAPTOP)
 
-    cells = ".ReactVirtualized__Grid__innerScrollContainer > *"
+    cells = ".ReactVirtualized__Grid__innerScrollContainer :is(a, span)"
     wait_for(browser, lambda: len(in_view(browser, cells)) >= 9)
     shown = in_view(browser, cells)[:9]
     assert shown[::3] == ["Test CIDEr", "Test F1", "Test METEOR"]
