@@ -103,7 +103,7 @@ def test_chair_needs_no_references(write, write_captions, tmp_path, names):
     done = CliRunner().invoke(app, ["score", *map(str, flags)])
     scores = json.loads(done.stdout)
     assert (scores["chair_s"], scores["chair_i"]) == (50, 50) and "cider" not in scores
-    assert "Without any, chair is higher" in done.stderr
+    assert "so chair is higher unless" in done.stderr
     with pytest.warns(UserWarning):
         table = novelcap.score_images(None, results, objects_in_images=labels, data=tmp_path)
     assert table.chair_i.to_dict() == {1: 50, 2: 0}

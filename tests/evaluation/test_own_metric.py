@@ -14,8 +14,10 @@ from typer.testing import CliRunner
 import novelcap
 from novelcap.cli.main import app
 from novelcap.config import schema
+from novelcap.config.loader import load_job
 from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
+from novelcap.planning.tracks import track_of
 from novelcap.stages.scores import ScoresStage
 from novelcap.stages.supplied import HumanCaptionsStage
 
@@ -94,3 +96,14 @@ def test_mistakes_in_it_are_named(old, new, message):
     Path("my_metrics.py").write_text(block("python").replace(old, new))
     with pytest.raises(UserError, match=message):
         novelcap.score("references.json", "mine.json", metrics=["my_metrics:Grounded"])
+
+
+def test_a_model_that_a_metric_selects_is_in_that_metrics_track(project):
+    def track(select, metric="my_metrics:Grounded"):
+        return track_of(load_job(project.job({"evaluate.metrics": [metric], "select.metrics": [select]})).job)
+
+    assert track("grounded") == track("cider", "image_text") == "paper"
+    assert track("image_text", "image_text") == "open"
+    Path("unknown_metrics.py").write_text(block("python").replace('track = "paper"', ""))
+    importlib.invalidate_caches()
+    assert track("grounded", "unknown_metrics:Grounded") == "open"

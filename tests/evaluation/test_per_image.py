@@ -68,12 +68,8 @@ def test_each_image_scores_as_in_pycocoevalcap_on_the_whole_corpus(files):
     assert table.cider.mean() == pytest.approx(novelcap.score(*files)["cider"])
 
 
-@pytest.mark.java
-def test_each_images_meteor_is_pycocoevalcaps(files):
-    from pycocoevalcap.meteor.meteor import Meteor
-
-    _, expected = Meteor().compute_score(REFERENCES, {key: [caption] for key, caption in RESULTS.items()})
-    assert list(novelcap.score_images(*files).meteor[list(RESULTS)]) == pytest.approx(100 * np.array(expected))
+def test_each_images_meteor_is_that_recorded_from_pycocoevalcaps_jar(files):
+    assert novelcap.score_images(*files).meteor.to_dict() == pytest.approx({1: 31.94477, 2: 100, 10: 71.82378})
 
 
 def test_a_users_metric_has_a_column_if_one_image_gives_it_a_value(files):

@@ -77,7 +77,9 @@ class Chair(_Hallucination):
     def notes(self) -> list[str]:
         if "references" in self.benchmark.offers:
             return []
-        return [f"Published CHAIR also accepts the objects that references name. Without any, {self.name} is higher."]
+        return [
+            f"Published CHAIR also accepts what references name, so {self.name} is higher unless the labels hold that."
+        ]
 
     def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         captions, false, mentions = weights @ statistics
