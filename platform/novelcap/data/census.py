@@ -39,7 +39,7 @@ class Census:
             for index, novel in enumerate(dataset.objects)
         }
         forms = {novel.name: novel.forms for novel in dataset.objects}
-        return cls(totals, dataset.published_counts, per_object, forms, dataset.rules.holds_out)
+        return cls(totals, dict(dataset.published_counts), per_object, forms, dataset.rules.holds_out)
 
     def lacking(self, split: str) -> list[str]:
         return [name for name, counts in self.per_object.items() if not counts[split]]

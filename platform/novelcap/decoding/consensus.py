@@ -50,7 +50,7 @@ class Consensus(Cider):
 
     def weights(self, sentences: Sequence[Sentence], counted: Sequence[Counts]) -> list[np.ndarray]:
         """A saved model has no n-gram counts, so a phrase weighs what its words do."""
-        rarity = self.rarity[list(chain.from_iterable(sentences))]
+        rarity = self.rarity[np.array(list(chain.from_iterable(sentences)))]
         return [
             counts.count * sum(rarity[counts.start + word] for word in range(words))
             for words, counts in enumerate(counted, 1)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from novelcap.evaluation.benchmark import Benchmark
-from novelcap.registry import Part
+from novelcap.registry import Part, Track
 
 Need = Literal["references", "objects", "classes", "images"]
 
@@ -27,7 +27,8 @@ class Metric(Part):
     names, so slow preparation belongs in a `functools.cached_property`.
     """
 
-    track = "paper"  # it counts for a row that the metric selects. A user's subclass is `open` unless it says so
+    # It counts for a row that the metric selects. A user's subclass is `open` unless it declares another.
+    track: ClassVar[Track] = "paper"
     title: ClassVar[str] = ""  # in tables; by default the name
     parts: ClassVar[Mapping[str, str]] = {}  # if it gives several values: the name and title of each
     higher_is_better: ClassVar[bool | None] = True  # None if neither way is
