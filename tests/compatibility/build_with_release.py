@@ -33,6 +33,7 @@ else:
     from novelcap.storage.workspace import Workspace
 
     WarmMeteor = nullcontext  # its METEOR needs no Java process
+jobs = ["sweep", "plugin", "table"] + ([] if release == "a52e8fb" else ["later"])
 workspace, data = root / "workspace", root / "data"
 torch.set_num_threads(1)
 
@@ -48,7 +49,7 @@ def run_without_ray(path):
 
 with WarmMeteor() as meteor:
     novelcap.driver.job.WarmMeteor = lambda: nullcontext(meteor)
-    results = {job: run_without_ray(root / f"{job}.yaml") for job in ("sweep", "plugin")}
+    results = {job: run_without_ray(root / f"{job}.yaml") for job in jobs}
 
 wombats = sorted((data / "classes" / "wombat").iterdir())
 with locate("sweep", Workspace(workspace)) as (card, parts):
@@ -69,7 +70,7 @@ expected = {
     "studies": studies(workspace),
     "captions": {
         reference: novelcap.load_model(reference, workspace=workspace).caption(photos)
-        for reference in ["sweep", "plugin", str(root / "taught"), *runs]
+        for reference in [*jobs, str(root / "taught"), *runs]
     },
 }
 (root / "expected.json").write_text(json.dumps(expected))

@@ -14,13 +14,15 @@ import novelcap
 from compatibility.observations import interface, mlflow_runs, studies
 from helpers import Project
 from novelcap.commands.evaluate import evaluate_model
+from novelcap.commands.housekeeping import stored_jobs
 from novelcap.commands.rebuild import rebuild_report
 from novelcap.config.loader import load_job
 from novelcap.storage.workspace import Workspace
 
 RELEASES = ("a52e8fb", "af1d8d2")
 HERE = Path(__file__).parent
-JOBS = ("sweep", "plugin")
+JOBS = ("sweep", "plugin")  # those that are run again and served
+PLUG_INS = ("released_captioner", "unpacking_captioner", "later_captioners")
 # The defaults that have changed since, with the values that CHANGELOG.md gives for keeping the old results.
 UPGRADE_STEP = {"model.novel_words": "both", "model.copy_rate": 1.0}
 
@@ -31,7 +33,7 @@ def git(*arguments):
 
 @pytest.fixture(scope="module", params=RELEASES)
 def released(request, tmp_path_factory, scenes):
-    """A project in which the release has run a sweep and a plug-in, and has taught a model."""
+    """A project in which the release has run a sweep, each kind of captioner and plug-ins, and has taught a model."""
     release = request.param
     if not shutil.which("git") or git("cat-file", "-e", f"{release}^{{commit}}").returncode:
         pytest.skip(f"no git history, so no source of commit {release}")
@@ -53,7 +55,8 @@ def released(request, tmp_path_factory, scenes):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(root)
         yield project
-    sys.modules.pop("released_captioner", None)
+    for module in PLUG_INS:
+        sys.modules.pop(module, None)
 
 
 def shared_part(today, then):
@@ -120,6 +123,39 @@ def test_results_records_and_models_open_as_they_were(released):
     assert_same_models(released)
 
 
+def test_plug_ins_run_from_the_source_that_they_carry(released, monkeypatch):
+    if released.release == "a52e8fb":
+        pytest.skip("its models carry no source")
+    monkeypatch.setattr("sys.path", [folder for folder in sys.path if folder != str(released.root)])
+    for module in PLUG_INS:
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    expected = released.expected
+    plug_ins = [run_id for run_id, run in expected["runs"].items() if ":" in run["params"].get("model.kind", "")]
+    assert len({expected["runs"][run_id]["params"]["model.kind"] for run_id in plug_ins}) == 4
+    for reference in ["plugin", *plug_ins]:
+        with pytest.raises(novelcap.UserError, match="--trust-code"):
+            novelcap.load_model(reference, workspace=released.workspace)
+        model = novelcap.load_model(reference, workspace=released.workspace, trust_code=True)
+        assert model.caption(expected["photos"]) == expected["captions"][reference]
+
+
+def test_the_workspace_lists_its_jobs_and_pruning_would_spare_their_models(released):
+    workspace = Workspace(released.workspace)
+    jobs = stored_jobs(workspace)
+    assert {job.name: job.status for job in jobs} == dict.fromkeys(released.expected["results"], "finished")
+    entries = list(released.cache.entries())
+    assert all(entry.complete and entry.start() for entry in entries)
+    captioners = {entry.key for entry in entries if entry.stage == "captioner"}
+    assert captioners
+    assert captioners <= set().union(*(job.keys for job in jobs))
+
+
+def test_a_reports_job_file_still_loads_with_its_rows(released):
+    for job, rows in released.expected["results"].items():
+        names = [row.name for row in load_job(released.report(job) / "job.yaml").rows]
+        assert len(names) == len({row["row"] for row in rows})
+
+
 def test_jobs_that_run_again_give_what_they_gave_and_lose_nothing(released):
     for job in JOBS:
         path = released.root / f"{job}.yaml"
@@ -139,6 +175,13 @@ def test_a_report_is_rebuilt_from_its_mlflow_run(released):
     then = released.expected["results"]["sweep"]
     assert shared_part(results_of(folder, released), then) == then
     assert then[0]["name"] in (folder / "index.html").read_text(encoding="utf-8")
+
+
+def test_reports_are_merged_from_their_mlflow_runs(released):
+    jobs = ("sweep", "table")
+    folder = rebuild_report(Workspace(released.workspace), [parent_run(released, job) for job in jobs])
+    then = [row["cider"] for job in jobs for row in released.expected["results"][job] if row["split"] == "test"]
+    assert [row["cider"] for row in results_of(folder, released) if row["split"] == "test"] == pytest.approx(then)
 
 
 def test_evaluate_gives_the_same_scores_and_says_what_the_card_lacks(released, in_process):

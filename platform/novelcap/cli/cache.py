@@ -36,15 +36,11 @@ def list_entries(workspace: options.Workspace = None) -> None:
     from novelcap.storage.workspace import Workspace
 
     entries = [(entry, entry.size()) for entry in Cache(Workspace.at(workspace).cache).entries()]
-    lines = [
-        [
-            _label(entry),
-            entry.key,
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(start.time)) if (start := entry.start()) else "",
-            size_text(size),
-        ]
-        for entry, size in entries
-    ]
+    lines = []
+    for entry, size in entries:
+        start = entry.start()
+        begun = time.strftime("%Y-%m-%d %H:%M", time.localtime(start.time)) if start else ""
+        lines.append([_label(entry), entry.key, begun, size_text(size)])
     print(
         columns(
             [

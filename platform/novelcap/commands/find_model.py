@@ -22,8 +22,9 @@ _RUN = re.compile(r"(?:runs:/)?([0-9a-f]{32})(?:/model)?/?")
 def locate(reference: str | Path, workspace: Workspace) -> Iterator[tuple[dict[str, Any], Path]]:
     """Yields the model's card and the folder that holds its parts, which may be a download that ends with the block."""
     text = str(reference)
-    if found := _in_folder(Path(text).expanduser()) or _of_job(text, workspace):
-        yield found
+    saved = _in_folder(Path(text).expanduser()) or _of_job(text, workspace)
+    if saved:
+        yield saved
         return
     in_mlflow = _RUN.fullmatch(text) or text.startswith(("models:/", "runs:/"))
     if not in_mlflow and ("/" in text or Path(text).exists()):
@@ -51,28 +52,31 @@ def _in_folder(folder: Path) -> tuple[dict[str, Any], Path] | None:
 def model_in_cache(card: dict[str, Any], workspace: Workspace) -> tuple[dict[str, Any], Path]:
     cache, parts = Cache(workspace.cache), parts_of(card)
     for part in parts:
-        if not (manifest := cache.entry(*part.split("/")).manifest()):
+        manifest = cache.entry(*part.split("/")).manifest()
+        if not manifest:
             raise UserError(
                 f"The model {card['name']} lacks its part {part} in {cache.root}: it was pruned or is damaged. "
                 "Run its job again."
             )
-        if changed := _rebuilt_input(manifest, cache):
+        changed = _rebuilt_input(manifest, cache)
+        if changed:
             raise UserError(
                 f"The model {card['name']} was trained on {changed}, which has since been computed again. "
                 "Run its job again."
             )
-    check_files(card, root := cache.holding(parts))
+    root = cache.holding(parts)
+    check_files(card, root)
     return card, root
 
 
 def _rebuilt_input(manifest: Manifest, cache: Cache) -> str | None:
     """An entry that this one rests on, and that now holds another build. A pruned one says nothing either way."""
     for name, build in manifest.inputs.items():
-        if current := cache.entry(*name.split("/")).manifest():
-            if current.build != build:
-                return name
-            if further := _rebuilt_input(current, cache):
-                return further
+        current = cache.entry(*name.split("/")).manifest()
+        if current:
+            rebuilt = name if current.build != build else _rebuilt_input(current, cache)
+            if rebuilt:
+                return rebuilt
     return None
 
 
@@ -104,11 +108,11 @@ def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict
                 downloaded = Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))
                 return model_in_cache(read_card(downloaded, workspace.cache), workspace)
             reference = f"{run.info.artifact_uri}/model"
-        found = _in_folder(
+        downloaded_model = _in_folder(
             Path(download_artifacts(reference, dst_path=str(scratch), tracking_uri=uri, registry_uri=uri))
         )
     except (MlflowException, OSError) as error:
         raise UserError(f"Cannot get the model {reference} from MLflow: {cause_of(error)}") from None
-    if not found:
+    if not downloaded_model:
         raise UserError(f"{reference} is not a novelcap model.")
-    return found
+    return downloaded_model
