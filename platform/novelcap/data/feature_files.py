@@ -51,6 +51,15 @@ class FeatureFiles:
 
         return read
 
+    def other_arrays(self) -> list[str]:
+        """What an image's .npz holds beside its features, going by the first."""
+        names = self._contents()[0].values() if self.path.is_dir() else []
+        first = next((name for name in names if name.endswith(".npz")), None)
+        if not first:
+            return []
+        with self._reading(first), np.load(self.path / first) as archive:
+            return [name for name in archive if name not in _FIELDS] if len(archive) > 1 else []
+
     def _contents(self) -> tuple[dict[str, str], Callable[[str], Any]]:
         """From keys to stored names, and a reader of those."""
         if self.path.is_dir():
