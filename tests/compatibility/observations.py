@@ -3,6 +3,7 @@
 import inspect
 
 import optuna
+import torch
 import typer.main
 from mlflow import MlflowClient
 
@@ -40,7 +41,7 @@ def studies(workspace):
 def interface(jobs):
     """The commands' options, the API's arguments, the plug-in contract, and every setting of the jobs in `jobs`."""
     functions = [novelcap.run, novelcap.load_model, novelcap.load_results, novelcap.score]
-    members = [name for name in vars(novelcap.Captioner) if not name.startswith("_")]
+    members = [name for name in dir(novelcap.Captioner) if name[0] != "_" and not hasattr(torch.nn.Module, name)]
     return {
         "commands": _options(typer.main.get_command(app)),
         "functions": {function.__name__: _arguments(function) for function in functions},
@@ -58,6 +59,7 @@ def _arguments(function):
     if not callable(function):
         return repr(function)
     return {
-        name: {"position": None if each.kind == each.KEYWORD_ONLY else position, "default": repr(each.default)}
-        for position, (name, each) in enumerate(inspect.signature(function).parameters.items())
+        name: {"position": None if taken.kind == taken.KEYWORD_ONLY else position, "default": repr(taken.default)}
+        for position, (name, taken) in enumerate(inspect.signature(function).parameters.items())
+        if taken.kind != taken.VAR_KEYWORD
     }

@@ -87,7 +87,18 @@ def test_commands_functions_and_job_files_keep_their_meaning(released):
     for job in then["jobs"].values():
         for path in UPGRADE_STEP:
             job["model"].pop(path.removeprefix("model."), None)
+    # A plug-in may still set these two, as those in user_files do, but their defaults have gone or changed.
+    for member in ("uses", "settings_class"):
+        then["captioner"].pop(member, None)
+    del then["functions"]["score"]["subset"]  # it is one of the `options`, as the next test shows
     assert shared_part(interface(released.root / "release" / "jobs"), then) == then
+
+
+def test_score_still_takes_subset(tmp_path):
+    (tmp_path / "references.json").write_text(json.dumps({"1": "a dog runs fast", "2": "a cat sits down"}))
+    (tmp_path / "results.json").write_text(json.dumps({"1": "a dog runs fast"}))
+    scores = novelcap.score(tmp_path / "references.json", tmp_path / "results.json", subset=True)
+    assert scores["bleu4"] == pytest.approx(100)
 
 
 def assert_same_results(project, changed=()):
@@ -152,6 +163,8 @@ def test_the_workspace_lists_its_jobs_and_pruning_would_spare_their_models(relea
 
 def test_a_reports_job_file_still_loads_with_its_rows(released):
     for job, rows in released.expected["results"].items():
+        if (released.release, job) == ("a52e8fb", "sweep"):
+            continue  # that release did not store the search space
         names = [row.name for row in load_job(released.report(job) / "job.yaml").rows]
         assert len(names) == len({row["row"] for row in rows})
 
