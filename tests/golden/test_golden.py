@@ -26,6 +26,7 @@ from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Stage, stage_classes, upstream
 from novelcap.config import dotted
 from novelcap.config.schema import Job
+from novelcap.endpoint.client import Answer, Client
 from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.training import loop
@@ -78,6 +79,7 @@ CASES = {
     "given features": PACKED | {"model.kind": "lrcn", "backbone.features": "features.npz"},
     "by name": PACKED | BY_NAME,
     "pretrained": PACKED | PRETRAINED,
+    "endpoint": PACKED | {"model.kind": "endpoint", "model.options": {"name": "vlm", "url": "http://127.0.0.1/v1"}},
     "file": PACKED | {"predictions": {"val": "results.json"}},
 }
 
@@ -169,6 +171,7 @@ def computed(data):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Runner, "compute", compute_and_note)
         patch.setattr(siglip, "SiglipNetwork", partial(siglip.SiglipNetwork, embed_dim=32, depth=1, num_heads=2))
+        patch.setattr(Client, "ask", lambda client, photo: Answer("<think>A ring?</think> A red star."))
         for case in CASES:
             Runner().ensure(planned(data, CASES[case]))
     return list(stages.values())

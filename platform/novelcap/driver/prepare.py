@@ -19,6 +19,7 @@ from novelcap.planning.captioners import captioner_of, model_name
 from novelcap.planning.planner import Planner
 from novelcap.planning.plans import AnyPlan
 from novelcap.planning.runs import Run
+from novelcap.registry import keys_of
 from novelcap.sweeps.plan import SweepPlan
 from novelcap.tracking.records import TrackedJob
 
@@ -138,13 +139,18 @@ def prepare(file: JobFile, cache: Cache, data_root: Path, threads: Mapping[str, 
 
 
 def _as_it_runs(row: Row, job: Job) -> Row:
-    """A row that trains nothing takes neither the job's seeds nor its sweep."""
-    if captioner_of(row.job).part.trains:
+    """A row that trains nothing has one seed, and takes the job's sweep only if that is over options of its own."""
+    captioner = captioner_of(row.job)
+    if captioner.part.trains:
         return row
+    once = row.job.model_copy(update={"seeds": row.job.seeds[:1]})
+    options = tuple(f"model.options.{name}" for name in keys_of(captioner.part.settings_class))
+    if row.space and all(path.startswith(options) for path in row.space.parameters):
+        return Row(row.name, once, row.space)
     own_settings = dotted.flatten(job.rows[row.name]) if row.name else {}
-    if any(key.startswith("sweep.") for key in own_settings):
-        raise UserError(f"The row {row.name} trains no model, so it has nothing to sweep.")
-    return Row(row.name, row.job.model_copy(update={"sweep": None, "seeds": row.job.seeds[:1]}), None)
+    if row.space and any(path.startswith("sweep.") for path in own_settings):
+        raise UserError(f"The row {row.name} trains no model, so it can sweep only the `model.options` that it has.")
+    return Row(row.name, once.model_copy(update={"sweep": None}), None)
 
 
 def _with_judge_located(job: Job, cache: Cache, data_root: Path) -> Job:

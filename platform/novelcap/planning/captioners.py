@@ -10,7 +10,8 @@ from novelcap.models.settings import own_settings, settings_read_by
 from novelcap.registry import Choice, Registry
 from novelcap.stages.supplied import Files
 
-CAPTIONERS = Registry(AnyCaptioner, ["novelcap.models", "novelcap.stages"], "captioner", users_base=Captioner)
+_PACKAGES = ["novelcap.models", "novelcap.stages", "novelcap.endpoint"]
+CAPTIONERS = Registry(AnyCaptioner, _PACKAGES, "captioner", users_base=Captioner)
 _SHOWN_ANYWAY = ("model.kind", "model.words", "model.lambda", "decode.lambda")
 
 

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Source, Stage
 from novelcap.data.dataset import Dataset
+from novelcap.errors import UserError, examples
 from novelcap.evaluation.predictions import Origin, Predictions
 from novelcap.models.contract import AnyCaptioner
 from novelcap.storage.places import is_remote
@@ -63,6 +64,14 @@ class PredictionsStage(Stage):
     @property
     def skipped(self) -> int:
         return int(self.metadata["skipped"])
+
+    def refuse_unreadable(self, images: Sequence[str], max_share: float) -> None:
+        """`images` are those of its rows that cannot be read, each with the cause."""
+        if len(images) > max_share * len(self.rows) or len(images) == len(self.rows):
+            raise UserError(
+                f"{len(images):,} of the {len(self.rows):,} {self.split} images cannot be read, over the limit of "
+                f"{100 * max_share:g}%: {examples(images)}. Mend the files or the path, or raise data.max_bad_images."
+            )
 
     def write(self, rows: Sequence[int], captions: Sequence[str]) -> dict[str, Any]:
         """Writes the output, and returns the metadata for `finish` to return."""

@@ -16,14 +16,14 @@ from novelcap.config.schema import Settings
 from novelcap.data.dataset import Dataset
 from novelcap.data.readers.common import clean
 from novelcap.devices import default_device
-from novelcap.errors import UserError, examples
+from novelcap.errors import UserError
 from novelcap.stages.predictions import Captioning, PredictionsStage, UntrainedCaptioner
 from novelcap.storage import hub
 from novelcap.storage.digests import photo_digests
 from novelcap.vision.images import BadImage, load_rgb
 
 # Asked to "describe" or "caption", SmolVLM often starts with "In this image" or "In the first image".
-_REQUEST = "What does this photo show? Answer in one sentence."
+ONE_SENTENCE = "What does this photo show? Answer in one sentence."
 
 
 class PretrainedSettings(Settings):
@@ -141,12 +141,8 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
         shards = list(self.shard_metadata())
         bad = [cause for shard in shards for cause in shard["bad"]]
         captions = dict(sorted(pair for shard in shards for pair in shard["captions"]))
-        if len(bad) > self.max_bad * len(self.rows) or not captions:
-            raise UserError(
-                f"{len(bad):,} of the {len(self.rows):,} {self.split} images cannot be read, over the limit of "
-                f"{100 * self.max_bad:g}%: {examples(bad)}. Mend the files or the path, or raise data.max_bad_images."
-            )
-        return self.write(list(captions), list(captions.values())) | {"warnings": [f"Skipped {each}." for each in bad]}
+        self.refuse_unreadable(bad, self.max_bad)
+        return self.write(list(captions), list(captions.values())) | {"warnings": [f"Skipped {image}." for image in bad]}
 
 
 def _fastest_precision(device: torch.device) -> str:
@@ -180,7 +176,7 @@ class HubCaptioner:
         if not self.processor.chat_template:
             starts = [self.settings.prompt] * len(images) if self.settings.prompt else None
             return self.processor(images=list(images), text=starts, return_tensors="pt")
-        request = {"type": "text", "text": self.settings.prompt or _REQUEST}
+        request = {"type": "text", "text": self.settings.prompt or ONE_SENTENCE}
         chats = [[{"role": "user", "content": [{"type": "image", "image": image}, request]}] for image in images]
         return self.processor.apply_chat_template(
             chats,

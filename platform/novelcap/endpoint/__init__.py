@@ -1,0 +1,1 @@
+"""`model.kind: endpoint`: a row that a served vision-language model captions, through OpenAI's chat API."""
