@@ -144,6 +144,30 @@ def test_every_decode_setting_counts_for_a_model_with_its_own_search(project, la
     assert len(keys) == 2
 
 
+FILES = """
+import torch
+from my_gru import GruCaptioner
+
+class ByFile(GruCaptioner):
+    sees = ("files",)
+
+    def start(self, images):
+        assert all(id_ in path.stem for id_, path in zip(images.ids, images.paths, strict=True))
+        sizes = torch.tensor([path.stat().st_size for path in images.paths])
+        return ((sizes[:, None] * torch.arange(self.settings.width)).sin(),)
+"""
+
+
+def test_a_model_sees_the_same_files_in_its_job_and_once_saved(project, monkeypatch):
+    (project.root / "my_gru.py").write_text(re.search(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1])
+    (project.root / "my_files.py").write_text(FILES)
+    monkeypatch.syspath_prepend(project.root)
+    changes = {"model.kind": "my_files:ByFile", "model.options": {"width": 24}, "train.epochs": 1}
+    captions, again = captions_of_job_and_saved_model(project, changes)
+    assert captions == again
+    assert len(set(captions)) > 1
+
+
 PIXELS = """
 import torch
 from my_gru import GruCaptioner

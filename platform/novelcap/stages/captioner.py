@@ -191,7 +191,10 @@ class CaptionerStage(Trained):
             written=written,
         )
 
+    def network(self) -> Captioner:
+        return load_captioner(self.folder, self.vocabulary.vocabulary(), torch.device("cpu"))
+
     def finish(self) -> dict[str, Any]:
-        model = load_captioner(self.folder, self.vocabulary.vocabulary(), torch.device("cpu"))
+        model = self.network()
         write_user_modules(self.model_code, self.folder / SOURCE)
         return super().finish() | {"tables": model.tables()}

@@ -74,6 +74,10 @@ class PretrainedWeightsStage(Stage):
     def sources(self) -> list[Source]:
         return [Source(f"the model {self.model_name}", self.weights_identity)]
 
+    def network(self) -> torch.nn.Module:
+        model: torch.nn.Module = hub.load("AutoModelForImageTextToText", str(self.folder))
+        return model.requires_grad_(False)
+
     def check(self) -> None:
         hub.require_transformers("A pretrained row")
 
@@ -142,7 +146,9 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
         bad = [cause for shard in shards for cause in shard["bad"]]
         captions = dict(sorted(pair for shard in shards for pair in shard["captions"]))
         self.refuse_unreadable(bad, self.max_bad)
-        return self.write(list(captions), list(captions.values())) | {"warnings": [f"Skipped {image}." for image in bad]}
+        return self.write(list(captions), list(captions.values())) | {
+            "warnings": [f"Skipped {image}." for image in bad]
+        }
 
 
 def _fastest_precision(device: torch.device) -> str:
