@@ -30,5 +30,6 @@ def upgrade_detector(about: dict[str, Any]) -> dict[str, Any]:
         details = {"source": about["source"], "named": about["named"]}
         return about | {"widths": widths, "details": details, "fit": None}
     widths = {"regions" if about["kind"] == "mil" else "pooled": about["width"]}
-    finetune = about["settings"].get("finetune")
-    return about | {"widths": widths, "details": {}, "fit": finetune and finetune["fit"]}
+    settings = {key: value for key, value in about["settings"].items() if key != "names"}
+    finetune = settings.get("finetune")
+    return about | {"settings": settings, "widths": widths, "details": {}, "fit": finetune and finetune["fit"]}

@@ -20,13 +20,14 @@ from novelcap.storage.files import replacing_folder, write_json
 
 
 def model_card(plan: Plan, name: str) -> dict[str, Any] | None:
-    """None for a model of the user's own features, which has no way from a photo to them."""
+    """None for a model of the user's own features or detections, which has no way from a photo to them."""
 
     def folder(stage: Stage) -> str:
         return f"{stage.name}/{stage.key}"
 
     captioner, job = plan.captioner, plan.job
-    if not captioner.features.backbone:
+    detectors = [stage.detector for stage in (*captioner.objects, *plan.captions["val"].constrainers)]
+    if not captioner.features.backbone or not all(detector.chosen.scores_any_photo for detector in detectors):
         return None
     return {
         "format": FORMAT,

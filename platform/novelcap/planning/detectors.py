@@ -12,6 +12,7 @@ from novelcap.stages.detector import DetectorStage, PreparedDetectorStage, Train
 from novelcap.stages.features import Features
 from novelcap.stages.named_detector import NamesStage
 from novelcap.stages.objects import ObjectsStage
+from novelcap.storage.digests import content_digest
 from novelcap.vision.chosen_detector import ChosenDetector
 from novelcap.vision.detectors.contract import JobData
 from novelcap.vision.families import chosen_family
@@ -36,10 +37,14 @@ class DetectorPlanner:
 
     def __init__(self, inputs: SharedInputs, image_words: ImageWords) -> None:
         self.inputs, self.cache, self.image_words = inputs, inputs.cache, image_words
+        self._contents: dict[str, str] = {}
 
-    def objects(self, job: Job, features: Features, seed: int) -> list[ObjectsStage]:
-        """The detector of caption words, and the classifier of `data.classes` if the first knows none of them."""
-        detectors = [self._detector(job, ChosenDetector.of_caption_words(job), features, seed)]
+    def objects(self, job: Job, features: Features, seed: int, for_training: bool = True) -> list[ObjectsStage]:
+        """The detector of caption words, and the classifier of `data.classes` if the first knows none of them.
+
+        `for_training` says whether the captioner learns from their scores. If not, only the search reads them.
+        """
+        detectors = [self._detector(job, ChosenDetector.of_caption_words(job), features, seed, for_training)]
         classes = set(self.image_words.class_words)
         if classes and classes.isdisjoint(detectors[0].words):
             detectors.append(self._detector(job, ChosenDetector.named("softmax", job), features, seed))
@@ -50,10 +55,11 @@ class DetectorPlanner:
         detector = self._detector(job, ChosenDetector.named("lexical", job), features, seed)
         return [ObjectsStage(self.cache, detector, features)]
 
-    def _detector(self, job: Job, chosen: ChosenDetector, features: Features, seed: int) -> DetectorStage:
+    def _detector(
+        self, job: Job, chosen: ChosenDetector, features: Features, seed: int, for_training: bool = True
+    ) -> DetectorStage:
         part, settings = chosen.choice.part, chosen.choice.settings
-        usual_words = self.image_words.for_mil(job.detector.words, job.text.min_count)
-        data = JobData(self.image_words, usual_words, job.text.min_count, self.inputs.data_root)
+        data = self._job_data(job, part.data_files(settings), for_training)
         words = _checked_words(chosen, data)
         _refuse_missing_inputs(job, chosen)
         if part.trains:
@@ -66,6 +72,22 @@ class DetectorPlanner:
         if base:
             trained = self._detector(job, replace(chosen, choice=base), features, seed)
         return PreparedDetectorStage(self.cache, chosen, words, data, features, names, trained)
+
+    def _job_data(self, job: Job, files: list[str], for_training: bool) -> JobData:
+        usual_words = self.image_words.for_mil(job.detector.words, job.text.min_count)
+        contents = {name: self._content_of(name) for name in files}
+        # A smoke run has so few images that a split may well have no detection.
+        needed = {"train": for_training, "val": True, "test": job.evaluate.test != "none"}
+        splits = tuple(split for split, is_needed in needed.items() if is_needed and not job.smoke)
+        return JobData(self.image_words, usual_words, job.text.min_count, self.inputs.data_root, contents, splits)
+
+    def _content_of(self, name: str) -> str:
+        if name not in self._contents:
+            path = self.inputs.path(name)
+            if not path.exists():
+                raise UserError(f"Cannot find the detector's file {path}. Check the job's detector section and --data.")
+            self._contents[name] = content_digest(path, memory=self.cache.digests)
+        return self._contents[name]
 
     def _to_fine_tune(self, job: Job, chosen: ChosenDetector) -> BackboneStage | None:
         finetune = chosen.recipe.finetune

@@ -23,6 +23,8 @@ from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.features import Features
 from novelcap.stages.named_detector import NamesStage
 from novelcap.stages.trained import Session, Trained
+from novelcap.storage.digests import refuse_changed
+from novelcap.storage.paths import within
 from novelcap.storage.weights import save_weights
 from novelcap.training.arrays import Labels
 from novelcap.training.detection import DetectorData, DetectorTask
@@ -184,7 +186,10 @@ class PreparedDetectorStage(DetectorStage):
             "rows": self.rows,
             "train": self.dataset.digest("train"),
             "objects": self.dataset.objects,
+            "files": data.contents,
         }
+        if not chosen.scores_any_photo:
+            inputs["images"] = [(photo.id, photo.file) for photo in self.dataset.photos]
         needs = [stage for stage in (names, *features.stages, trained) if stage]
         super().__init__(cache, needs, inputs, self.kind, chosen.choice.modules)
 
@@ -205,4 +210,6 @@ class PreparedDetectorStage(DetectorStage):
         describe_detector(self.kind, detector.setup, self.folder)
         save_weights(detector, self.folder / WEIGHTS)
         self._save_extras()
-        return {}
+        for name, content in self.data.contents.items():
+            refuse_changed(within(self.data.root, name), content, memory=self.cache.digests)
+        return {"warnings": detector.notes(self.settings, self.data)}

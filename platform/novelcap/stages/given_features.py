@@ -9,7 +9,7 @@ from numpy.lib.format import open_memmap
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Stage
 from novelcap.data.feature_files import FeatureFiles
-from novelcap.errors import UserError
+from novelcap.errors import UserError, examples
 from novelcap.stages.image_files import ImageFiles
 from novelcap.storage.digests import content_digest, refuse_changed
 
@@ -47,7 +47,16 @@ class GivenFeaturesStage(Stage):
         pooled.flush()
         regions.flush()
         refuse_changed(self.source.path, self.content, memory=self.cache.digests)
-        return {}
+        return {"warnings": self._unused_arrays()}
+
+    def _unused_arrays(self) -> list[str]:
+        unused = self.source.other_arrays()
+        if not unused:
+            return []
+        return [
+            f"Beside the features, {self.source.path.name} holds {examples(unused, 10)}, which backbone.features does "
+            "not read. No model here uses boxes. To use its labels and scores, name it in detector.scores too."
+        ]
 
     def array(self, name: str) -> np.ndarray:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))

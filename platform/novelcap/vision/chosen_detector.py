@@ -41,7 +41,7 @@ class ChosenDetector:
         if len(names) > 1:
             raise UserError(
                 f"The detector section asks for two detectors, {names[0]} and {names[1]}. "
-                "Set all but one of detector.kind and detector.names to null."
+                "Set all but one of detector.kind, detector.names and detector.scores to null."
             )
         if job.detector.options and not job.detector.kind:
             raise UserError("detector.options are for your own detector. Set them only beside detector.kind.")
@@ -52,6 +52,10 @@ class ChosenDetector:
         return Recipe(**self.section.model_dump(include=set(Recipe.model_fields)))
 
     @property
+    def scores_any_photo(self) -> bool:
+        return "rows" not in self.choice.part.inputs(self.choice.settings)
+
+    @property
     def track(self) -> Track:
         beyond_the_paper = self.choice.part.trains and (self.recipe.merge_forms or self.recipe.calibration_share)
         return widest([self.choice.track, "closed" if beyond_the_paper else "paper"])
@@ -60,7 +64,7 @@ class ChosenDetector:
     def params(self) -> dict[str, Any]:
         """The job's settings that bear on it, under their section's name."""
         part = self.choice.part
-        keys = {"kind", "options", "words", *inherited_keys(part, self.section)}
+        keys = {"kind", "options", *inherited_keys(part, self.section)}
         if part.trains:
-            keys.update(Recipe.model_fields)
+            keys.update(["words", *Recipe.model_fields])
         return {part.section: self.section.model_dump(include=keys)}

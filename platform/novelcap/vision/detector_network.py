@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from novelcap.errors import UserError
 from novelcap.vision.backbones import Backbone
-from novelcap.vision.detectors.contract import Detector
+from novelcap.vision.detectors.contract import Detector, Input
 from novelcap.vision.extraction import extract
 from novelcap.vision.images import BadImage, ImageSource, load_rgb
 
@@ -56,13 +56,16 @@ class DetectorNetwork(nn.Module):
             preprocessing, device = self.backbone.preprocessing, self.backbone.mean.device
             (scores,), _ = extract(lambda pixels: [self(pixels)], preprocessing, photos, device)
             return self._checked(torch.from_numpy(scores), len(rows))
+
+        def read(name: Input, batch: slice) -> Any:
+            if name == "photos":
+                return [_opened(photo) for photo in photos[batch]]
+            return torch.from_numpy(rows[batch]) if name == "rows" else features[name][rows[batch]]
+
         batches = []
         for start in range(0, len(rows), _AT_ONCE):
             batch = slice(start, start + _AT_ONCE)
-            inputs = [
-                list(map(_opened, photos[batch])) if name == "photos" else features[name][rows[batch]]
-                for name in self.head.inputs(self.head.settings)
-            ]
+            inputs = [read(name, batch) for name in self.head.inputs(self.head.settings)]
             batches.append(self._checked(self.head(*inputs), len(rows[batch])))
         return torch.cat(batches)
 

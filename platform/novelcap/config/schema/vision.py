@@ -99,13 +99,26 @@ def _names_a_class(kind: str) -> str:
     return kind
 
 
-class Detector(Head):
-    """The detector of caption words. By default it is trained by multiple-instance learning (MIL)."""
+class Detections(Settings):
+    """Someone else's detections."""
 
-    kind: Annotated[str, AfterValidator(_names_a_class)] | None = None
-    """Your own detector as `module:Class`, in place of the MIL detector."""
-    options: dict[str, Any] = {}
-    """The settings of your own detector."""
+    scores: str | Annotated[list[str], Field(min_length=1)] | None = None
+    """Detections that you already have, in place of the MIL detector: a file under --data, or a list of files, with
+    image, label and score. COCO's detection results, a table, or a folder with an `.npz` for each image."""
+    labels: str | None = None
+    """The names of the labels in `scores`, if those are ids other than COCO's: an annotation file such as LVIS', Open
+    Images' class descriptions, or one name a line, numbered from 0."""
+    label_words: dict[str, str | list[str]] = {}
+    """For a label in `scores`, the words that stand for it, as in `{Flying disc: frisbee}`. `[]` leaves it out."""
+
+    @property
+    def files(self) -> list[str]:
+        return [self.scores] if isinstance(self.scores, str) else self.scores or []
+
+
+class MilSettings(Head):
+    """The detector that is trained by multiple-instance learning (MIL)."""
+
     words: PositiveInt = 1000
     """How many of the commonest caption words it detects. The held-out words are added."""
     pooling: Literal["noisy_or", "attention"] = "noisy_or"
@@ -120,6 +133,11 @@ class Detector(Head):
     """Multiplies the loss, which is a sum over words: a weight of 20 on the mean over 1,000 words is 0.02 here."""
     finetune: Finetune | None = None
     """Trains the backbone too, on images rather than cached features."""
+
+
+class NamedSettings(MilSettings):
+    """The MIL detector, joined with the one by name."""
+
     names: Names | None = None
     """With a SigLIP backbone, also detects nouns by their names. `{}` turns it on."""
 
@@ -128,6 +146,15 @@ class Detector(Head):
         if self.names and self.finetune:
             raise ValueError("detector.names reads the cached features, so set detector.finetune to null")
         return self
+
+
+class Detector(Detections, NamedSettings):
+    """The detector of caption words. By default it is the MIL detector."""
+
+    kind: Annotated[str, AfterValidator(_names_a_class)] | None = None
+    """Your own detector as `module:Class`, in place of the MIL detector."""
+    options: dict[str, Any] = {}
+    """The settings of your own detector."""
 
 
 class Classifier(Head):

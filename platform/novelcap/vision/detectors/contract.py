@@ -22,7 +22,8 @@ from novelcap.errors import UserError
 from novelcap.registry import Choice, Part
 
 # pooled (batch, width), regions (batch, regions, width), or photos: a list of upright RGB PIL images.
-Input = Literal["pooled", "regions", "photos"]
+# rows (batch,) are the images' numbers in the job's data set, for a detector that knows no other images.
+Input = Literal["pooled", "regions", "photos", "rows"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class JobData:
     usual_words: list[str]  # the `detector.words` commonest caption words, and the held-out words
     min_count: int  # a caption word that is rarer is in no vocabulary
     root: Path  # --data
+    contents: dict[str, str]  # the digest of each of its `data_files`
+    splits: tuple[str, ...]  # those whose scores the row needs
 
     def can_say(self, word: str) -> bool:
         """Whether the word is in the captioner's vocabulary."""
@@ -110,6 +113,16 @@ class Detector(Part, nn.Module):
     def choose_words(cls, settings: Any, data: JobData) -> list[str]:
         """The words that it scores, each of which the captioner must be able to say."""
         return data.usual_words
+
+    @classmethod
+    def data_files(cls, settings: Any) -> list[str]:
+        """The files under --data that `choose_words` and `prepared` read. Its cache key holds their content."""
+        return []
+
+    @classmethod
+    def notes(cls, settings: Any, data: JobData) -> list[str]:
+        """What the user should know of those files."""
+        return []
 
     @classmethod
     def prepared(cls, setup: DetectorSetup, material: Material) -> Self:

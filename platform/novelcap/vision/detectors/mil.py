@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from novelcap.config import schema
+from novelcap.config.schema.vision import MilSettings
 from novelcap.registry import Track
 from novelcap.vision.detectors.contract import DetectorSetup
 from novelcap.vision.detectors.head import Head
@@ -16,7 +16,7 @@ class Mil(Head):
     """An image has a word if any of its regions has."""
 
     name = "mil"
-    settings_class = schema.Detector
+    settings_class = MilSettings
     word_settings = ("words",)
     reads = ("regions",)
     calibration: Tensor  # slope and shift of the log-odds
@@ -28,7 +28,7 @@ class Mil(Head):
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
 
     @classmethod
-    def track_with(cls, settings: schema.Detector) -> Track:
+    def track_with(cls, settings: MilSettings) -> Track:
         return "paper" if settings.pooling == "noisy_or" else "closed"
 
     @torch.no_grad()

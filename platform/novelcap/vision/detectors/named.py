@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from novelcap.config import schema
+from novelcap.config.schema.vision import MilSettings, NamedSettings
 from novelcap.data.english import looks_plural
 from novelcap.errors import UserError
 from novelcap.registry import Choice
@@ -31,7 +32,7 @@ class Named(Detector):
     """`named` are those of its `words` that have a name's vector. The others are the MIL detector's alone."""
 
     name = "named"
-    settings_class = schema.Detector
+    settings_class = NamedSettings
     track = "open"
     columns: Tensor  # (named,) where each stands in `words`
     vectors: Tensor  # (named, width)
@@ -54,21 +55,21 @@ class Named(Detector):
         return section.names is not None
 
     @classmethod
-    def asks_for_names(cls, settings: schema.Detector) -> schema.Names | None:
+    def asks_for_names(cls, settings: NamedSettings) -> schema.Names | None:
         return settings.names
 
     @classmethod
-    def builds_on(cls, settings: schema.Detector) -> Choice[Detector] | None:
+    def builds_on(cls, settings: NamedSettings) -> Choice[Detector] | None:
         if settings.names and settings.names.share == 1:
             return None
-        return Choice(Mil.name, Mil, settings.model_copy(update={"names": None}))
+        return Choice(Mil.name, Mil, MilSettings(**settings.model_dump(exclude={"names"})))
 
     @classmethod
-    def inputs(cls, settings: schema.Detector) -> tuple[Input, ...]:
+    def inputs(cls, settings: NamedSettings) -> tuple[Input, ...]:
         return ("pooled", "regions") if cls.builds_on(settings) else ("pooled",)
 
     @classmethod
-    def choose_words(cls, settings: schema.Detector, data: JobData) -> list[str]:
+    def choose_words(cls, settings: NamedSettings, data: JobData) -> list[str]:
         if cls.builds_on(settings):
             return data.usual_words
         return list(data.image_words.names_of([*data.usual_words, *data.image_words.class_words]))
