@@ -17,7 +17,7 @@ TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the Python so
 
 
 def _image_paths(given: list[Path]) -> list[Path]:
-    from novelcap.data.classes import image_files
+    from novelcap.data.folders import image_files
 
     paths = []
     for path in given:

@@ -38,7 +38,7 @@ def evaluate_model(
         found = caption_files(
             card, root, [dataset.path(row) for row in rows], workspace, job.decode, job.resources, address, trust_code
         )
-        caveats = caveats_of(card, root, dataset)
+        caveats = caveats_of(card, dataset)
     bad = [f"{each.image} ({each.error})" for each in found if each.error]
     images = dataset.classes or dataset.captioned
     refuse_too_many_bad(bad, len(rows), images.root, job.data.max_bad_images)

@@ -1,6 +1,5 @@
 """A saved model over many images, as a stage that Ray Data computes."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import islice
@@ -27,7 +26,6 @@ from novelcap.storage.workspace import Workspace
 
 # `novelcap caption` answers for fewer photos itself, as `load_model` does: somebody is waiting for them.
 A_FEW_PHOTOS = 500
-_SHARD = 128
 
 
 class ModelCopy(Stage):
@@ -55,9 +53,11 @@ class PhotoCaptions(Sharded):
     """A saved model's captions for a list of files."""
 
     name = "captions"
+    shard_size = 128
+    timed_on_cpu = 8
 
     def __init__(self, model: ModelCopy, decoding: Decode | None, paths: Sequence[Path]) -> None:
-        self.model, self.decoding, self.paths, self.shards = model, decoding, paths, math.ceil(len(paths) / _SHARD)
+        self.model, self.decoding, self.paths, self.items = model, decoding, paths, len(paths)
         images = list(zip(map(str, paths), photo_digests(paths, model.cache.digests), strict=True))
         inputs = {"decode": decoding, "images": images}
         super().__init__(model.cache, [model], inputs, f"by {model.card['name']}")
@@ -66,7 +66,7 @@ class PhotoCaptions(Sharded):
         model = SavedModel(self.model.card, self.model.folder / "model", self.decoding, self.model.trust_code)
 
         def work(index: int) -> dict[str, Any]:
-            results = model.describe(self.paths[index * _SHARD : (index + 1) * _SHARD])
+            results = model.describe([self.paths[number] for number in self.shard_rows(index)])
             return {"found": [asdict(result) for result in results]}
 
         return work

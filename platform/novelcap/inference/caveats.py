@@ -1,6 +1,5 @@
 """A saved model's caveats, from the training record in its card."""
 
-from pathlib import Path
 from typing import Any
 
 from novelcap.data.dataset import Dataset
@@ -8,7 +7,7 @@ from novelcap.errors import examples
 from novelcap.stages.training_record import TrainingRecord
 
 
-def caveats_of(card: dict[str, Any], root: Path, dataset: Dataset) -> list[str]:
+def caveats_of(card: dict[str, Any], dataset: Dataset) -> list[str]:
     """Why the model's scores on `dataset` are not comparable with published ones."""
     record = TrainingRecord(card["trained_on"], card["held_out"], card["selected_on"], card["random_backbone"])
     caveats = record.caveats(dataset)

@@ -8,7 +8,8 @@ import torch
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import commit_of, repository_of
 from novelcap.cache.source import write_user_modules
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Source, Stage
+from novelcap.cache.work import Work
 from novelcap.config import schema
 from novelcap.errors import UserError
 from novelcap.registry import SOURCE, is_built_in
@@ -16,6 +17,7 @@ from novelcap.storage.digests import content_digest, refuse_changed
 from novelcap.storage.paths import within
 from novelcap.storage.places import is_remote
 from novelcap.storage.transfer import copy
+from novelcap.training.workers import Worker
 from novelcap.vision.backbones import build, family_of, preprocessing_of
 from novelcap.vision.families import chosen_family
 from novelcap.vision.saved_backbone import defining_settings, save_backbone
@@ -53,6 +55,14 @@ class BackboneStage(Stage):
 
     def check(self) -> None:
         preprocessing_of(self.settings)
+
+    def sources(self) -> list[Source]:
+        return [Source(f"the weights {self.settings.weights}", self.weights_identity)] if self.file else []
+
+    def rehearse(self, worker: Worker) -> Work:
+        """With random weights, so that nothing is downloaded."""
+        save_backbone(build(self.settings), self.settings, self.folder)
+        return Work(disk=self.entry.size())
 
     def finish(self) -> dict[str, Any]:
         torch.manual_seed(0)

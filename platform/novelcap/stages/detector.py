@@ -4,6 +4,7 @@ import math
 import shutil
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
 from novelcap.cache.source import write_user_modules
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Source, Stage
 from novelcap.data.labels import ImageWords
 from novelcap.data.splits import stable_order
 from novelcap.devices import to_device
@@ -28,7 +29,7 @@ from novelcap.storage.paths import within
 from novelcap.storage.weights import save_weights
 from novelcap.training.arrays import Labels
 from novelcap.training.detection import DetectorData, DetectorTask
-from novelcap.training.loop import WEIGHTS, fit
+from novelcap.training.loop import WEIGHTS
 from novelcap.vision.chosen_detector import ChosenDetector
 from novelcap.vision.detector_network import DetectorNetwork
 from novelcap.vision.detectors.contract import DetectorSetup, JobData, Material, TrainedDetector
@@ -45,7 +46,6 @@ class DetectorStage(Stage):
     """Its folder holds a detector that `load_detector` reads."""
 
     name = "detector"
-    streams_images: bool = False
     rows: np.ndarray  # the training images that it learns from or measures
     features: Features
 
@@ -69,6 +69,7 @@ class TrainedDetectorStage(DetectorStage, Trained):
     """Trains on cached features, or on the images when the backbone is fine-tuned."""
 
     resources = "detector"
+    to_shrink = "Lower its train.batch_size or finetune.image_size, or raise resources.detector.workers"
 
     def __init__(
         self,
@@ -84,7 +85,7 @@ class TrainedDetectorStage(DetectorStage, Trained):
         self._plan(chosen, words, image_words)
         self.part = cast(type[TrainedDetector], chosen.choice.part)
         self.backbone, self.streams_images, self.seed = backbone, backbone is not None, seed
-        self.batch_size = self.recipe.train.batch_size
+        self.training = self.recipe.train
         self.rows = self.part.training_rows(self.settings, self.dataset)
         reads_classes = (self.rows >= len(self.dataset.captioned.photos)).any()
         self.features = features if reads_classes else Features(features.stages[:1])
@@ -107,7 +108,7 @@ class TrainedDetectorStage(DetectorStage, Trained):
             code += backbone.code
         super().__init__(cache, needs, inputs, self.kind, code)
 
-    def fit(self, session: Session) -> None:
+    def task(self, session: Session) -> DetectorTask:
         torch.manual_seed(self.seed)
         usable = self.features.usable(self.rows)
         labels, calibration = self._labels(usable, self.recipe.merge_forms), self._set_aside(usable)
@@ -122,8 +123,7 @@ class TrainedDetectorStage(DetectorStage, Trained):
         novel = set(self.image_words.novel)
         exclusive = [index for index, word in enumerate(self.words) if word in novel]
         data = DetectorData(rows, labels, inputs, exclusive, calibration)
-        task = DetectorTask(network, self.recipe, data, session.worker)
-        fit(task, self.recipe.train, self.folder, self.seed, session.worker, session.observer)
+        return DetectorTask(network, self.recipe, data, session.worker)
 
     def finish(self) -> dict[str, Any]:
         self._save_extras()
@@ -192,6 +192,14 @@ class PreparedDetectorStage(DetectorStage):
             inputs["images"] = [(photo.id, photo.file) for photo in self.dataset.photos]
         needs = [stage for stage in (names, *features.stages, trained) if stage]
         super().__init__(cache, needs, inputs, self.kind, chosen.choice.modules)
+
+    def sources(self) -> list[Source]:
+        return [
+            Source(f"the detector's file {Path(name).name}", content) for name, content in self.data.contents.items()
+        ]
+
+    def inspect(self, thorough: bool) -> list[str]:
+        return self.chosen.choice.part.notes(self.settings, self.data)
 
     @torch.no_grad()
     def finish(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from torch import Tensor
 from novelcap.cache.entries import Cache, Entry
 from novelcap.cache.keys import digest
 from novelcap.cache.manifest import Manifest
+from novelcap.cache.stage import Source
 from novelcap.data.dataset import Dataset
 from novelcap.devices import default_device
 from novelcap.earlier.features import earlier_build, fingerprints_as_in
@@ -43,6 +44,7 @@ class _Donor:
 class FeaturesStage(ImageArrays):
     name = "features"
     scratch = (*ImageArrays.scratch, _DONORS)
+    timed_on_cpu = 8
 
     def __init__(self, cache: Cache, files: ImageFiles, backbone: BackboneStage, max_bad: float) -> None:
         self.files, self.backbone, self.max_bad = files, backbone, max_bad
@@ -56,6 +58,12 @@ class FeaturesStage(ImageArrays):
     @property
     def fingerprints(self) -> np.ndarray:
         return self.files.fingerprints(self.cache.digests)
+
+    def sources(self) -> list[Source]:
+        return [self.files.source(self.cache.digests)]
+
+    def inspect(self, thorough: bool) -> list[str]:
+        return self.files.open_images(self.max_bad, thorough)
 
     def prepare(self) -> None:
         super().prepare()

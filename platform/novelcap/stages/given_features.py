@@ -1,5 +1,6 @@
 """Stage: the user's own features, stored as extracted ones are."""
 
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,17 @@ import numpy as np
 from numpy.lib.format import open_memmap
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.stage import Stage
+from novelcap.cache.keys import digest
+from novelcap.cache.stage import Source, Stage
+from novelcap.cache.work import Work
 from novelcap.data.feature_files import FeatureFiles
 from novelcap.errors import UserError, examples
+from novelcap.stages.image_arrays import read_array
 from novelcap.stages.image_files import ImageFiles
 from novelcap.storage.digests import content_digest, refuse_changed
+from novelcap.training.workers import Worker
+
+_REHEARSED = 64
 
 
 class GivenFeaturesStage(Stage):
@@ -30,11 +37,20 @@ class GivenFeaturesStage(Stage):
     def check(self) -> None:
         self.source.reader(self.photos)(0)
 
+    def sources(self) -> list[Source]:
+        return [Source(f"the features {self.source.path.name}", self.content, digest(self.source.sizes()))]
+
+    def rehearse(self, worker: Worker) -> Work:
+        brief = copy(self)
+        brief.images = min(self.images, _REHEARSED)
+        return Stage.rehearse(brief, worker).scaled(self.images / brief.images, f"{self.images:,} images")
+
     def finish(self) -> dict[str, Any]:
         read = self.source.reader(self.photos)
         shapes = np.array([read(position).shape for position in range(self.images)])
         width, most = int(shapes[0, 1]), int(shapes[:, 0].max()) if self.grid else 0
-        if len(odd := np.flatnonzero(shapes[:, 1] != width)):
+        odd = np.flatnonzero(shapes[:, 1] != width)
+        if len(odd):
             raise UserError(
                 f"The features in {self.source.path} differ in width: image {self.photos[0].id} has {width}, "
                 f"and {self.photos[odd[0]].id} has {shapes[odd[0], 1]}. The width must be each array's last axis."
@@ -59,7 +75,7 @@ class GivenFeaturesStage(Stage):
         ]
 
     def array(self, name: str) -> np.ndarray:
-        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        return read_array(self, name, self.images)
 
     def bad_rows(self) -> np.ndarray:
         return np.empty(0, np.int64)

@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import source_of
-from novelcap.cache.stage import Stage
+from novelcap.cache.stage import Source, Stage
 from novelcap.config import schema
 from novelcap.data.tokens import as_text
 from novelcap.errors import UserError
@@ -43,6 +43,9 @@ class NamesStage(Stage):
 
     def check(self) -> None:
         hub.require_transformers("detector.names")
+
+    def sources(self) -> list[Source]:
+        return [Source(f"the model {self.model_name}", self.weights_identity)]
 
     def finish(self) -> dict[str, Any]:
         texts = [as_text([name]) for name in self.names.values()]

@@ -17,6 +17,8 @@ class ObjectsStage(ImageArrays):
     def __init__(self, cache: Cache, detector: DetectorStage, features: Features) -> None:
         self.detector, self.features, self.words = detector, features, detector.words
         self.images = len(detector.dataset.photos)
+        if detector.chosen.opens_photos:
+            self.timed_on_cpu = 8
         super().__init__(cache, [detector, *features.stages], {}, detector.kind, detector.code)
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:

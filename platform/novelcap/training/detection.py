@@ -52,6 +52,9 @@ class DetectorTask(Task):
         for batch, share in zip(batches, shares, strict=True):
             yield batch, next(inputs) if len(share) else None
 
+    def size_of(self, batch: tuple[np.ndarray, Tensor | None]) -> int:
+        return len(batch[0])
+
     def losses(self, batch: tuple[np.ndarray, Tensor | None]) -> dict[str, Tensor]:
         rows, inputs = batch
         if inputs is None:

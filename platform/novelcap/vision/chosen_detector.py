@@ -56,6 +56,11 @@ class ChosenDetector:
         return "rows" not in self.choice.part.inputs(self.choice.settings)
 
     @property
+    def opens_photos(self) -> bool:
+        part = self.choice.part
+        return bool(self.recipe.finetune) if part.trains else "photos" in part.inputs(self.choice.settings)
+
+    @property
     def track(self) -> Track:
         beyond_the_paper = self.choice.part.trains and (self.recipe.merge_forms or self.recipe.calibration_share)
         return widest([self.choice.track, "closed" if beyond_the_paper else "paper"])
