@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import commit_of, repository_of
@@ -20,7 +21,7 @@ from novelcap.storage.transfer import copy
 from novelcap.training.workers import Worker
 from novelcap.vision.backbones import build, family_of, preprocessing_of
 from novelcap.vision.families import chosen_family
-from novelcap.vision.saved_backbone import defining_settings, save_backbone
+from novelcap.vision.saved_backbone import defining_settings, load_backbone, save_backbone
 
 
 class BackboneStage(Stage):
@@ -77,6 +78,9 @@ class BackboneStage(Stage):
             refuse_changed(self.file, self.weights_identity, memory=self.cache.digests)
         # Not the commit, which would make another build of the same weights, and so other features.
         return {"family_version": family_of(self.settings).checkpoint_version} | self.users_family
+
+    def network(self) -> nn.Module:
+        return load_backbone(self.folder, self.settings.fit, self.settings.grid).requires_grad_(False)
 
     def _repository(self) -> str | None:
         return family_of(self.settings).repository

@@ -129,6 +129,13 @@ class TrainedDetectorStage(DetectorStage, Trained):
         self._save_extras()
         return super().finish()
 
+    def network(self) -> DetectorNetwork:
+        network = load_detector(self.folder, _CPU)
+        network.head.requires_grad_()
+        if network.backbone and self.recipe.finetune:
+            network.backbone.train_from(self.recipe.finetune.from_block)
+        return network
+
     def _set_aside(self, rows: np.ndarray) -> np.ndarray:
         """The rows for calibration."""
         photos = [self.dataset.photos[row] for row in rows]
@@ -192,6 +199,10 @@ class PreparedDetectorStage(DetectorStage):
             inputs["images"] = [(photo.id, photo.file) for photo in self.dataset.photos]
         needs = [stage for stage in (names, *features.stages, trained) if stage]
         super().__init__(cache, needs, inputs, self.kind, chosen.choice.modules)
+
+    def network(self) -> DetectorNetwork:
+        """The parameters of one that builds on a trained detector are that one's."""
+        return load_detector(self.folder, _CPU).requires_grad_(self.trained is not None)
 
     def sources(self) -> list[Source]:
         return [

@@ -126,6 +126,10 @@ class FeaturesStage(ImageArrays):
         warnings = [f"Skipped {cause}." for cause in bad.values()]
         return {"network": self._network(self.input_builds()), "bad": bad, "warnings": warnings}
 
+    def worked_images(self) -> int:
+        """Without those that it copied from an earlier entry."""
+        return int(self._to_extract.sum())
+
     def bad_rows(self) -> np.ndarray:
         bad = self.metadata["bad"]
         self.files.refuse_too_many(list(bad.values()), self.max_bad)
