@@ -43,9 +43,10 @@ def _write_classes(folder):
 
 
 def _write_packed(folder):
-    """Photos in a Parquet file, with someone else's features and validation captions for them."""
+    """Photos in a Parquet file, with someone else's features, detections and validation captions for them."""
     rng = np.random.default_rng(1)
     records, features, results = [], {}, []
+    detections = ["image,label,score"]
     for number, split in enumerate(SPLITS):
         name, shape = f"{number}.bmp", ["star", "ring", "circle", "square"][number % 4]
         content = io.BytesIO()
@@ -53,11 +54,13 @@ def _write_packed(folder):
         captions = [f"a red {shape} on a wall", f"a {shape}"]
         records.append({"image": {"bytes": content.getvalue(), "path": name}, "caption": captions, "split": split})
         features[name] = rng.random((2 + number % 2, 6), np.float32)
+        detections.append(f"{name},{shape},{0.5 + number / 100}")
         if split == "val":
             results.append({"file_name": name, "caption": f"a blue {shape}"})
     (folder / "packed").mkdir()
     pq.write_table(pa.Table.from_pylist(records), folder / "packed" / "all.parquet")
     np.savez(folder / "features.npz", **features)
+    (folder / "detections.csv").write_text("\n".join(detections))
     (folder / "results.json").write_text(json.dumps(results))
 
 

@@ -78,6 +78,7 @@ CASES = {
     "folds": {"model.kind": "lrcn", "data.paired.folds": 2},
     "given features": PACKED | {"model.kind": "lrcn", "backbone.features": "features.npz"},
     "by name": PACKED | BY_NAME,
+    "given detections": PACKED | {"detector.scores": "detections.csv"},
     "pretrained": PACKED | PRETRAINED,
     "endpoint": PACKED | {"model.kind": "endpoint", "model.options": {"name": "vlm", "url": "http://127.0.0.1/v1"}},
     "file": PACKED | {"predictions": {"val": "results.json"}},

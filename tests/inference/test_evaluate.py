@@ -83,7 +83,7 @@ def test_a_model_is_comparable_only_with_the_same_pairs_held_out(table, project,
     card = json.loads((root / "model.json").read_text()) | {"random_backbone": False}
     if early_card:
         del card["held_out"]
-    caveats = caveats_of(card, root, project.plan(changes).captioner.dataset)
+    caveats = caveats_of(card, project.plan(changes).captioner.dataset)
     assert len(caveats) == len(expected)
     assert all(part in caveat for part, caveat in zip(expected, caveats, strict=True))
 
@@ -99,7 +99,7 @@ def test_a_model_is_comparable_only_with_the_same_pairs_held_out(table, project,
 def test_other_images_that_the_model_has_seen_are_a_caveat(table, project, card_changes, job_changes, expected):
     root = table.workspace / "models" / "table"
     card = json.loads((root / "model.json").read_text()) | {"random_backbone": False} | card_changes
-    (caveat,) = caveats_of(card, root, project.plan(job_changes).captioner.dataset)
+    (caveat,) = caveats_of(card, project.plan(job_changes).captioner.dataset)
     assert expected in caveat
 
 

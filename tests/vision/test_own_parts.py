@@ -19,10 +19,7 @@ PARTS = """
 import numpy as np
 import torch
 
-from novelcap.config.schema import Settings
-from novelcap.vision.detectors.contract import Detector, TrainedDetector
-from novelcap.vision.families.contract import BackboneFamily, BackboneNetwork
-from novelcap.vision.images import Preprocessing
+from novelcap import BackboneFamily, BackboneNetwork, Detector, Preprocessing, Settings, TrainedDetector
 
 
 class Width(Settings):
