@@ -8,6 +8,7 @@ import novelcap
 from helpers import cached_project
 from novelcap.commands.evaluate import evaluate_model
 from novelcap.config.loader import load_job
+from novelcap.earlier.models import upgrade_card
 from novelcap.inference.caveats import caveats_of
 from novelcap.inference.export import export_model, model_card
 from novelcap.storage.workspace import Workspace
@@ -83,6 +84,7 @@ def test_a_model_is_comparable_only_with_the_same_pairs_held_out(table, project,
     card = json.loads((root / "model.json").read_text()) | {"random_backbone": False}
     if early_card:
         del card["held_out"]
+        card = upgrade_card(card, root)
     caveats = caveats_of(card, project.plan(changes).captioner.dataset)
     assert len(caveats) == len(expected)
     assert all(part in caveat for part, caveat in zip(expected, caveats, strict=True))

@@ -45,7 +45,7 @@ def evaluate_model(
     captions = {
         dataset.photos[row].id: each.caption for row, each in zip(rows, found, strict=True) if each.caption is not None
     }
-    predictions = Predictions(captions, "trained", caveats)
+    predictions = evaluator.as_scored(Predictions(captions, "trained", caveats))
     scores, departures = evaluator.score(split, predictions), evaluator.departures(split, predictions)
     captioned_rows = rows[[dataset.photos[row].id in captions for row in rows]]
     notes = [*dataset.captioned.notes, *evaluator.scorer(split, captioned_rows).notes()]
