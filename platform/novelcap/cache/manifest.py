@@ -14,6 +14,7 @@ from novelcap.storage.places import Stamp, place
 
 FORMAT = 3
 MANIFEST = "manifest.json"
+_MAX_PLACES = 3
 _SMALL = 1 << 20  # bytes. Up to this size, a file on a disk is simply read at every check.
 
 
@@ -28,7 +29,7 @@ class Manifest:
     places: dict[str, int] = field(default_factory=dict)  # how many shards or workers ran on each node and GPU
     novelcap: str = ""
     engine: str = ""  # what ran it, such as Ray Data or Ray Train
-    workers: int = 1  # how many processes computed it
+    workers: int = 1  # how many processes computed it, or 0 if that is not known
     checksums: dict[str, str] = field(default_factory=dict)  # each file's SHA-256
     marks: dict[str, str] = field(default_factory=dict)  # of the files' stamps, when they had those checksums
     work_seconds: float | None = None  # in its shards or its training alone, over all attempts, without Ray's start
@@ -44,6 +45,16 @@ class Manifest:
             return cls(**upgrade_manifest(read_versioned(folder / MANIFEST, FORMAT), folder))
         except (FileNotFoundError, DamagedFile, KeyError, TypeError):
             return None
+
+    @property
+    def ran_on(self) -> str:
+        """Such as `Ray Data on 2 workers (10.0.0.1, 1 CPU; 10.0.0.2, 1 CPU)`."""
+        places = sorted(self.places)
+        if not places:
+            return self.engine
+        listed = "; ".join(places[:_MAX_PLACES]) + ("; ..." if len(places) > _MAX_PLACES else "")
+        workers = f" on {self.workers} worker{'s' * (self.workers > 1)}" if self.workers else ""
+        return f"{self.engine}{workers} ({listed})"
 
     def as_text(self) -> str:
         return json.dumps(asdict(self), indent=1, allow_nan=False) + "\n"

@@ -20,7 +20,8 @@ def upgrade_manifest(content: dict[str, Any], folder: Path) -> dict[str, Any]:
             "files": {name: sizes[name] for name in content["files"]},
             "metadata": content["facts"],
         }
-    return {"engine": "an earlier release", "checksums": {}} | content
+    places = {name: count for name, count in content.get("places", {}).items() if name != "driver"}
+    return {"engine": "an earlier release", "workers": 0, "checksums": {}} | content | {"places": places}
 
 
 def agrees_with_build(build: str, metadata: Mapping[str, Any], checksums: Callable[[], dict[str, str]]) -> bool:

@@ -11,7 +11,6 @@ from novelcap.config import dotted
 from novelcap.decoding import decode
 from novelcap.planning.captioners import captioner_of, model_params
 from novelcap.planning.plans import AnyPlan, Plan, PooledPlan
-from novelcap.progress.monitor import ran_on
 from novelcap.stages.scores import ScoresStage
 
 
@@ -65,7 +64,7 @@ class Run:
         for stage in upstream(self.plan.captions[split] for split in self.scores):
             manifest = stage.manifest()
             if manifest:
-                records.append({"stage": stage.label, "ran": ran_on(manifest), "seconds": manifest.seconds})
+                records.append({"stage": stage.label, "ran": manifest.ran_on, "seconds": manifest.seconds})
         return records
 
     def folds(self) -> list["Run"]:

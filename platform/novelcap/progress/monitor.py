@@ -11,7 +11,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
-from novelcap.cache.manifest import Manifest
 from novelcap.cache.stage import Stage, upstream
 from novelcap.progress.pace import Pace
 from novelcap.storage.files import write_text
@@ -19,7 +18,6 @@ from novelcap.storage.workspace import Workspace
 
 _LINE_EVERY = 60  # seconds between progress lines where there is no terminal
 _MAX_WARNINGS = 5
-_MAX_PLACES = 3
 
 
 def duration(seconds: float) -> str:
@@ -28,17 +26,6 @@ def duration(seconds: float) -> str:
     if seconds < 6000:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
-
-
-def ran_on(manifest: Manifest) -> str:
-    """Such as `Ray Data on 2 workers (10.0.0.1, 1 CPU; 10.0.0.2, 1 CPU)`."""
-    engine = manifest.engine
-    places = sorted(set(manifest.places) - {"driver"})
-    if not places:
-        return engine
-    listed = "; ".join(places[:_MAX_PLACES]) + ("; ..." if len(places) > _MAX_PLACES else "")
-    workers = f" on {manifest.workers} worker{'s' * (manifest.workers > 1)}" if manifest.engine else ""
-    return f"{engine}{workers} ({listed})"
 
 
 @dataclass
@@ -147,7 +134,7 @@ class Monitor:
                 manifest = watched.stage.manifest()
                 if manifest:
                     self._forget(watched.stage)
-                    self._print(f"  {watched.label}: done in {duration(manifest.seconds)}, by {ran_on(manifest)}")
+                    self._print(f"  {watched.label}: done in {duration(manifest.seconds)}, by {manifest.ran_on}")
                     self.warn_about(watched.stage)
                 elif progress := watched.stage.progress():
                     self._show(watched, *progress)
