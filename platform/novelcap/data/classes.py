@@ -8,7 +8,6 @@ from novelcap.config.schema import Classes
 from novelcap.data.class_folders import ClassFolders, class_names, find_class_folders
 from novelcap.data.class_lists import ListedImage, class_object, read_class_list, read_image_list
 from novelcap.data.copies import mark_copies, with_their_copies, without_leaked_copies
-from novelcap.data.folders import image_files as image_files  # TEMPORARY
 from novelcap.data.objects import NovelObject, check_objects
 from novelcap.data.readers.common import Photo, repeated
 from novelcap.data.sources import SOURCES

@@ -76,10 +76,6 @@ def read_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def stamps_in(folder: Path) -> dict[str, Stamp]:  # TEMPORARY
-    return place(folder).stamps()
-
-
 def _is_hidden(name: str) -> bool:
     return any(part.startswith(".") for part in name.split("/"))
 

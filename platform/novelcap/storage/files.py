@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.errors import UserError
-from novelcap.storage.places import atomic as atomic  # TEMPORARY
 from novelcap.storage.places import place
 
 

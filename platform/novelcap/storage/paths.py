@@ -63,35 +63,3 @@ def node_folder() -> Path:
 def node_copy(home: Path) -> Path:
     """Where this machine keeps its copy of a shared place."""
     return node_folder() / hashlib.sha256(str(home).encode()).hexdigest()[:12]
-
-
-# TEMPORARY, until their callers have moved to `places`.
-from novelcap.storage.places import InBucket, place, stamps_of  # noqa: E402
-
-
-def bucket_of(path):  # type: ignore
-    return InBucket(path).client, InBucket(path).key
-
-
-def read_bytes(path):  # type: ignore
-    return place(path).read()
-
-
-def names_in(path):  # type: ignore
-    return place(path).names()
-
-
-def delete(path):  # type: ignore
-    place(path).delete()
-
-
-def files_in(path):  # type: ignore
-    return {name: (stamp.size, stamp.modified_ns) for name, stamp in place(path).stamps().items()}
-
-
-def sizes_and_times(paths):  # type: ignore
-    return [(stamp.size, stamp.modified_ns) for stamp in stamps_of(paths)]
-
-
-def size_and_time(path):  # type: ignore
-    return sizes_and_times([path])[0]
