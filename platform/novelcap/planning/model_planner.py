@@ -46,7 +46,9 @@ class ModelPlanner:
             captioner = SelfCriticalStage(captioner, job.self_critical)
         constrainers = []
         if job.decode.method == "constrained":
-            constrainers = objects if kind.detector == "objects" else self.detectors.objects(job, features, seed)
+            constrainers = objects
+            if kind.detector != "objects":
+                constrainers = self.detectors.objects(job, features, seed, for_training=False)
         captions = {
             split: CaptionsStage(self.cache, captioner, job.decode, constrainers, split) for split in ("val", "test")
         }
