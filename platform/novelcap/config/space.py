@@ -58,6 +58,13 @@ class Parameter(Settings):
             return [float(low + index * step) for index in range(int((high - low) / step) + 1)]
         return self.grid or self.choices
 
+    def extremes(self) -> list[Any]:
+        """All listed values. For a range, its ends and values within it, which show whether a fraction is valid."""
+        if not self.bounds:
+            return list(self.values or [])
+        within = [sum(self.bounds) / 2 * (1 + 1e-9)] if self.values is None else self.values[:2]
+        return [*self.bounds, *within]
+
     def applies(self, settings: Mapping[str, Any]) -> bool:
         return all(
             settings[key] == wanted or (isinstance(wanted, list) and settings[key] in wanted)
@@ -83,25 +90,22 @@ class Space:
 
     def extremes(self) -> dict[str, list[Any]]:
         """For each setting, values that are all valid only if the whole range is."""
-        return {
-            key: [*each.bounds, *([sum(each.bounds) / 2 * (1 + 1e-9)] if each.values is None else each.values[:2])]
-            if each.bounds
-            else list(each.values or [])
-            for key, each in self.parameters.items()
-        }
+        return {key: parameter.extremes() for key, parameter in self.parameters.items()}
 
     def grid(self) -> list[dict[str, Any]] | None:
         """Every point once, or None if the space is continuous or too large to list."""
-        listed = [each.values for each in self.parameters.values()]
+        listed = [parameter.values for parameter in self.parameters.values()]
         if None in listed or math.prod(len(values or []) for values in listed) > MAX_GRID:
             return None
         points: list[dict[str, Any]] = [{}]
-        for (key, each), values in zip(self.parameters.items(), listed, strict=True):
-            points = [
-                point | choice
-                for point in points
-                for choice in ([{key: value} for value in values or []] if each.applies(self.base | point) else [{}])
-            ]
+        for key, parameter in self.parameters.items():
+            extended = []
+            for point in points:
+                if parameter.applies(self.base | point):
+                    extended += [point | {key: value} for value in parameter.values or []]
+                else:
+                    extended.append(point)
+            points = extended
         return points
 
 
@@ -122,15 +126,15 @@ def load_space(path: Path, job: Job) -> Space:
     if not parameters:
         raise UserError(f"{path} names no setting.")
     base = dotted.flatten(job.model_dump())
-    for index, (key, each) in enumerate(parameters.items()):
-        for condition in each.when:
+    for index, (key, parameter) in enumerate(parameters.items()):
+        for condition in parameter.when:
             if condition not in base:
                 raise UserError(f"{document.locations[key]}: in `when`, {dotted.unknown_setting(condition)}")
             if condition in list(parameters)[index:]:
                 raise UserError(f"{document.locations[key]}: {key} depends on {condition}, so put {condition} first.")
-    for key, each in parameters.items():
+    for key, parameter in parameters.items():
         # A condition that no trial can meet is a typing mistake more often than a wish.
-        for condition, wanted in each.when.items():
+        for condition, wanted in parameter.when.items():
             for value in wanted if isinstance(wanted, list) and not isinstance(base[condition], list) else [wanted]:
                 validate(Job, dotted.apply(job.model_dump(), {condition: value}), {}, document.locations[key])
     return Space(path, parameters, document.locations, base)

@@ -45,10 +45,11 @@ def validate(
 def location_of(path: str, locations: Mapping[str, str], source: str) -> str:
     """Where `path`, something under it, or else its nearest section was written."""
     while path:
-        if found := locations.get(path) or next(
-            (at for key, at in locations.items() if key.startswith(path + ".")), None
-        ):
-            return found
+        if locations.get(path):
+            return locations[path]
+        for key, location in locations.items():
+            if key.startswith(path + "."):
+                return location
         path = path.rpartition(".")[0]
     return source
 

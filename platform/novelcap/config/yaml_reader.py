@@ -39,7 +39,8 @@ def parse_yaml(text: str, source: str) -> Document:
     try:
         _refuse_deep_nesting(text, source)
         yaml = YAML()
-        if (root := yaml.compose(text)) is None:
+        root = yaml.compose(text)
+        if root is None:
             return Document()
         survey = _Survey(source)
         survey.visit(root, "", 0)
@@ -59,7 +60,8 @@ def parse_yaml(text: str, source: str) -> Document:
 
 def as_yaml(value: Any) -> str:
     """Text that `parse_yaml` reads back as `value`."""
-    YAML().dump(value, text := io.StringIO())
+    text = io.StringIO()
+    YAML().dump(value, text)
     return text.getvalue()
 
 

@@ -52,9 +52,9 @@ def beam_search(
         likeliest[alive] = torch.maximum(likeliest[alive], scores.amax(2))
         top, which = (judge(alive, whole, scores, ends) if judge else scores).max(2)
         better = top > best[alive]
-        found = whole.take_along_dim(which[:, :, None, None], dim=2)[:, :, 0]
+        winners = whole.take_along_dim(which[:, :, None, None], dim=2)[:, :, 0]
         best[alive] = torch.where(better, top, best[alive])
-        best_words[alive] = torch.where(better[:, :, None], found, best_words[alive])
+        best_words[alive] = torch.where(better[:, :, None], winners, best_words[alive])
 
     for position in range(settings.max_words):
         scores, state = model.step(words, state)

@@ -104,11 +104,11 @@ def _copy_shares(model: Captioner, images: Images, rows: list[list[int]]) -> lis
     # Every step's scores are held at once here, hence the smaller batches.
     for chosen in np.array_split(np.arange(len(rows)), min(len(rows), 16)):
         text = text_batch(*sentences.padded(chosen), images.features.device)
-        found = model.copy_shares(images.select(torch.from_numpy(chosen)), text)
-        if found is None:
+        by_token = model.copy_shares(images.select(torch.from_numpy(chosen)), text)
+        if by_token is None:
             return [None] * len(rows)
         shares += [
             [round(value, 3) for value in part[:-1].tolist()]
-            for part in found.split(sentences.lengths[chosen].tolist())
+            for part in by_token.split(sentences.lengths[chosen].tolist())
         ]
     return shares

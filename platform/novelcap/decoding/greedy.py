@@ -49,7 +49,8 @@ def samples(
     shape = (rules.settings.samples, rules.settings.max_words)
     # Each image has its own generator, so that its draws do not depend on the others in the batch.
     draws = 1 - np.stack([np.random.default_rng(seed).random(shape) for seed in seeds], axis=1)
-    drawn = [greedy(model, images, rules, each, closed) for each in torch.from_numpy(draws).to(images.features.device)]
+    draws_by_sample = torch.from_numpy(draws).to(images.features.device)
+    drawn = [greedy(model, images, rules, sample_draws, closed) for sample_draws in draws_by_sample]
     captions, totals = (torch.stack(parts) for parts in zip(*drawn, strict=True))
     return captions, totals
 

@@ -50,7 +50,8 @@ class Rules:
             log_probabilities[:, END] = -torch.inf
         if self.settings.ban_previous:
             log_probabilities.scatter_(1, so_far[:, -1:], -torch.inf)
-        if (size := self.settings.ban_repeats) and so_far.shape[1] >= size:
+        size = self.settings.ban_repeats
+        if size and so_far.shape[1] >= size:
             phrases = so_far.unfold(1, size, 1)
             begun_again = (phrases[:, :, :-1] == so_far[:, None, 1 - size :]).all(2)
             log_probabilities.scatter_(1, phrases[:, :, -1].where(begun_again, START), -torch.inf)

@@ -23,6 +23,6 @@ def _restore_earlier_names() -> None:
     for reader in (language.LanguageModel, *TRAINED_CAPTIONERS.built_in.values()):
         reader.uses = ()  # type: ignore[attr-defined]
     # `Images` was the tuple (features, objects). With this method it can be indexed and unpacked again.
-    contract.Images.__getitem__ = lambda images, index: (images.features, images.objects)[index]  # type: ignore[index]
+    contract.Images.__getitem__ = lambda images, index: (images.features, images.objects)[index]  # type: ignore[misc]
     for moved in (lstm_c.LstmCSettings, dcc.DccSettings, noc.NocSettings, transformer.TransformerSettings):
         setattr(shared_settings, moved.__name__, moved)

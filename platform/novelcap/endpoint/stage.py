@@ -78,7 +78,8 @@ class EndpointCaptionsStage(PredictionsStage, Sharded):
 
     def _ask_about_all(self) -> dict[str, str]:
         """Returns the cause for each photo that cannot be read, by its digest."""
-        unreadable, stopping = {}, threading.Event()
+        unreadable: dict[str, str] = {}
+        stopping = threading.Event()
 
         def ask(photo_digest: str, path: Path) -> None:
             if stopping.is_set():

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from novelcap.config.schema import Model
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.earlier.captioners import upgrade_captioner
 from novelcap.models import section  # as a module, since importing it imports this whole package
@@ -40,7 +41,7 @@ def load_captioner(
 ) -> Captioner:
     """`lambda_` replaces the value that the model was trained with."""
     about = _description(folder)
-    settings = section.ModelSection(**about["settings"] | ({} if lambda_ is None else {"lambda": lambda_}))
+    settings: Model = section.ModelSection(**about["settings"] | ({} if lambda_ is None else {"lambda": lambda_}))
     kind = captioner_class(settings.kind)
     if not about.get("reads_every_setting"):
         settings = section.readable_part(kind, settings)

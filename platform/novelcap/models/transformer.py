@@ -209,7 +209,8 @@ def _averaged_down(regions: Tensor, side: int) -> Tensor:
     count = regions.shape[1]
     if count <= side**2:
         return regions
-    if (old := math.isqrt(count)) ** 2 != count:
+    old = math.isqrt(count)
+    if old**2 != count:
         return regions[:, : side**2]
     grid = regions.unflatten(1, (old, old)).permute(0, 3, 1, 2)
     return functional.adaptive_avg_pool2d(grid, side).flatten(2).transpose(1, 2)

@@ -3,19 +3,11 @@
 A row's track is the widest of its parts'. A part that is not known to be narrower is `open`.
 """
 
-from novelcap.config import dotted, schema
+from novelcap.config import schema
 from novelcap.evaluation.registry import selection_tracks
 from novelcap.planning.captioners import captioner_of
 from novelcap.planning.detectors import vision_tracks
-from novelcap.registry import widest
-
-# Settings for methods that neither the paper nor its baselines have, each with the values that leave it off.
-_PAPERS_METHODS = {
-    "decode.method": ("greedy", "sample"),
-    "decode.ban_repeats": (None,),
-    "decode.ban_echo": (False,),
-    "decode.lambda": (None,),
-}
+from novelcap.registry import Track, widest
 
 
 def track_of(job: schema.Job) -> str:
@@ -27,7 +19,9 @@ def track_of(job: schema.Job) -> str:
     return widest([captioner.track, *vision_tracks(job), *selection_tracks(job), _methods_track(job)])
 
 
-def _methods_track(job: schema.Job) -> str:
-    settings = dotted.flatten(job.model_dump(include={"decode"}))
-    beyond_the_paper = any(settings[name] not in off for name, off in _PAPERS_METHODS.items())
-    return "closed" if beyond_the_paper or job.train.imagined or job.self_critical else "paper"
+def _methods_track(job: schema.Job) -> Track:
+    """Of the ways to train and to decode, which any captioner can be given."""
+    decode = job.decode
+    papers_search = decode.method in ("greedy", "sample") and decode.lambda_ is None
+    further_methods = decode.ban_repeats or decode.ban_echo or job.train.imagined or job.self_critical
+    return "paper" if papers_search and not further_methods else "closed"

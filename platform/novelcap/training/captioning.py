@@ -42,7 +42,8 @@ class LanguageTask(Task):
         return int(self.text.lengths(batch).sum())
 
     def losses(self, batch: np.ndarray) -> dict[str, Tensor]:
-        if not len(mine := self.worker.share(batch)):
+        mine = self.worker.share(batch)
+        if not len(mine):
             return {}
         loss = self.model.loss(text_batch(*self.text.padded(mine), self.worker.device))
         return {"loss": loss / _divisor(self.text.lengths(batch), self.token_weight)}
@@ -107,11 +108,12 @@ class CaptionerTask(Task):
         return int(words)
 
     def losses(self, batch: dict[str, np.ndarray]) -> dict[str, Tensor]:
-        return {
-            name: self._loss(name, mine) / self._divisor(name, items)
-            for name, items in batch.items()
-            if len(mine := self.worker.share(items))
-        }
+        losses = {}
+        for name, items in batch.items():
+            mine = self.worker.share(items)
+            if len(mine):
+                losses[name] = self._loss(name, mine) / self._divisor(name, items)
+        return losses
 
     def _divisor(self, name: str, items: np.ndarray) -> float:
         if name == "pair_loss":

@@ -99,11 +99,12 @@ def fit(
     run = _Run(task, settings, folder, seed, worker, observer)
     if run.progress.history:
         observer.on_epoch(run.progress.history)
-    while len(history := run.progress.history) < run.epochs:
+    while len(run.progress.history) < run.epochs:
+        history = run.progress.history
         if history and patience and len(history) - 1 - best_epoch(history) >= patience:
             break
         run.finish_epoch(run.train_epoch())
-    return history
+    return run.progress.history
 
 
 class _Run:
@@ -115,7 +116,7 @@ class _Run:
         self.task, self.settings, self.folder = task, settings, folder
         self.seed, self.worker, self.observer = seed, worker, observer
         self.model = task.model.to(worker.device)
-        self.parameters = {name: each for name, each in self.model.named_parameters() if each.requires_grad}
+        self.parameters = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         self.optimizer = make_optimizer(self.parameters, settings)
         self.steps = int(min(settings.epochs * task.steps_per_epoch, settings.max_steps or math.inf))
         self.epochs = math.ceil(self.steps / task.steps_per_epoch)
@@ -222,7 +223,8 @@ def learning_rate(settings: Training, step: int, total: int) -> float:
 def make_optimizer(named: dict[str, nn.Parameter], settings: Training) -> torch.optim.Optimizer:
     # Weight decay is Eq. 10's L2 term, which leaves biases out.
     groups = [
-        {"params": [each], "weight_decay": settings.weight_decay if each.ndim > 1 else 0.0} for each in named.values()
+        {"params": [weight], "weight_decay": settings.weight_decay if weight.ndim > 1 else 0.0}
+        for weight in named.values()
     ]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=settings.rate, momentum=settings.momentum)

@@ -37,7 +37,9 @@ class SelfCriticalTask(Task):
         self.rows = np.array(sorted(self.cider.references))
         if settings.f1_weight:
             self.rows = np.concatenate([self.rows, data.image_only])
-        self.object_of = {word: each for each, forms in enumerate(setup.vocabulary.objects.values()) for word in forms}
+        self.object_of = {
+            word: number for number, forms in enumerate(setup.vocabulary.objects.values()) for word in forms
+        }
         self.rules = Rules(decoding.model_copy(update={"temperature": 1.0}), setup, supervised.worker.device)
         self.steps_per_epoch = math.ceil(len(self.rows) / settings.batch_size)
         # The shortfall has no gradient. It is there to be logged, as 1 less the samples' mean reward.
@@ -56,7 +58,8 @@ class SelfCriticalTask(Task):
     def losses(self, batch: tuple[np.ndarray, dict[str, np.ndarray]]) -> dict[str, Tensor]:
         (rows, unpaired), count = batch, self.settings.samples
         losses = {name: _IMAGINED_WEIGHT * loss for name, loss in self.supervised.losses(unpaired).items()}
-        if not len(mine := self.supervised.worker.share(rows)):
+        mine = self.supervised.worker.share(rows)
+        if not len(mine):
             return losses
         model, device, longest = self.supervised.model, self.supervised.worker.device, self.rules.settings.max_words
         images = self.supervised.data.images(mine.repeat(count))

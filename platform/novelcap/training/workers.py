@@ -34,13 +34,13 @@ class Worker:
 
     def sum_gradients(self, parameters: Sequence[nn.Parameter]) -> None:
         # A worker whose slice of a short batch is empty has no gradients of its own.
-        gradients = [each.grad if each.grad is not None else torch.zeros_like(each) for each in parameters]
+        gradients = [weight.grad if weight.grad is not None else torch.zeros_like(weight) for weight in parameters]
         if self.size > 1:
             flat = self.sum(torch.cat([gradient.flatten() for gradient in gradients]))
-            parts = flat.split([each.numel() for each in parameters])
+            parts = flat.split([weight.numel() for weight in parameters])
             gradients = [
-                torch.empty_like(each).copy_(part.view(each.shape))
-                for each, part in zip(parameters, parts, strict=True)
+                torch.empty_like(weight).copy_(part.view(weight.shape))
+                for weight, part in zip(parameters, parts, strict=True)
             ]
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient
