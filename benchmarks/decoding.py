@@ -25,9 +25,9 @@ def compare(method: str, beam: int, count: int, target: float) -> None:
     keys = plain.keys()[plain.copied]
 
     def one_at_a_time(images_wanted: int) -> list[list[int]]:
-        return [plain.search(images[0][at], images[1][at], beam, WORDS, keys) for at in range(images_wanted)]
+        return [plain.search(images.features[at], images.objects[at], beam, WORDS, keys) for at in range(images_wanted)]
 
-    one_at_a_time(1), decode(model, Images(images[0][:8], images[1][:8]), settings)
+    one_at_a_time(1), decode(model, images.select(slice(8)), settings)
     seconds, captions = timed(lambda: decode(model, images, settings))
     plain_seconds, expected = timed(lambda: one_at_a_time(BASELINE_IMAGES))
     assert [model.setup.vocabulary.encode(each.words) for each in captions[:BASELINE_IMAGES]] == expected

@@ -1,4 +1,4 @@
-"""One real step of every stage of the paper's three jobs, at their full shapes, with random weights.
+"""A rehearsal of every stage of the paper's three jobs, at their full shapes, with random weights.
 
 The data is generated, with few images but the real numbers of words and classes. Every sentence has the most words
 allowed. `python -m benchmarks.full_shapes [JOB...] [--stage NAME]` takes a part.
@@ -7,23 +7,21 @@ allowed. `python -m benchmarks.full_shapes [JOB...] [--stage NAME]` takes a part
 import argparse
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks import generated
-from benchmarks.measure import report, timed
+from benchmarks.measure import report
 from benchmarks.options import is_tiny, sized
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import Stage, upstream
-from novelcap.checks.measure import memory_of, seconds_of
-from novelcap.checks.work import work_of
+from novelcap.checks.rehearsal import Turn, rehearse
 from novelcap.config import schema
 from novelcap.config.loader import load_job, with_settings
 from novelcap.devices import default_device
 from novelcap.planning.planner import Planner
-from novelcap.stages.trained import Trained
 
 JOBS = ("coco-figure4", "coco-table1", "imagenet634-table2")
 LIMIT_GB = 8
@@ -54,7 +52,7 @@ def write_data(folder: Path) -> dict:
     """Returns `data` for the held-out protocol, and leaves the other's classes and corpus beside it."""
     images = CAPTION_WORDS // 3
     data = generated.captioned(
-        folder / "captioned", images, CAPTION_WORDS, (640, 480), cycled(5 * images, 10, CAPTION_WORDS)
+        folder / "captioned", images, CAPTION_WORDS, (640, 480), cycled(5 * images, 20, CAPTION_WORDS)
     )
     classes = [folder / "classes" / f"class{name}" for name in generated.words(CLASSES)]
     for each in classes:
@@ -80,25 +78,19 @@ def stages_of(name: str, data: dict, folder: Path) -> Iterator[tuple[str, Stage]
 
 
 def main(names: Sequence[str] = JOBS, only: Sequence[str] = ()) -> None:
-    device, seen = default_device(), set()
+    on_gpu = default_device().type == "cuda"
     with tempfile.TemporaryDirectory() as folder:
-        data = write_data(Path(folder))
+        data, turns = write_data(Path(folder)), {}
         for name in names:
             for row, stage in stages_of(name, data, Path(folder)):
-                if (only and stage.name not in only) or not (steps := work_of(stage).steps):
-                    continue
-                # A captioner's second step is its validation, which is the next stage's step but for the shares.
-                if repr(step := steps[0][0]) in seen:
-                    continue
-                seen.add(repr(step))
-                seconds, memory = timed(partial(memory_of, step, device))
-                figures = f"{memory.peak / 1e9:.2f} GB at the peak, built and run in {seconds:.0f} s"
-                if device.type == "cuda":
-                    unit = "a step" if isinstance(stage, Trained) else "an image"
-                    figures = f"{memory.peak / 1e9:.2f} GB at the peak, {1000 * seconds_of(step, device):.3g} ms {unit}"
-                activations = memory.activations / 1e9
-                what = f"{name}, {row}, {stage.label}"
-                report(what, figures, f"{activations:.2f} GB of activations", f"{LIMIT_GB} GB", activations < LIMIT_GB)
+                if stage.uses_gpu and (not only or stage.name in only):
+                    turn = Turn(stage, cpus=torch.get_num_threads(), gpus=on_gpu)
+                    turns.setdefault(turn.kind, (f"{name}, {row}, {stage.label}", turn))
+        costs = rehearse([turn for _, turn in turns.values()], timed=on_gpu)
+    for (what, _), cost in zip(turns.values(), costs, strict=True):
+        assert not cost.failure, f"{what}: {cost.failure}"
+        pace = f"{cost.seconds:.3g} s for {cost.amount}" if on_gpu else ""
+        report(what, f"{cost.peak / 1e9:.2f} GB at the peak", pace, f"{LIMIT_GB} GB", cost.peak / 1e9 < LIMIT_GB)
 
 
 if __name__ == "__main__":

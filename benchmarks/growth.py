@@ -34,7 +34,7 @@ def measure(images: int) -> dict[str, float]:
         found = {"job, s": time.perf_counter() - started, "driver, GB": max(peaks)}
         for path in sorted(folder.glob("workspace/cache/*/*/manifest.json")):
             manifest = json.loads(path.read_text())
-            found[f"{manifest['stage']}, s"] = manifest["seconds"]
+            found[f"{path.parents[1].name}, s"] = manifest["seconds"]
         return found
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from benchmarks.measure import timed
 from novelcap.cache.entries import Cache
+from novelcap.cache.stage import Ran
 from novelcap.config.loader import load_job, with_settings
 from novelcap.driver.prepare import Prepared, prepare
 from novelcap.planning.planner import Planner
-from novelcap.stages.runner import Ran, Runner
+from novelcap.stages.runner import Runner
 
 NOVELCAP = [sys.executable, "-m", "novelcap"]
 

@@ -4,7 +4,7 @@ import os
 from typing import TypeVar
 
 T = TypeVar("T")
-TINY, BASELINE = "NOVELCAP_BENCH_TINY", "NOVELCAP_BENCH_BASELINE"
+TINY = "NOVELCAP_BENCH_TINY"
 
 
 def is_tiny() -> bool:

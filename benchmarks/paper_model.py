@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from benchmarks import generated
 from benchmarks.options import sized
-from novelcap.checks.generated import Shapes, captioner
-from novelcap.config import schema
-from novelcap.data.vocabulary import END, START, UNKNOWN
+from novelcap.data.vocabulary import END, SPECIAL, START, UNKNOWN, build_vocabulary
+from novelcap.models.contract import Setup
 from novelcap.models.lstm_c import LstmC
+from novelcap.models.section import ModelSection
 
 WORDS, COPIED, FEATURES, WIDTH = sized((8800, 1000, 4096, 1024), (300, 30, 32, 32))
 LAMBDA = 0.2
@@ -16,8 +17,14 @@ LAMBDA = 0.2
 
 def paper_model(device: torch.device, dropout: float = 0.0) -> LstmC:
     torch.manual_seed(0)
-    settings = schema.Model(embedding=WIDTH, hidden=WIDTH, dropout=dropout, standardize=False)
-    return captioner(settings, Shapes(WORDS, vector_width=300, detected=COPIED, feature_width=FEATURES)).to(device)
+    words = generated.words(WORDS - len(SPECIAL))
+    vocabulary = build_vocabulary([words], [words], {}, [], min_count=1)
+    vocabulary.vectors = 0.3 * np.random.default_rng(0).standard_normal((WORDS, 300), np.float32)
+    vocabulary.has_vector[:] = True
+    settings = ModelSection(embedding=WIDTH, hidden=WIDTH, dropout=dropout, standardize=False)
+    model = LstmC(Setup(settings, vocabulary, FEATURES, vocabulary.encode(words[:COPIED])))
+    model.begin_paired_training()
+    return model.to(device)
 
 
 class Plain(nn.Module):

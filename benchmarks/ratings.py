@@ -14,7 +14,7 @@ from scipy.stats import kendalltau
 from novelcap.config.schema import Evaluate, Paired
 from novelcap.data.dataset import read_captioned
 from novelcap.evaluation.benchmark import Benchmark
-from novelcap.evaluation.registry import metric_class
+from novelcap.evaluation.registry import metric_class, with_settings
 
 
 def rated_captions(data: Path) -> tuple[Benchmark, list[str], np.ndarray]:
@@ -35,7 +35,8 @@ def rated_captions(data: Path) -> tuple[Benchmark, list[str], np.ndarray]:
 def agreement(data: Path, name: str) -> float:
     """Tau-c in percent, with each rating as a row. `name` is a metric whose statistics are an array."""
     benchmark, captions, ratings = rated_captions(data)
-    metric = metric_class(name)(benchmark, Evaluate(), data)
+    chosen = with_settings(metric_class(name), Evaluate())
+    metric = chosen.part(benchmark, chosen.settings, data)
     scores = [metric.aggregate_each(row[None], np.ones((1, 1)))[name][0] for row in metric.statistics(captions)]
     return 100 * float(kendalltau(np.repeat(scores, 3), ratings.ravel(), variant="c").statistic)
 

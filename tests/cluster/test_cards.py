@@ -4,7 +4,9 @@ import pytest
 import torch
 
 import novelcap
+from novelcap.cache.stage import upstream
 from novelcap.checks.measure import Card, Cost
+from novelcap.checks.rehearsal import Turn
 from novelcap.cluster import preflight, train
 from novelcap.cluster.resources import Allocation
 from novelcap.cluster.scheduler import Cluster
@@ -28,7 +30,7 @@ def each_step_takes(monkeypatch):
     def set_peak(gigabytes):
         monkeypatch.setattr(preflight, "_costs", {})
         costs = [Cost(CARD, gigabytes * 1e9)]
-        monkeypatch.setattr(preflight, "costs_on_a_worker", lambda steps, *_: costs * len(steps))
+        monkeypatch.setattr(preflight, "rehearse_on_a_worker", lambda turns, *_: costs * len(turns))
 
     return set_peak
 
@@ -58,6 +60,13 @@ def test_a_stage_too_large_for_the_card_is_refused_before_any_work(project, each
     assert not project.manifests()
 
 
+def test_a_worker_rehearses_all_but_the_drivers_first_stages(project):
+    stages = upstream([project.plan().captioner])
+    costs = preflight.rehearse_on_a_worker([Turn(stage) for stage in stages], timed=False)
+    assert {path.parents[1].name for path in project.manifests()} == {"backbone", "vocabulary"}
+    assert all(cost.peak > 0 for stage, cost in zip(stages, costs, strict=True) if stage.uses_gpu)
+
+
 @pytest.mark.parametrize(
     ("gigabytes", "trials", "request_", "gpus", "cpus"),
     [
@@ -76,5 +85,5 @@ def test_trials_share_a_card_by_their_memory(project, each_step_takes, gigabytes
     job = project.job({"resources.train": request_}, sweep={"space": project.space({"model.lambda": {"grid": [0, 1]}})})
     (sweep,) = prepare(load_job(job), project.cache, project.data).sweeps
     with Cluster(None) as cluster:
-        found = cluster.allocate_trial(sweep.probes[0][0].captioner, sweep.trial_stages(), sweep.job.resources, trials)
+        found = cluster.allocate_trial(sweep.main_stage, sweep.trial_stages(), sweep.job.resources, trials)
     assert (found.gpus, found.cpus) == (gpus, cpus)

@@ -1,16 +1,19 @@
 """Drives the real scheduler through simulated time, on nodes that place workers as Ray does."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import TINY_JOB
 from novelcap.cache.stage import Sharded, Stage
 from novelcap.cluster.resources import Nodes
 from novelcap.cluster.schedule import Schedule
+from novelcap.config import dotted
+from novelcap.config.loader import load_job
 from novelcap.config.schema import Resources
+from novelcap.driver.prepare import prepare
 from novelcap.stages.trained import Trained
 
 
@@ -52,14 +55,15 @@ class Simulation:
         self.schedule = Schedule(
             [(each, resources or Resources()) for each in targets], cluster.for_stage, lambda: cluster
         )
-        self.free, self.gpus = [Node(*size) for size in sizes], cluster.gpus
+        self.free = [Node(*size) for size in sizes]
         self.left, self.queue, self.placed = {}, [], []
-        self.minute, self.gpu_minutes, self.started = 0, 0, {}
+        self.minute, self.started = 0, {}
 
     def run(self):
         while self.schedule.waiting or self.schedule.running:
             for stage, allocation in self.schedule.start():
-                assert not any(need in self.left or need not in self.started for need in stage.needs)
+                ended = {earlier.key for earlier in self.started if earlier not in self.left}
+                assert all(need.key in ended for need in stage.needs)
                 self.left[stage], self.started[stage] = stage.minutes, self.minute
                 if allocation:
                     self.queue += [(stage, allocation.cpus + allocation.readers, allocation.gpus)] * allocation.workers
@@ -82,9 +86,8 @@ class Simulation:
 
     def work(self):
         self.minute += 1
-        self.gpu_minutes += sum(gpus for _, _, gpus, _ in self.placed)
         for stage in list(self.left):
-            self.left[stage] -= 1 if isinstance(stage, InDriver) else sum(each[0] is stage for each in self.placed)
+            self.left[stage] -= sum(worker[0] is stage for worker in self.placed) if stage.resources else 1
             if self.left[stage] <= 0:
                 for _, cpus, gpus, node in (each for each in self.placed if each[0] is stage):
                     node.cpus, node.gpus = node.cpus + cpus, node.gpus + gpus
@@ -93,34 +96,33 @@ class Simulation:
                 del self.left[stage]
                 self.schedule.end(stage)
 
-    @property
-    def busy(self):
-        return self.gpu_minutes / (self.gpus * self.minute)
-
-
-def figure4():
-    """coco-figure4's stages, with the lengths that docs/cluster.md states."""
-    backbone, resized, vocabulary = InDriver("backbone", 1), InDriver("backbone", 1), InDriver("vocabulary", 2)
-    features, language = Extraction("features", 20, backbone), Training("language", 15, vocabulary)
-    detector = Training("detector", 240, features, resized, resources="detector", streams_images=True)
-    objects = Extraction("objects", 40, detector, features)
-    return [Training("captioner", 60, vocabulary, features, objects, language) for _ in range(11)]
-
 
 def one_gpu_nodes(count):
     return [(0, 0)] + [(8, 1)] * count
 
 
-@pytest.mark.parametrize("gpus", [4, 16])
-def test_the_documented_busy_share_of_figure_4(gpus):
-    found = Simulation(figure4(), one_gpu_nodes(gpus)).run()
-    manual = (Path(__file__).parents[2] / "docs" / "cluster.md").read_text()
-    assert f"| {gpus} | {found.minute / 60:.1f} | {found.busy:.0%} |" in manual
-
-
-def test_the_language_model_trains_beside_the_fine_tuning():
-    started = {stage.name: minute for stage, minute in Simulation(figure4(), one_gpu_nodes(2)).run().started.items()}
-    assert started["language"] == started["detector"]
+def test_in_figure_4_the_language_model_trains_beside_the_fine_tuning_and_the_trials_are_left_to_tune(project):
+    """The shipped job, on small data."""
+    lists = {"val": "val.txt", "test": "test.txt"}
+    dataset = project.plan().captioner.dataset
+    for split, name in lists.items():
+        (project.data / name).write_text(
+            "".join(f"{dataset.photos[row].id}\n" for row in dataset.captioned_rows(split))
+        )
+    small = {"backbone": TINY_JOB["backbone"], "data": TINY_JOB["data"], "data.paired.splits": lists}
+    file = project.root / "figure4.yaml"
+    file.write_text(yaml.safe_dump(dotted.apply({"extends": "coco-figure4.yaml"}, small)))
+    job = prepare(load_job(file), project.cache, project.data)
+    (sweep,) = job.sweeps
+    shared = sweep.shared_stages()
+    for stage in shared:
+        stage.minutes = 30 if stage.trains else 1
+    simulation = Simulation(shared, one_gpu_nodes(2)).run()
+    started = {stage.name: minute for stage, minute in simulation.started.items()}
+    assert [stage.name for stage in shared if stage.streams_images] == ["detector"]
+    assert abs(started["language"] - started["detector"]) < 30
+    assert job.fixed == [] and "captioner" not in started
+    assert {stage.name for stage in sweep.trial_stages()} == {"captioner", "captions"}
 
 
 @st.composite

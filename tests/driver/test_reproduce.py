@@ -1,12 +1,14 @@
 import json
+import os
 import shutil
-import sys
+from dataclasses import replace
 
 import pytest
 
-from helpers import Project
-from novelcap.cluster.scheduler import Cluster
-from novelcap.stages.runner import Runner
+from helpers import Project, changed
+from novelcap.config.loader import load_job
+from novelcap.driver.prepare import prepare
+from novelcap.driver.recipe import content_fingerprints
 
 PLUGIN = """
 from novelcap.models.lrcn import Lrcn
@@ -20,43 +22,45 @@ class Mine(Lrcn):
 """
 
 
-@pytest.fixture(autouse=True)
-def in_this_process(monkeypatch, no_ray):
-    monkeypatch.setattr(Cluster, "ensure", lambda self, targets: Runner().ensure(each for each, _ in targets) or {})
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setenv("PYTHONPATH", "")
-
-
-def forget_plugin():
-    for name in ("own_model", "own_layers"):
-        sys.modules.pop(name, None)
-
-
-def test_a_report_copied_with_the_data_gives_the_same_captions(project, cli, tmp_path_factory):
-    (code := project.root / "code").mkdir()
+@pytest.mark.ray
+def test_a_report_copied_with_the_data_gives_the_same_captions(project, tmp_path_factory):
+    """Through the real commands, so that Ray's workers too must find the model's code in the report."""
+    code = project.root / "code"
+    code.mkdir()
     (code / "own_model.py").write_text(PLUGIN)
     (code / "own_layers.py").write_text("SCALE = 2\n")
-    sys.path.insert(0, str(code))
-    changes = {"model.kind": "own_model:Mine", "train.epochs": 1}
-    assert cli(project, "run", project.job(changes))[0] == 0
+    job = project.job({"model.kind": "own_model:Mine", "train.epochs": 1, "resources.train.cpus": 1})
+    first_run = project.cli("run", job, PYTHONPATH=os.pathsep.join([str(code), os.environ.get("PYTHONPATH", "")]))
+    assert first_run.returncode == 0, first_run.stderr
     elsewhere = Project(tmp_path_factory.mktemp("elsewhere"))
     report = shutil.copytree(project.report(), elsewhere.root / "report")
     shutil.copytree(project.data, elsewhere.data, copy_function=shutil.copyfile)
     shutil.rmtree(project.root)
-    forget_plugin()
 
-    assert "add --trust-code" in cli(elsewhere, "reproduce", report)[2]
-    status, output, errors = cli(elsewhere, "reproduce", report, "--trust-code")
-
-    assert (status, "The results agree: all 50 captions" in output, "differ in" in errors) == (0, True, False)
+    assert "add --trust-code" in elsewhere.cli("reproduce", report).stderr
+    same = elsewhere.cli("reproduce", report, "--trust-code")
+    assert (same.returncode, "The results agree: all 50 captions" in same.stdout) == (0, True), same.stderr
+    assert "by Ray Train" in same.stderr and "differ in" not in same.stderr
     assert list(json.loads((report / "reproduce.json").read_text())["threads"].values()) == [1]
+
     path = next(report.glob("captions/*-test.json"))
     first, *others = json.loads(path.read_text())
     path.write_text(json.dumps([first | {"caption": "something else"}, *others]))
-    vectors, photo = elsewhere.data / "vectors.txt", next((elsewhere.data / "scenes" / "train2014").iterdir())
+    recipe = json.loads((report / "reproduce.json").read_text())
+    recipe["contents"] = dict.fromkeys(recipe["contents"], "of other files")
+    (report / "reproduce.json").write_text(json.dumps(recipe))
+    other = elsewhere.cli("reproduce", report, "--trust-code")
+    assert (other.returncode, "1 of 25" in other.stdout) == (1, True)
+    assert "the data differ in the word vectors" in other.stderr
+    assert "the data differ in the captioned images" in other.stderr
+
+
+def test_a_file_that_changes_within_its_size_gets_another_fingerprint(project):
+    def fingerprints():
+        return content_fingerprints(prepare(load_job(project.job()), replace(project.cache), project.data))
+
+    before = fingerprints()
+    vectors, photo = project.data / "vectors.txt", next((project.data / "scenes" / "train2014").iterdir())
     vectors.write_text(vectors.read_text().replace("king ", "kong "))
     photo.write_bytes(photo.read_bytes().replace(b"JFIF\x00\x01\x01", b"JFIF\x00\x01\x02"))
-    status, output, errors = cli(elsewhere, "reproduce", report, "--trust-code")
-    forget_plugin()
-    assert (status, "1 of 25" in output, "the data differ in the word vectors" in errors) == (1, True, True)
-    assert "the data differ in the captioned images" in errors
+    assert changed(before, fingerprints()) == {"the word vectors vectors.txt", "the captioned images"}

@@ -1,38 +1,52 @@
 """What `doctor` and the estimate do on a device."""
 
+import itertools
 import math
 import re
-from dataclasses import dataclass
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from novelcap.checks import cuda
-from novelcap.checks.measure import Ready, cost_of, memory_of
+from novelcap.cache.entries import Cache
+from novelcap.cache.stage import Stage
+from novelcap.cache.work import Step, Work
+from novelcap.checks import agreement, cuda
 from novelcap.checks.node import check_devices
-from novelcap.models.registry import KINDS
+from novelcap.checks.rehearsal import Turn, rehearse
+from novelcap.models.registry import TRAINED_CAPTIONERS
 
+KINDS = list(TRAINED_CAPTIONERS.built_in)
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 MB = 2**20
 
 
-def test_every_captioner_passes_on_every_device():
-    findings = check_devices(torch.cuda.device_count(), list(KINDS))
+def test_every_captioner_passes_on_every_device(monkeypatch):
+    # Each device draws its own random numbers, so no result may depend on them.
+    seeds, stepper = itertools.count(), agreement.stepper
+    monkeypatch.setattr(agreement, "stepper", lambda *arguments: torch.manual_seed(next(seeds)) and stepper(*arguments))
+    findings = check_devices(torch.cuda.device_count(), KINDS)
     assert [each for each in findings if each.status != "ok"] == []
     assert {each.check.rpartition(", ")[2] for each in findings} >= set(KINDS)
+    assert HAS_GPU or all("update by 0.00%" in finding.detail for finding in findings)
 
 
 def in_first_step(monkeypatch, context):
     """Of each pair of steps the first is the device's, so this makes the CPU stand in for another device."""
-    contexts = iter([context, torch.autocast("cpu", enabled=False)] * len(KINDS))
-    monkeypatch.setattr("novelcap.training.loop.mixed_precision", lambda device: next(contexts))
+    contexts, real_step = iter([context, torch.autocast("cpu", enabled=False)] * len(KINDS)), agreement._step
+
+    def step(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr("novelcap.training.loop.mixed_precision", lambda device: next(contexts))
+            return real_step(*arguments)
+
+    monkeypatch.setattr(agreement, "_step", step)
 
 
 def test_the_rounding_of_bf16_passes(monkeypatch):
     in_first_step(monkeypatch, torch.autocast("cpu", torch.bfloat16))
-    findings = check_devices(0, list(KINDS))
+    findings = check_devices(0, KINDS)
     assert [each.status for each in findings] == ["ok"] * len(KINDS)
     assert not any("update by 0.00%" in each.detail for each in findings)
 
@@ -95,28 +109,32 @@ def test_a_driver_that_is_mounted_but_off_the_library_path_is_named(monkeypatch,
     assert f"Add {tmp_path} to LD_LIBRARY_PATH" in cuda.explain("Found no NVIDIA driver on your system.")
 
 
-@dataclass
-class Allocating:
+class Allocating(Stage):
     """Holds 16 MB of weights, and twice makes and drops a tensor of `megabytes`."""
 
-    megabytes: int
+    name = "allocating"
 
-    def prepare(self, device, longest):
-        model = torch.nn.Linear(2048, 2048, bias=False, device=device)
-        return Ready(model, lambda: [torch.empty(self.megabytes * MB // 4, device=device).ndim for _ in range(2)])
+    def __init__(self, folder, megabytes):
+        self.megabytes = megabytes
+        super().__init__(Cache(folder), [], {"megabytes": megabytes})
+
+    def rehearse(self, worker):
+        weights = torch.empty(16 * MB // 4, device=worker.device)
+        for _ in range(2):
+            torch.empty(self.megabytes * MB // 4, device=worker.device)
+        return Work(steps=[Step(weights.zero_, 1)])
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_the_memory_of_a_step_is_its_peak(device):
-    small, large = (memory_of(Allocating(megabytes), torch.device(device)) for megabytes in (64, 192))
-    assert small.weights == 16 * MB
+@pytest.mark.parametrize("gpus", [0, pytest.param(1, marks=needs_gpu)])
+def test_the_memory_of_a_stage_is_its_peak(tmp_path, gpus):
+    small, large = rehearse([Turn(Allocating(tmp_path, megabytes), gpus=gpus) for megabytes in (64, 192)], timed=False)
     assert large.peak - small.peak == pytest.approx(128 * MB, abs=4 * MB)
-    if device == "cpu":
-        assert (small.resident, small.activations) == (16 * MB, 64 * MB)
+    if not gpus:
+        assert (small.peak, small.card) == (80 * MB, None)
 
 
 @needs_gpu
-def test_a_step_that_exhausts_the_card_has_an_infinite_peak():
-    cost = cost_of(Allocating(10**6), on_gpu=True, threads=1, timed=True)
-    assert (cost.peak, cost.card.name) == (math.inf, torch.cuda.get_device_name())
-    assert cost_of(Allocating(1), on_gpu=True, threads=1, timed=True).seconds > 0
+def test_a_stage_that_exhausts_the_card_has_an_infinite_peak(tmp_path):
+    huge, small = rehearse([Turn(Allocating(tmp_path, megabytes), gpus=1) for megabytes in (10**6, 1)])
+    assert (huge.peak, huge.card.name) == (math.inf, torch.cuda.get_device_name())
+    assert small.seconds > 0

@@ -5,6 +5,7 @@
 
 import copy
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,54 +13,71 @@ import torch
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from novelcap.checks import generated
-from novelcap.checks.steps import training_step
-from novelcap.config import schema
+from novelcap.checks.agreement import small_captioner
+from novelcap.config import dotted, schema
 from novelcap.decoding.decode import decode
-from novelcap.models.registry import KINDS
+from novelcap.models.registry import TRAINED_CAPTIONERS
+from novelcap.stages.trained import Session, stepper
 from novelcap.training.loop import Observer, fit
 from novelcap.training.self_critical import SelfCriticalTask
-from novelcap.vision.detectors import HEADS, Detector
+from novelcap.training.workers import Worker
 from novelcap.vision.extraction import extract
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 DEVICES = [CPU, pytest.param(CUDA, marks=needs_gpu)]
-CAPTIONERS = [{"kind": kind} for kind in KINDS] + [{"kind": "lstm_c", "gate": "learnt"}]
-SETTINGS = schema.CaptionerTraining(epochs=2, batch_size=4, text_batch_size=4, image_batch_size=2, clip=1)
-SHAPES = generated.Shapes()
+KINDS = list(TRAINED_CAPTIONERS.built_in)
+SETTINGS = schema.Training(epochs=2, clip=1)
+WITHOUT_DROPOUT = {
+    "model": {"embedding": 8, "hidden": 16, "noc": {"image_dropout": 0}},
+    "model.transformer": {"width": 8, "heads": 2, "dropout": 0, "image_dropout": 0},
+    "train.batch_size": 64,
+    **{f"{section}.dropout": 0 for section in ("detector", "lexical", "classifier")},
+}
+CAPTIONERS = {kind: {"model.kind": kind} for kind in KINDS} | {"learnt gate": {"model.gate": "learnt"}}
+DETECTORS = {
+    "mil": {},
+    "lexical": {"model.kind": "dcc"},
+    "softmax": {"data.held_out": None, "data.classes": {"root": "classes"}, "classifier.train.epochs": 1},
+}
 
 
-@pytest.fixture(params=[*CAPTIONERS, *HEADS], ids=lambda each: each if each in list(HEADS) else "-".join(each.values()))
-def task_on(request):
+@pytest.fixture(scope="module")
+def captioner(tmp_path_factory):
+    """Gives the captioner's stage of a small job with these settings."""
+    folder, rng = tmp_path_factory.mktemp("small"), np.random.default_rng(0)
+    for name in ("crab", "wombat"):
+        (folder / "classes" / name).mkdir(parents=True)
+        for number in range(12):
+            Image.fromarray(rng.integers(0, 256, (8, 8, 3), np.uint8)).save(folder / "classes" / name / f"{number}.png")
+    return lambda changes: small_captioner(folder, dotted.flatten(WITHOUT_DROPOUT) | changes)
+
+
+@pytest.fixture(params=[*CAPTIONERS, *DETECTORS])
+def task_on(request, captioner):
     """Makes the same captioner's or detector's task on any device."""
-
-    def make(device):
-        if isinstance(request.param, dict):
-            return generated.captioner_task(small_model(**request.param), SETTINGS, SHAPES, device)
-        kind = HEADS[request.param]
-        head = kind(kind.settings_class(dropout=0, train={"batch_size": 6}), 5, ["dog", "cat", "zebra"])
-        return generated.detector_task(randomized(Detector(head)), (4, 5) if kind.reads_regions else (5,), device)
-
-    return make
+    if request.param in CAPTIONERS:
+        return partial(task_of, captioner(CAPTIONERS[request.param]))
+    return partial(task_of, captioner(DETECTORS[request.param]).objects[-1].detector)
 
 
-def small_model(**settings):
-    without_dropout = {"dropout": 0, "noc": {"image_dropout": 0}}
-    without_dropout["transformer"] = {"width": 8, "heads": 2, "dropout": 0, "image_dropout": 0}
-    return randomized(generated.captioner(schema.Model(embedding=8, hidden=16, **without_dropout | settings), SHAPES))
-
-
-def randomized(model):
-    """So that no term can hide behind a weight that starts at zero."""
+def task_of(stage, device):
+    """With random weights, so that no term can hide behind a weight that starts at zero."""
+    task = stage.task(Session(Worker(device=device)))
     torch.manual_seed(0)
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.5)
-    return model
+    for parameter in task.model.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    task.model.to(device)
+    return task
 
 
-def stepper(task):
-    return training_step(task, SETTINGS, task.worker.device).run
+def first_batch(task):
+    return next(iter(task.batches(np.random.default_rng(0))))
+
+
+def step_of(task):
+    take_step = stepper(task, SETTINGS, task.worker)
+    return lambda: take_step(first_batch(task))
 
 
 class NoReading(TorchDispatchMode):
@@ -89,7 +107,7 @@ def no_waiting(device):
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 def test_a_step_never_waits_for_the_device(task_on, device):
-    step = stepper(task_on(device))
+    step = step_of(task_on(device))
     first = step()
     with no_waiting(device):
         second = step()
@@ -102,7 +120,7 @@ def test_a_step_never_waits_for_the_device(task_on, device):
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 def test_a_step_in_bf16_has_the_losses_and_gradients_of_float32(task_on, device, monkeypatch):
     def outcome(task):
-        losses = stepper(task)()
+        losses = step_of(task)()
         return losses.cpu(), torch.cat([each.grad.flatten() for each in task.model.parameters() if each.requires_grad])
 
     losses, gradient = outcome(task_on(CPU))
@@ -114,26 +132,26 @@ def test_a_step_in_bf16_has_the_losses_and_gradients_of_float32(task_on, device,
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "transformer"])
-def test_an_lstm_stays_in_float32(kind, device):
-    task, seen = generated.captioner_task(small_model(kind=kind), SETTINGS, SHAPES, device), set()
+def test_an_lstm_stays_in_float32(captioner, kind, device):
+    task, seen = task_of(captioner({"model.kind": kind}), device), set()
     for module in task.model.modules():
         if isinstance(module, torch.nn.LSTM):
             module.register_forward_hook(lambda module, inputs, outputs: seen.add(outputs[0].dtype))
     with torch.autocast(device.type, torch.bfloat16):
-        task.losses(next(task.batches(np.random.default_rng(0))))
+        task.losses(first_batch(task))
     assert seen == {torch.float32}
 
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 @pytest.mark.parametrize("kind", ["lstm_c", "transformer"])
 @pytest.mark.parametrize("loss", ["imagined_loss", "policy_loss"])
-def test_imagined_and_self_critical_losses_reach_the_image_weights_in_bfloat16(kind, loss, device):
-    settings = SETTINGS.model_copy(update={"imagined": schema.Imagined(batch_size=4)})
-    task = generated.captioner_task(model := small_model(kind=kind), settings, SHAPES, device)
+def test_imagined_and_self_critical_losses_reach_the_image_weights_in_bfloat16(captioner, kind, loss, device):
+    task = task_of(captioner({"model.kind": kind, "train.imagined": {"batch_size": 4}}), device)
+    model = task.model
     if loss == "policy_loss":
         task = SelfCriticalTask(task, schema.SelfCritical(), schema.Decode(max_words=6))
     with torch.autocast(device.type, torch.bfloat16):
-        losses = task.losses(next(task.batches(np.random.default_rng(0))))
+        losses = task.losses(first_batch(task))
     losses[loss].backward()
     gradient = (model.image_input if kind == "lstm_c" else model.pooled).weight.grad
     assert gradient.isfinite().all() and gradient.any()
@@ -151,13 +169,14 @@ def test_a_training_resumes_on_the_cpu(task_on, tmp_path, device):
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 @pytest.mark.parametrize("method", ["greedy", "beam", "constrained"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_batch_decodes_as_each_image_does_alone_on_the_cpu(kind, method, device):
+def test_a_batch_decodes_as_each_image_does_alone_on_the_cpu(captioner, kind, method, device):
     def captions(rows, device):
-        images = generated.ImageInputs(4, SHAPES, device)(np.array(rows))
-        detected = torch.tensor([[0.9, 0.0]] * len(rows), device=device)
-        return [each.text for each in decode(model.to(device), images, settings, detected)]
+        images = stage.image_inputs(device)(np.array(rows))
+        detected = torch.tensor([[0.9]] * len(rows), device=device)
+        return [caption.text for caption in decode(model.to(device), images, settings, detected)]
 
-    model, settings = small_model(kind=kind), schema.Decode(method=method, max_words=6)
+    stage = captioner({"model.kind": kind})
+    model, settings = task_of(stage, CPU).model, schema.Decode(method=method, max_words=6)
     assert captions(range(4), device) == [captions([row], CPU)[0] for row in range(4)]
 
 

@@ -25,13 +25,13 @@ _TRAINING = {"epochs": 1, "batch_size": 16, "optimizer": "sgd", "rate": 0.1}
 _BRIEF = {"train": {"epochs": 1, "max_steps": 2}}
 SMALL_JOB = {
     "name": "doctor",
-    "data": {"paired": {"kind": "scenes", "root": ".", "scenes": 48}, "held_out": ["star"]},
+    "data": {"paired": {"kind": "scenes", "root": ".", "scenes": 60}, "held_out": ["star"]},
     "backbone": {"name": "timm/test_resnet", "weights": "random", "image_size": 64, "grid": 2},
     "detector": _BRIEF,
     "lexical": _BRIEF,
     "text": _BRIEF | {"min_count": 1},
     "model": {"words": "one_hot", "embedding": 24, "hidden": 48, "dropout": 0, "dcc": {"transfer": "none"}},
-    "train": _TRAINING | {"text_batch_size": 16, "image_batch_size": 8},
+    "train": _TRAINING | {"text_batch_size": 16, "image_batch_size": 8, "imagined": None},
 }
 
 
