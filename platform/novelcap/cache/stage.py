@@ -29,6 +29,8 @@ from novelcap.storage.pickling import Sendable
 from novelcap.storage.places import place
 
 if TYPE_CHECKING:  # it loads PyTorch, which reading a job's data can do without
+    import torch
+
     from novelcap.training.workers import Worker
 
 # Settings that change what a stage computes, but not what that costs.
@@ -198,6 +200,23 @@ class Stage(Sendable):
         """How many of its shards or workers ran on each node and GPU."""
         return {}
 
+    def effort(self) -> dict[str, Any]:
+        """Its manifest's `work_seconds`, `work_images` and `hardware`, as far as its workers have recorded them."""
+        return {}
+
+    def network(self) -> "torch.nn.Module | None":
+        """The finished network that it puts between a photo and its caption. What it trained has `requires_grad`."""
+        return None
+
+    def count_parameters(self) -> list[int] | None:
+        """Of its network: those that were trained, and all."""
+        network = self.network()
+        if network is None:
+            return None
+        parameters = list(network.parameters())
+        trained = [parameter for parameter in parameters if parameter.requires_grad]
+        return [sum(parameter.numel() for parameter in group) for group in (trained, parameters)]
+
     def progress(self) -> tuple[int, int] | None:
         """Parts done and parts in all, while some process computes it."""
         return None
@@ -219,7 +238,7 @@ class Sharded(Stage):
     resources = "extract"
     uses_gpu = True
 
-    items: int  # the images that it works on
+    items: int = 0  # the images that it works on
     shard_size: int
     timed_on_cpu: int | None = None  # how many items a rehearsal takes there, if a whole shard is too slow
 
@@ -280,13 +299,33 @@ class Sharded(Stage):
     def run_shard(self, work: Callable[[int], dict[str, Any]], index: int, node: str) -> None:
         """Whatever `work` writes must be named NAME-INDEX.SUFFIX, as `shard_path` does."""
         self.check_source()
+        started = time.monotonic()
         metadata = work(index)
+        effort = {"seconds": time.monotonic() - started, "hardware": self.hardware()}
         pattern, record = f"[!.]*-{index:06d}.*", f"shard-{index:06d}.json"
         files = {path.name: path.stat().st_size for path in self.folder.glob(pattern) if path.name != record}
         checksums = {name: read_digest(self.folder / name) for name in files}
         self.entry.share(pattern, keep=False)
         about = {"place": node, "files": files, "checksums": checksums, "metadata": metadata}
-        write_json(self.entry.home / record, about)
+        write_json(self.entry.home / record, about | effort)
+
+    def hardware(self) -> str:
+        """What this process computes its shards on."""
+        from novelcap.devices import default_device
+
+        return hardware_name(default_device() if self.uses_gpu else None)
+
+    def worked_images(self) -> int:
+        """How many images its shards compute."""
+        return self.items
+
+    def effort(self) -> dict[str, Any]:
+        records = [read_json(self.entry.home / name) for name in self.entry.names("shard-*.json")]
+        if not all("seconds" in record for record in records):  # an earlier release computed some
+            return {}
+        seconds = sum(record["seconds"] for record in records)
+        hardware = "; ".join(sorted({record["hardware"] for record in records}))
+        return {"work_seconds": seconds, "work_images": self.worked_images(), "hardware": hardware}
 
     def shard_metadata(self) -> Iterator[dict[str, Any]]:
         return (read_json(self.entry.home / name)["metadata"] for name in self.entry.names("shard-*.json"))
@@ -296,6 +335,16 @@ class Sharded(Stage):
 
     def progress(self) -> tuple[int, int] | None:
         return (self.shards - len(self.missing_shards()), self.shards) if self.entry.start() else None
+
+
+def hardware_name(device: "torch.device | None") -> str:
+    """Such as `NVIDIA H100 80GB HBM3`, or for anything but a GPU `AMD EPYC, 4 threads`."""
+    import torch
+
+    if device and device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {threads} thread{'s' * (threads > 1)}"
 
 
 def upstream(stages: Iterable[Stage], only_missing: bool = False) -> list[Stage]:

@@ -53,7 +53,9 @@ class Runner:
                 "workers": ran.workers,
                 "places": {place: count for place, count in stage.places().items() if place},
                 "metadata": stage.finish(),
+                "parameters": stage.count_parameters(),
                 "seconds": round(time.monotonic() - started, 1),
+                **stage.effort(),
             }
             check_lock()
             _refuse_replaced_inputs(stage, inputs)

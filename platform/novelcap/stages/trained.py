@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from novelcap.cache.manifest import MANIFEST
-from novelcap.cache.stage import Engines, Ran, Stage
+from novelcap.cache.stage import Engines, Ran, Stage, hardware_name
 from novelcap.cache.work import Step, Work
 from novelcap.config.schema import Training
 from novelcap.devices import computing_with
@@ -25,6 +25,8 @@ from novelcap.training.workers import Worker
 # Applies a function to each batch of image paths, in order: `map`, or Ray Data on a cluster. Ray Data sends the
 # function to every task, so it must hold nothing that grows with the number of images.
 Stream = Callable[[Callable[[list[str]], np.ndarray], list[list[str]]], Iterable[np.ndarray]]
+
+_EFFORT = "effort.json"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Session:
 class Trained(Stage):
     """A subclass writes `task`. This class trains it, reports its progress and keeps its checkpoints in the cache."""
 
-    scratch = (CHECKPOINT, "progress.json", "threads.json", "worker-*.place")
+    scratch = (CHECKPOINT, "progress.json", "threads.json", "worker-*.place", _EFFORT)
     resources = "train"
     trains = True
     uses_gpu = True
@@ -93,6 +95,14 @@ class Trained(Stage):
     ) -> None:
         self.check_source()
         entry, written = self.entry, 0.0
+        started, earlier_seconds = time.monotonic(), self.effort().get("work_seconds", 0.0)
+
+        def record_effort() -> None:
+            """With each checkpoint, so that a resumed training counts all of the work that it kept."""
+            if worker.leads:
+                hardware = (f"{worker.size} x " if worker.size > 1 else "") + hardware_name(worker.device)
+                seconds = earlier_seconds + time.monotonic() - started
+                write_json(entry.home / _EFFORT, {"work_seconds": seconds, "hardware": hardware})
 
         def on_step(done: int, total: int) -> None:
             nonlocal written
@@ -102,12 +112,14 @@ class Trained(Stage):
 
         def after_checkpoint() -> None:
             entry.share(CHECKPOINT)
+            record_effort()
 
         def after_epoch(history: History) -> None:
             if worker.leads:
                 write_json(self.folder / "history.json", history)
                 for pattern in ("[!.]*.json", "[!.]*.safetensors"):
                     entry.share(pattern, last=CHECKPOINT)
+            record_effort()
             if on_epoch:
                 on_epoch(history)
 
@@ -119,6 +131,7 @@ class Trained(Stage):
             write_json(entry.home / "threads.json", threads)
         with computing_with(threads):
             self.fit(Session(worker, Observer(on_step, after_epoch, after_checkpoint), stream))
+            record_effort()
 
     def history(self) -> History:
         """The epochs so far."""
@@ -129,6 +142,12 @@ class Trained(Stage):
 
     def finish(self) -> dict[str, Any]:
         return {"epoch": best_epoch(self.history()) + 1, "threads": read_json(self.entry.home / "threads.json")}
+
+    def effort(self) -> dict[str, Any]:
+        try:
+            return dict(read_json(self.entry.home / _EFFORT))
+        except FileNotFoundError:
+            return {}
 
     def places(self) -> dict[str, int]:
         return Counter(read_json(path) for path in self.folder.glob("worker-*.place"))
