@@ -8,7 +8,7 @@ from selenium.webdriver.common.by import By
 
 from helpers import cached_project
 from novelcap.reports.render import render
-from reports.examples import TABLE1_ROWS, finish, like_table1, write_report
+from reports.examples import TABLE1_ROWS, finish, like_table1, made_up, write_report
 from reports.screen import assert_self_contained, choose, in_view, show, texts, wait_for
 
 LRCN, NOC, LSTM_C = TABLE1_ROWS[0], TABLE1_ROWS[3], TABLE1_ROWS[5]
@@ -70,6 +70,15 @@ def test_names_and_headline_metrics_are_on_the_first_screen(large, browser, widt
     assert browser.execute_script("return document.documentElement.scrollWidth") <= width
 
 
+def test_on_a_phone_the_verdict_fits_beside_long_names_and_large_differences(tmp_path, browser):
+    show(browser, write_report(tmp_path, made_up({"A": 10.0, "B": 900.0})), 390, 844)
+    browser.find_element(By.ID, "every-metric").click()
+    browser.execute_script(
+        "verdict.rows[1].cells[0].textContent = 'out-domain Repeated_phrases'; paired.scrollIntoView()"
+    )
+    assert in_view(browser, "#verdict td:last-child") == ["better"] * 4
+
+
 def test_on_a_phone_the_verdict_is_in_view_and_names_stay_as_a_table_scrolls(large, browser):
     show(browser, large, 390, 844)
     choose(browser, first=LSTM_C, second=TABLE1_ROWS[4])
@@ -86,6 +95,21 @@ def test_the_page_follows_the_readers_colour_scheme(swept, browser, scheme):
     body = browser.find_element(By.TAG_NAME, "body")
     page, ink = (int(re.search(r"\d+", body.value_of_css_property(name))[0]) for name in ("background-color", "color"))
     assert (page - ink if scheme == "light" else ink - page) > 180
+
+
+def luminance(colour):
+    channels = [int(value) / 255 for value in re.findall(r"\d+", colour)[:3]]
+    linear = [value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4 for value in channels]
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_wholly_copied_word_has_the_contrast_that_wcag_asks_of_text(swept, browser, scheme):
+    show(browser, swept.report(), scheme=scheme)
+    for word in browser.find_elements(By.CSS_SELECTOR, ".word")[:2]:  # the legend's, and a caption's
+        browser.execute_script("arguments[0].style.setProperty('--copied', 1)", word)
+        darker, lighter = sorted(luminance(word.value_of_css_property(name)) for name in ("color", "background-color"))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5
 
 
 def test_imagenet_with_failed_trials_and_a_pareto_front(table, tmp_path, browser):

@@ -38,6 +38,8 @@ def test_jobs_side_by_side_keep_their_rows_names(copy, cli):
     own = pd.read_csv(copy.report() / "table.csv")["model"].tolist()
     assert names == [*(f"tiny: {name}" for name in own), "other: Mine"]
     assert own[-1].startswith(f"{TABLE1_ROWS[-1]} (")
+    merged = copy.report("tiny-vs-other") / "per-image/other-mine-test.csv"
+    assert merged.read_bytes() == (copy.report("other") / "per-image/mine-test.csv").read_bytes()
 
 
 def test_a_notebook_shows_the_table_and_anything_derived_as_a_plain_frame(table):

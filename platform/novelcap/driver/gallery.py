@@ -21,14 +21,15 @@ Photos = dict[int, dict[str, Any]]  # the gallery's, by their index in the data 
 
 
 def job_gallery(results: JobResults, runs: Sequence[Run]) -> dict[str, Any] | None:
-    """On the split of the report's main table. None if no row finished."""
+    """On the split of the report's main table. None if no captioner finished."""
     tables = main_tables(results)
-    if not tables:
+    if not tables or not tables[0].contenders:
         return None
     table, runs_by_key = tables[0], {run.key: run for run in runs}
-    shown = [runs_by_key[row.shown_run.key] for row in table.ours]
+    shown = [runs_by_key[row.shown_run.key] for row in table.contenders]
     scores = shown[0].scores[table.split]
     gallery = build_gallery(table, scores.evaluator.benchmark(table.split))
+    assert gallery
 
     dataset = scores.captions.dataset
     index_of = {dataset.photos[index].id: int(index) for index in scores.captions.rows}
@@ -50,7 +51,8 @@ def _add_copying(photos: Photos, position: int, captions: CaptionsStage) -> None
     for line in captions.table().to_pylist():
         if line["row"] in photos and "words" in line:
             caption = photos[line["row"]]["captions"][position]
-            caption |= {"words": [as_text([word]) for word in line["words"]], "copied": line.get("copied")}
+            caption["words"] = [as_text([word]) for word in line["words"]]
+            caption["copied"] = [round(share, 3) for share in line["copied"]] if line["copied"] else None
 
 
 def _add_detections(photos: Photos, captions: CaptionsStage) -> None:

@@ -44,6 +44,11 @@ def publish(session: JobSession, runs: Sequence[Run], sweeps: list[SweepResult])
     if saved:
         _export(session, saved, workspace.model(name))
         workspace.keep(workspace.model(name), last=CARD)
+    elif results.best and not best:
+        note = f"note: {results.best.name} reads features or detections from files, so no model for photos is saved."
+        if (workspace.stored(workspace.model(name)) / CARD).is_file():
+            note += " The one saved under this job's name is from an earlier run."
+        session.monitor.say(note)
     with tempfile.TemporaryDirectory(dir=workspace.local, prefix=".model-") as scratch:
         # A run of some rows has an MLflow run of its own, whose model is the best of those rows.
         model = workspace.model(name) if best else None

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from novelcap.cache.keys import digest
-from novelcap.evaluation.run_result import RunResult, Scores
+from novelcap.driver.cost import cost_of
+from novelcap.evaluation.run_result import Cost, RunResult, Scores
 from novelcap.inference.export import model_card
 from novelcap.planning.planner import Planner
 from novelcap.planning.plans import Plan
@@ -80,6 +81,7 @@ def result_of(run: Run) -> RunResult:
     """The run as it stands now."""
     plan, captions = run.plan, next(iter(run.plan.captions.values()))
     folds = [result_of(fold) for fold in run.folds()]
+    scored = [plan.captions[split] for split in run.scores]
     result = RunResult(
         key=run.key,
         row=run.row,
@@ -99,6 +101,7 @@ def result_of(run: Run) -> RunResult:
         best=run.best,
         departures=[*captions.dataset.departures, *captions.caveats()],
         splits={split: _scores(stage, run.in_table) for split, stage in run.scores.items()},
+        cost=Cost.mean([fold.cost for fold in folds]) if folds else cost_of(scored),
         folds=folds,
         # The first fold's model stands for all: their scores, on different images, cannot choose one.
         card=folds[0].card if folds else None,
@@ -118,7 +121,9 @@ def _scores(stage: ScoresStage, in_table: bool) -> Scores:
     captions, dataset = stage.captions, stage.captions.dataset
     captioned, _ = captions.captions()
     return Scores(
-        **{name: stage.metadata[name] for name in ("metrics", "intervals", "objects", "warnings", "selection")},
+        **{name: stage.metadata[name] for name in ("metrics", "intervals", "objects", "selection")},
+        warnings=[*captions.metadata.get("warnings", []), *stage.metadata["warnings"]],
+        per_image=stage.per_image,
         resampled=stage.resampled() if in_table else {},
         predictions=stage.predictions,
         images=digest([dataset.digest(captions.split), captioned, dataset.objects])[:10],

@@ -1,4 +1,4 @@
-"""The results.json and reproduce.json of a report folder."""
+"""The results.json, details.json and reproduce.json of a report folder."""
 
 from typing import Any
 
@@ -14,6 +14,15 @@ def upgrade_results(content: dict[str, Any]) -> dict[str, Any]:
         sweeps.append({"drawn": {sweep["sampler"]: len(trials)}, "picked_by": ["selection"], "to_repeat": {}} | sweep)
     rows = [{"track": None, "warnings": [], "folds": [], "cost": {}} | row for row in rows]
     return defaults | content | {"sweeps": sweeps, "rows": rows}
+
+
+def upgrade_details(content: dict[str, Any]) -> dict[str, Any]:
+    """A details.json. The released galleries have no scores of single images, and no counts of where rows disagree."""
+    if not content["gallery"]:
+        return content
+    gallery = {"detector": None, "metrics": [], "wins": {}} | content["gallery"]
+    gallery["photos"] = [{"object_scores": []} | photo for photo in gallery["photos"]]
+    return content | {"gallery": gallery}
 
 
 def upgrade_recipe(content: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """What one run came to. The scorer's `Scores` go into a `RunResult`, which MLflow and the report take as it is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 from novelcap.evaluation.predictions import Predictions
@@ -28,6 +29,46 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """What one model costs to make and to use. What is not known is None."""
+
+    trained_parameters: int | None = None
+    total_parameters: int | None = None  # of every network between a photo and its caption
+    training_seconds: float | None = None  # with its detectors and language model, even if other rows share them
+    vision_ms: float | None = None  # an image, in the backbone and the detectors
+    captioning_ms: float | None = None  # an image, from there on
+    training_hardware: str | None = None
+    captioning_hardware: str | None = None
+    seconds: float = 0.0  # of the run's own training and captioning, without anything shared: its duration in MLflow
+
+    @classmethod
+    def mean(cls, costs: Sequence["Cost"]) -> "Cost":
+        """Of the models of several seeds or folds. A number is known only if it is known of all."""
+        means: dict[str, Any] = {}
+        for name in costs[0].numbers() if costs else ():
+            values = [getattr(cost, name) for cost in costs]
+            if None not in values:
+                means[name] = round(fmean(values)) if name.endswith("parameters") else fmean(values)
+        return cls(
+            **means,
+            training_hardware=joined_hardware(cost.training_hardware for cost in costs),
+            captioning_hardware=joined_hardware(cost.captioning_hardware for cost in costs),
+            seconds=sum(cost.seconds for cost in costs),
+        )
+
+    def numbers(self) -> dict[str, float]:
+        """The counts and times that are known, by name."""
+        names = ("trained_parameters", "total_parameters", "training_seconds", "vision_ms", "captioning_ms")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def joined_hardware(descriptions: Iterable[str | None]) -> str | None:
+    """Each kind of machine once. A description may itself list several."""
+    kinds = [kind for text in descriptions if text for kind in text.split("; ")]
+    return "; ".join(dict.fromkeys(kinds)) or None
+
+
+@dataclass(frozen=True)
 class RunResult:
     """One captioner with one seed: a table row's, or a trial's. While it runs, it has no splits."""
 
@@ -47,6 +88,7 @@ class RunResult:
     epoch: int | None = None  # the one that was kept, if it trained
     departures: list[str] = field(default_factory=list)  # those that are known before any split is scored
     splits: dict[str, Scores] = field(default_factory=dict)
+    cost: Cost = Cost()
     folds: Sequence["RunResult"] = ()  # under cross-validation, the parts that it pools
     # The rest is for MLflow, and results.json does not store it.
     key: str = ""  # the same whenever the job is run again

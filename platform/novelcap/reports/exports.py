@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from novelcap.evaluation.job_results import JobResults
+from novelcap.reports import cost
 from novelcap.reports.latex_text import OTHER_CHARACTERS, latex_text
-from novelcap.reports.paper import Cell, Panel, PaperTable
+from novelcap.reports.paper import Cell, Panel, PaperTable, column_title
 from novelcap.reports.results_file import records
 
 _LATEX_MARKS = {"": "", "*": r"\rlap{$^*$}", "†": r"\rlap{$^\dagger$}"}
@@ -17,13 +18,14 @@ _COLUMNS = ("name", "row", "model", "trial", "seed", "split", "status", "selecte
 
 
 def flat_records(results: JobResults) -> list[dict[str, Any]]:
-    """One for each run and split, with a column for each metric, interval bound and setting."""
+    """One for each run and split, with a column for each metric, interval bound, setting and cost."""
     flat = []
     for record in records(results.runs):
         columns = {name: record[name] for name in _COLUMNS} | {"track": record["track"]} | record["metrics"]
         for metric, (low, high) in record["intervals"].items():
             columns |= {f"{metric}_low": low, f"{metric}_high": high}
-        flat.append(columns | record["params"])
+        costs = {f"cost/{name}": value for name, value in record["cost"].items()}
+        flat.append(columns | record["params"] | costs)
     return flat
 
 
@@ -35,12 +37,13 @@ def table_csv(paper: PaperTable) -> str:
     """In full precision, with what the notes of the other formats say as columns."""
     titles = {metric: title for panel in paper.panels for metric, title in panel.titles.items()}
     # Programs read these columns, so one keeps its metric's name unless the user has given it another.
-    usual_title = paper.table.results.title
-    columns = {metric: metric if title == usual_title(metric) else title for metric, title in titles.items()}
+    columns = {
+        metric: metric if title == column_title(paper.table, metric) else title for metric, title in titles.items()
+    }
     lines = []
     for row, name in paper.names.items():
         line: dict[str, Any] = {"model": name + row.credit, "split": paper.table.split}
-        line |= {column: row.values.get(metric) for metric, column in columns.items()}
+        line |= {column: row.values.get(metric, cost.value(row.cost, metric)) for metric, column in columns.items()}
         for metric, column in columns.items():
             if paper.intervals and metric in row.intervals:
                 line[f"{column}_low"], line[f"{column}_high"] = row.intervals[metric]
@@ -49,6 +52,8 @@ def table_csv(paper: PaperTable) -> str:
             test = paper.table.tests(metric).get((row, paper.baseline)) if paper.baseline else None
             if test:
                 line[f"{column}_p"] = test.p_corrected
+        if paper.shows_cost:
+            line["hardware"] = cost.hardware_text(row.cost)
         reasons = dict.fromkeys(reason for scores in row.scores for reason in scores.departures)
         lines.append(line | {"track": row.track, "comparable": not reasons, "departures": "; ".join(reasons)})
     return _csv(lines)
@@ -75,7 +80,7 @@ def table_markdown(paper: PaperTable) -> str:
     blocks = []
     for panel in paper.panels:
         lines = [list(map(_markdown, [panel.corner, *panel.titles.values()])), ["---", *["---:"] * len(panel.titles)]]
-        for row, name in paper.names.items():
+        for row, name in paper.rows_of(panel).items():
             heading = paper.shown.heading_above(row)
             if heading:
                 lines.append([f"*{_markdown(heading)}*", *[""] * len(panel.titles)])
@@ -116,7 +121,7 @@ def _latex_panel(paper: PaperTable, panel: Panel) -> list[str]:
         return (rf"\textbf{{{text}}}" if cell.best else text) + _LATEX_MARKS[cell.mark]
 
     body: list[str] = []
-    for row, name in paper.names.items():
+    for row, name in paper.rows_of(panel).items():
         heading, cells = paper.shown.heading_above(row), paper.cells(panel, row)
         if heading or not body:
             body.append(r"\midrule")

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from novelcap.evaluation.image_table import image_table, write_image_table
 from novelcap.evaluation.job_results import JobResults
-from novelcap.reports.results_file import FORMAT, as_json, read_results
+from novelcap.reports.results_file import FORMAT, as_json, per_image_path, read_results
 from novelcap.storage.files import DamagedFile, read_versioned, write_json
 
 RESULTS = "results.json"
@@ -19,11 +20,17 @@ EARLIER = "earlier"
 
 
 def write_results(folder: Path, results: JobResults, gallery: dict[str, Any] | None) -> None:
-    """Writes all that `render` makes the rest of the folder from, and the captions."""
+    """Writes each run's captions and their scores, and the two files that `render` makes the rest from."""
     resampled = {}
     for run in results.runs:
         for scores in run.splits.values():
-            write_json(folder / str(scores.captions), scores.predictions().records())
+            predictions = scores.predictions()
+            write_json(folder / str(scores.captions), predictions.records())
+            per_image = scores.per_image() if run.in_table else {}
+            if per_image:
+                write_image_table(
+                    image_table(predictions.captions, per_image), per_image_path(folder / str(scores.captions))
+                )
             if scores.resampled:
                 resampled[scores.captions] = scores.resampled
     write_json(folder / DETAILS, {"format": FORMAT, "resampled": resampled, "gallery": gallery})

@@ -10,7 +10,7 @@ import jinja2
 from novelcap.config import shipped
 from novelcap.evaluation.job_results import JobResults
 from novelcap.evaluation.significance import Difference
-from novelcap.reports import notes, tables
+from novelcap.reports import cost, notes, tables
 from novelcap.reports.tables import LEVEL, Row, Table, is_per_object
 
 
@@ -30,8 +30,9 @@ def report_html(
         downloads={name: text.encode() for name, text in downloads.items()},
         comparisons=_comparisons(main) if main else None,
         objects=_objects(main) if main else {},
-        gallery=gallery,
-        outcome_counts=_outcome_counts(split_tables, gallery) if gallery else None,
+        # Of results files nothing but the captions is known.
+        has_cost=main and any(row.runs[0].model != "predictions" for row in main.contenders),
+        gallery=_gallery(split_tables, gallery) if gallery else None,
     )
 
 
@@ -49,7 +50,7 @@ def _template(name: str, results: JobResults) -> jinja2.Template:
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.tests["per_object"] = is_per_object
-    environment.globals |= {"results": results, "tables": tables, "notes": notes, "bar": _bar}
+    environment.globals |= {"results": results, "tables": tables, "notes": notes, "cost": cost, "bar": _bar}
     return environment.get_template(name)
 
 
@@ -78,12 +79,16 @@ def _comparisons(table: Table) -> dict[str, Any] | None:
             pair["headline" if metric in headline else "others"].append(cells)
     if not pairs:
         return None
-    # It opens with validation's choice against its strongest rival, from its own track if there is one.
-    first = next((row for row in table.ours if row.shown_run.best), table.ours[0])
-    metric = table.metrics[0]
+    metric, best = table.metrics[0], next((row for row in table.ours if row.shown_run.best), None)
     direction = table.results.direction(metric)
+
+    def strength(row: Row) -> float:
+        return direction * (row.values.get(metric) or 0.0)
+
+    # It opens with validation's choice against its strongest rival, from its own track if there is one.
+    first = best or max(table.contenders or table.ours, key=strength)
     rivals = [row for row in table.ours if row is not first]
-    second = max(rivals, key=lambda row: (row.track == first.track, direction * (row.values.get(metric) or 0.0)))
+    second = max(rivals, key=lambda row: (row in table.contenders, row.track == first.track, strength(row)))
     return {"pairs": pairs, "first": table.rows.index(first), "second": table.rows.index(second)}
 
 
@@ -106,12 +111,15 @@ def _objects(table: Table) -> dict[str, dict[Row, dict[str, Any]]]:
     return cells
 
 
-def _outcome_counts(split_tables: list[Table], gallery: dict[str, Any]) -> list[dict[str, Any]]:
-    """For each row in the gallery, its name and each object's counts on the whole split."""
-    rows = {row.runs[0].row: row for table in split_tables if table.split == gallery["split"] for row in table.ours}
-    counts = []
+def _gallery(split_tables: list[Table], gallery: dict[str, Any]) -> dict[str, Any]:
+    """With what the results say of its rows and metrics: their names, and each object's counts on the whole split."""
+    table = next(table for table in split_tables if table.split == gallery["split"])
+    by_name = {row.runs[0].row: row for row in table.ours}
+    names, counts = [], []
     for name in gallery["models"]:
-        run = rows[name].shown_run
-        seed = f", seed {run.seed}" if len(rows[name].runs) > 1 else ""
-        counts.append({"name": name + seed, "objects": run.splits[gallery["split"]].objects})
-    return counts
+        run = by_name[name].shown_run
+        names.append(f"{name}, seed {run.seed}" if len(by_name[name].runs) > 1 else name)
+        counts.append(run.splits[table.split].objects)
+    titles = {metric: table.results.title(metric) for metric in gallery["metrics"]}
+    directions = {metric: table.results.direction(metric) for metric in gallery["metrics"]}
+    return gallery | {"names": names, "counts": counts, "titles": titles, "directions": directions}

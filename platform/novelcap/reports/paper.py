@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from novelcap.errors import UserError, nearest
+from novelcap.reports import cost
 from novelcap.reports.notes import departures_notice
 from novelcap.reports.tables import LEVEL, Row, Table, is_per_object, number_text
 
@@ -44,6 +45,16 @@ class PaperTable:
     def shown(self) -> Table:
         return replace(self.table, rows=list(self.names))
 
+    @property
+    def shows_cost(self) -> bool:
+        return any(column in cost.TITLES for panel in self.panels for column in panel.titles)
+
+    def rows_of(self, panel: Panel) -> dict[Row, str]:
+        """The references and the paper's own rows have no cost, so a panel of costs alone leaves them out."""
+        if panel.titles.keys() <= cost.TITLES.keys():
+            return {row: name for row, name in self.names.items() if row in self.table.contenders}
+        return self.names
+
     def cells(self, panel: Panel, row: Row) -> list[Cell]:
         return [self._cell(row, metric, panel.per_object) for metric in panel.titles]
 
@@ -68,6 +79,8 @@ class PaperTable:
             notes.append(f"* Significantly different from {self.names.get(self.baseline, self.baseline.name)} {test}.")
         elif any(cell.mark for cell in cells):
             notes.append(f"† Not significantly different from the best, in bold {test}.")
+        if self.shows_cost:
+            notes += [cost.NOTE, cost.hardware_note(self.names)]
         notes.append(departures_notice(self.table.results))
         return " ".join(notes).strip()
 
@@ -82,6 +95,8 @@ class PaperTable:
         return "†" if test.p_corrected >= LEVEL and not self.shown.is_best(row, metric) else ""
 
     def _cell(self, row: Row, metric: str, mean_only: bool) -> Cell:
+        if metric in cost.TITLES:
+            return Cell(cost.text(row.cost, metric) if row in self.table.contenders else "n/a", False, "", "")
         best = self.shown.is_best(row, metric)
         if mean_only:
             return Cell(number_text(row.values.get(metric), metric), best, "", "")
@@ -102,18 +117,29 @@ def paper_table(
     names = {by_name[name]: new or by_name[name].name for name, new in new_names.items()}
     corner = f"Model ({table.split})"
     if columns:
-        chosen = [_choice(text, table.metrics, "metric") for text in columns]
-        panels = [Panel(corner, {metric: title or table.results.title(metric) for metric, title in chosen})]
+        chosen = [_choice(text, [*table.metrics, *cost.TITLES], "metric") for text in columns]
+        panels = [Panel(corner, {metric: title or column_title(table, metric) for metric, title in chosen})]
     else:
         panels = _panels(table, corner, table.headline(brief=False) or table.quality, _METRICS_A_PANEL)
         objects = [metric for metric in table.metrics if is_per_object(metric)]
         if len(objects) <= _MOST_OBJECTS:
             by_object = _panels(table, "F1 by object", objects, _OBJECTS_A_PANEL)
             panels += [replace(panel, per_object=True) for panel in by_object]
+        if cost_columns(table):
+            panels.append(Panel("Cost", cost.TITLES))
     against = by_name[_choice(baseline, by_name, "row")[0]] if baseline else None
     if against and not against.estimates:
         raise UserError(f"'{baseline}' has no resampled scores to test against. Choose another --baseline.")
     return PaperTable(table, names or {row: row.name for row in table.rows}, panels, against, intervals)
+
+
+def column_title(table: Table, column: str) -> str:
+    return cost.TITLES.get(column) or table.results.title(column)
+
+
+def cost_columns(table: Table) -> list[str]:
+    """None if nothing is known of any row's cost, as with results files."""
+    return list(cost.TITLES) if any(row.cost.numbers() for row in table.ours) else []
 
 
 def _panels(table: Table, corner: str, metrics: Sequence[str], size: int) -> list[Panel]:

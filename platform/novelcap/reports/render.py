@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
+from novelcap.earlier.reports import upgrade_details
 from novelcap.evaluation.job_results import JobResults, SweepResult
 from novelcap.reports import exports, figures, page
 from novelcap.reports.folder import DETAILS, PAGE, RESULTS
-from novelcap.reports.paper import paper_table
+from novelcap.reports.paper import cost_columns, paper_table
 from novelcap.reports.results_file import FORMAT, read_results
 from novelcap.reports.tables import Table, main_tables, trial_rows
 from novelcap.storage.files import read_versioned, write_text
 
 
 def render(folder: Path) -> None:
-    details = read_versioned(folder / DETAILS, FORMAT)
+    details = upgrade_details(read_versioned(folder / DETAILS, FORMAT))
     results = read_results(folder / RESULTS, details["resampled"])
     tables = main_tables(results)
     table_files = _table_files(tables[0]) if tables else {}
@@ -38,10 +39,11 @@ def _write_figure4(results: JobResults, sweeps: list[SweepResult], folder: Path)
 
 def _table_files(table: Table) -> dict[str, str]:
     paper = paper_table(table)
+    whole = paper_table(table, [*table.metrics, *cost_columns(table)])  # a spreadsheet has room for all
     return {
         "table.tex": exports.table_latex(paper),
         "table.md": exports.table_markdown(paper),
-        "table.csv": exports.table_csv(paper_table(table, table.metrics)),  # a spreadsheet has room for all
+        "table.csv": exports.table_csv(whole),
     }
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from novelcap.earlier.reports import upgrade_results
+from novelcap.evaluation.image_table import image_scores
 from novelcap.evaluation.job_results import JobResults, SweepResult
 from novelcap.evaluation.predictions import Predictions
-from novelcap.evaluation.run_result import RunResult, Scores
+from novelcap.evaluation.run_result import Cost, ImageScores, RunResult, Scores
 from novelcap.storage.files import DamagedFile, read_json, read_versioned
 
 FORMAT = 1
@@ -76,11 +77,17 @@ def with_caption_files(runs: Sequence[RunResult]) -> list[RunResult]:
     return named_runs
 
 
+def per_image_path(captions: Path) -> Path:
+    """Where a report keeps the scores of each caption in this file."""
+    return captions.parents[1] / "per-image" / f"{captions.stem}.csv"
+
+
 def _record(run: RunResult, split: str) -> Record:
     scores = run.splits.get(split) or Scores({}, departures=run.departures)
     record = {name: getattr(run, name) for name in _OF_A_RUN}
     record |= {"split": split, "comparable": not scores.departures}
     record |= {name: getattr(scores, name) for name in _OF_A_SPLIT}
+    record["cost"] = {name: value for name, value in asdict(run.cost).items() if name != "seconds"}
     if run.folds:
         of_folds = [_record(fold, split) for fold in run.folds]
         record["folds"] = [{name: fold[name] for name in _OF_A_FOLD} for fold in of_folds]
@@ -88,20 +95,22 @@ def _record(run: RunResult, split: str) -> Record:
 
 
 def _run(of_run: list[Record], folder: Path, resampled: Resampled) -> RunResult:
-    splits = {
-        record["split"]: Scores(
-            resampled=resampled.get(record["captions"], {}),
-            # By its name alone, so that a stored path cannot lead out of the folder.
-            predictions=partial(_read_captions, folder / "captions" / Path(record["captions"]).name),
-            **{name: record[name] for name in _OF_A_SPLIT},
-        )
-        for record in of_run
-        if record["captions"]
-    }
+    splits = {record["split"]: _scores(record, folder, resampled) for record in of_run if record["captions"]}
     first = of_run[0]
     run = RunResult(**{name: first[name] for name in _OF_A_RUN}, departures=[] if splits else first["departures"])
     folds = [_fold(run, of_run, index) for index in range(len(first["folds"]))]
-    return replace(run, splits=splits, folds=folds)
+    return replace(run, splits=splits, folds=folds, cost=Cost(**first["cost"]))
+
+
+def _scores(record: Record, folder: Path, resampled: Resampled) -> Scores:
+    # By its name alone, so that a stored path cannot lead out of the folder.
+    captions = folder / "captions" / Path(record["captions"]).name
+    return Scores(
+        resampled=resampled.get(record["captions"], {}),
+        predictions=partial(_read_captions, captions),
+        per_image=partial(_read_per_image, captions),
+        **{name: record[name] for name in _OF_A_SPLIT},
+    )
 
 
 def _fold(pooled: RunResult, of_run: list[Record], index: int) -> RunResult:
@@ -113,3 +122,14 @@ def _fold(pooled: RunResult, of_run: list[Record], index: int) -> RunResult:
 
 def _read_captions(path: Path) -> Predictions:
     return Predictions({str(record["image_id"]): record["caption"] for record in read_json(path)})
+
+
+def _read_per_image(captions: Path) -> ImageScores:
+    """Trials have none, and nor have an earlier release's reports."""
+    import pandas as pd
+
+    if not per_image_path(captions).exists():
+        return {}
+    table = pd.read_csv(per_image_path(captions)).drop(columns=["image_id", "caption"])
+    # The ids come from the captions, which are in the same order, since the CSV's are escaped for spreadsheets.
+    return image_scores(list(_read_captions(captions).captions), {name: table[name].to_numpy() for name in table})

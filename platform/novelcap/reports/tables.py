@@ -11,7 +11,7 @@ import yaml
 from novelcap.config import shipped
 from novelcap.config.dotted import setting_text
 from novelcap.evaluation.job_results import JobResults, SweepResult
-from novelcap.evaluation.run_result import RunResult, Scores
+from novelcap.evaluation.run_result import Cost, RunResult, Scores
 from novelcap.evaluation.significance import Difference, Estimate, p_text, paired_tests
 
 LEVEL = 0.05  # a corrected p-value below this is significant
@@ -57,6 +57,10 @@ class Row:
         """The seed whose captions stand for the row: the job's saved model, or else the first."""
         return next((run for run in self.runs if run.best), self.runs[0])
 
+    @property
+    def cost(self) -> Cost:
+        return Cost.mean([run.cost for run in self.runs])
+
     def text(self, metric: str) -> str:
         """Such as `55.7`, or `55.7 ± 1.2` with several seeds."""
         text = number_text(self.values.get(metric), metric)
@@ -80,6 +84,11 @@ class Table:
     def ours(self) -> list[Row]:
         """Without those that are quoted from the paper."""
         return [row for row in self.rows if row.runs]
+
+    @property
+    def contenders(self) -> list[Row]:
+        """Ours without the human row, which is a reference."""
+        return [row for row in self.ours if not row.runs[0].is_reference]
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -151,7 +160,7 @@ def main_tables(results: JobResults) -> list[Table]:
                 seeds[row_name(run, results)].append(run)
         rows = [_averaged(name, runs, split, results) for name, runs in seeds.items()]
         groups = [row.group for row in rows]
-        rows.sort(key=lambda row: groups.index(row.group))
+        rows.sort(key=lambda row: (row.runs[0].is_reference, groups.index(row.group)))
         tables.append(Table(results, split, rows + _published(results, split)))
     return sorted(tables, key=lambda table: (not table.headline(), table.split != "test"))
 
