@@ -68,21 +68,23 @@ def refuse_edited(names: Iterable[str]) -> None:
 def _reachable(names: Iterable[str]) -> list[_Module]:
     waiting = list(names)
     plugin_packages = {name.partition(".")[0] for name in waiting}
-    found: dict[str, _Module | None] = {}
+    modules: dict[str, _Module | None] = {}
     while waiting:
         name = waiting.pop()
-        if name not in found:
-            found[name] = module = _read(name) if _counts(name, plugin_packages) else None
+        if name not in modules:
+            modules[name] = module = _read(name) if _counts(name, plugin_packages) else None
             if module:
                 waiting += _imports(module)
-    return [module for _, module in sorted(found.items()) if module]
+    return [module for _, module in sorted(modules.items()) if module]
 
 
 def _counts(name: str, plugin_packages: set[str]) -> bool:
     package = name.partition(".")[0]
     if package == "novelcap":
         return name.startswith(_MODELS) and name.removeprefix(_MODELS) not in _AROUND_MODELS
-    if not package or package == "__main__" or package in sys.stdlib_module_names or not (path := _file_of(name)):
+    is_foreign = package in ("", "__main__") or package in sys.stdlib_module_names
+    path = None if is_foreign else _file_of(name)
+    if not path:
         return False
     return package in plugin_packages or {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
@@ -91,7 +93,8 @@ def _read(name: str) -> _Module | None:
     # Reloading a module gives it a new spec.
     spec = getattr(sys.modules.get(name), "__spec__", None)
     if spec is None or name not in _as_imported or _as_imported[name][0] is not spec:
-        if not (path := _file_of(name)):
+        path = _file_of(name)
+        if not path:
             return None
         _as_imported[name] = spec, _Module(name, path, path.read_bytes())
     return _as_imported[name][1]
@@ -165,9 +168,10 @@ class _Essentials(ast.NodeTransformer):
         if self.built_in and isinstance(node, ast.Import | ast.ImportFrom):
             return None  # so that moving a file changes no key
         if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
-            node.exc.args = [each for each in node.exc.args if not _is_text(each)]
+            node.exc.args = [argument for argument in node.exc.args if not _is_text(argument)]
         for field in ("name", "id", "attr"):
-            if (name := getattr(node, field, None)) in self.new_names:
+            name = getattr(node, field, "")
+            if name in self.new_names:
                 setattr(node, field, self.new_names[name])
         return self.generic_visit(node)
 

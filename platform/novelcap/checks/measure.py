@@ -1,6 +1,7 @@
 """The time and the memory that some code takes, on a CPU or a GPU."""
 
 import gc
+import math
 import os
 import statistics
 import time
@@ -11,10 +12,15 @@ from typing import TypeVar
 import torch
 from torch.autograd.profiler import profile
 
+from novelcap.cache.stage import Stage
+from novelcap.errors import UserError
+
 Result = TypeVar("Result")
 
 # A step is repeated until this many seconds have passed, up to a number of times.
 _SECONDS, _REPEATS = 1.5, 20
+# What CUDA, cuBLAS and cuDNN hold for each process, outside PyTorch's count.
+_CONTEXT = 10**9
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,19 @@ class Cost:
     amount: str = ""  # in the user's words
     note: str = ""
     failure: str | None = None  # why it is not known
+
+    def memory_for(self, stage: Stage) -> float:
+        """The bytes that one worker needs. Refuses a stage that does not fit on the card."""
+        if not self.card:
+            return self.peak
+        needed = self.peak + _CONTEXT
+        if needed <= self.card.memory:
+            return needed
+        needs = f"needs {needed / 1e9:.1f} GB" if math.isfinite(needed) else "runs out of memory"
+        raise UserError(
+            f"The stage '{stage.label}' does not fit on the {self.card.name}, which has {self.card.memory / 1e9:.1f} "
+            f"GB: one step {needs}. {stage.to_shrink}. If another program holds part of the card, end it."
+        )
 
 
 def card_of(device: torch.device) -> Card | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from novelcap.cli import options
+from novelcap.cli.cache import size_text
 
 if TYPE_CHECKING:
     from novelcap.cluster.resources import Allocation
@@ -75,26 +76,22 @@ def _print_estimate(estimate: "Estimate", free_bytes: int | None) -> None:
         return
     table = [["stage", "work", "on", "runs", "time each", "disk", "peak memory"]]
     for line in estimate.lines:
-        disk, memory = _size(line.times * line.disk), _size(line.memory) if line.memory else ""
+        disk, memory = size_text(line.times * line.disk), size_text(line.memory) if line.memory else ""
         table.append(
             [line.label, line.amount, _workers(line.allocation), str(line.times), duration(line.seconds), disk, memory]
         )
     print(f"\n{columns(table, 3)}\n", *estimate.notes, sep="\n")
     nodes = f"{estimate.nodes.cpus} CPUs and {estimate.nodes.gpus} GPUs"
-    print(f"In all about {duration(estimate.seconds)} on {nodes}, and {_size(estimate.disk)} of disk.")
+    print(f"In all about {duration(estimate.seconds)} on {nodes}, and {size_text(estimate.disk)} of disk.")
     if free_bytes is not None and estimate.disk > free_bytes:
-        print(f"warning: the workspace's disk has only {_size(free_bytes)} free.", file=sys.stderr)
+        print(f"warning: the workspace's disk has only {size_text(free_bytes)} free.", file=sys.stderr)
 
 
 def _workers(allocation: "Allocation | None") -> str:
     if not allocation:
         return "the driver"
-    each = f"{allocation.gpus:g} GPU" if allocation.gpus else f"{allocation.cpus} CPU"
-    return each if allocation.workers == 1 else f"{allocation.workers} x {each}"
-
-
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+    worker = f"{allocation.gpus:g} GPU" if allocation.gpus else f"{allocation.cpus} CPU"
+    return worker if allocation.workers == 1 else f"{allocation.workers} x {worker}"
 
 
 @commands.command()

@@ -68,15 +68,10 @@ def status(submission: Which = None, address: Url = None, workspace: options.Wor
     from novelcap.reports.columns import columns
 
     jobs = Jobs(address)
-    lines = [
-        [
-            each.id,
-            each.status,
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(each.started)),
-            "" if each.exit_status is None else str(each.exit_status),
-        ]
-        for each in ([jobs.find(submission)] if submission else jobs.all())
-    ]
+    lines = []
+    for job in [jobs.find(submission)] if submission else jobs.all():
+        submitted = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started))
+        lines.append([job.id, job.status, submitted, "" if job.exit_status is None else str(job.exit_status)])
     print(columns([["id", "status", "submitted", "exit"], *lines], 3))
 
 
@@ -94,10 +89,10 @@ def logs(
     from novelcap.cluster.submit import Jobs
 
     jobs = Jobs(address)
-    found = jobs.find(submission).id
+    submission = jobs.find(submission).id
     if follow:
-        _follow(jobs, found)
-    print(jobs.logs(found), end="")
+        _follow(jobs, submission)
+    print(jobs.logs(submission), end="")
 
 
 @commands.command()

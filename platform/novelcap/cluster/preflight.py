@@ -1,12 +1,9 @@
 """Checks a cluster before any work, so that a bad node or a stage too large for its GPU costs seconds and is named."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import repeat
-from typing import Any
 
 from novelcap.cache.stage import Stage, upstream
-from novelcap.checks.cards import needed_on
 from novelcap.checks.cuda import card_count
 from novelcap.checks.measure import Cost
 from novelcap.checks.node import Finding, Needs, check_node, versions
@@ -15,49 +12,25 @@ from novelcap.cluster.resources import Allocation, Nodes, needs_ray
 from novelcap.errors import UserError, cause_of, examples
 from novelcap.stages.runner import Runner
 
-_ANSWER_WITHIN = 300
-# With this at 1, Ray hides all GPUs from a task that reserves none.
-_SEES_EVERY_GPU = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
 # A job tries one captioner on each GPU. This one uses cuBLAS, cuDNN and bf16, as the others do.
 _SHORT_FORM = ("lstm_c",)
 _costs: dict[tuple[str | None, object], Cost] = {}  # by the type of card and the kind of turn
 
 
-def _start_task(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Its process ends with it, so that no idle worker keeps CUDA's memory. `options` are Ray's."""
-    import ray
-
-    return ray.remote(max_calls=1, max_retries=0)(lambda given: function(*given)).options(**options).remote(arguments)
-
-
 def findings_by_node(needs: Needs, kinds: Sequence[str]) -> list[tuple[str, list[Finding]]]:
-    """Each node's address and findings. Its GPUs each take a step of these `kinds` of captioner.
+    """Each node's address and findings. Its GPUs each take a step of these `kinds` of captioner."""
+    from novelcap.cluster.nodes import alive, ask_each
 
-    The tasks reserve nothing, so the answer does not wait for other jobs to end.
-    """
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    from novelcap.cluster.nodes import alive
-
-    asked, workspace_id, expected = [], needs.workspace.id, versions()
-    for node in alive():
-        gpus = int(node["Resources"].get("GPU", 0))
-        task = _start_task(
-            partial(check_node, needs, workspace_id, expected, gpus, kinds if gpus else ()),
-            num_cpus=0,
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
-            runtime_env=_SEES_EVERY_GPU if gpus and kinds else None,
-        )
-        asked.append((node["NodeManagerAddress"], task))
-    answers = []
-    for address, task in sorted(asked, key=lambda pair: pair[0]):
-        try:
-            answers.append((address, ray.get(task, timeout=_ANSWER_WITHIN)))
-        except ray.exceptions.RayError as error:
-            detail = f"It cannot run novelcap ({cause_of(error)}). Install the driver's versions there."
-            answers.append((address, [Finding("versions", "failed", detail)]))
-    return answers
+    workspace_id, expected = needs.workspace.id, versions()
+    nodes = sorted(alive(), key=lambda node: node["NodeManagerAddress"])
+    answers = ask_each(
+        nodes, lambda gpus: check_node(needs, workspace_id, expected, gpus, kinds if gpus else ()), bool(kinds)
+    )
+    for node_id, answer in answers.items():
+        if isinstance(answer, Exception):
+            detail = f"It cannot run novelcap ({cause_of(answer)}). Install the driver's versions there."
+            answers[node_id] = [Finding("versions", "failed", detail)]
+    return [(node["NodeManagerAddress"], answers[node["NodeID"]]) for node in nodes]
 
 
 def check_nodes(needs: Needs) -> list[str]:
@@ -90,9 +63,11 @@ def card_shares(
 
     Each figure comes from a rehearsal on each type of card. A stage is left out if its rehearsal fails.
     """
+    from novelcap.cluster.nodes import card_types
+
     turns = [turn_of(stage, allocation) for stage, allocation in stages]
     shares: dict[str, float] = {}
-    for card_type in _card_types():
+    for card_type in card_types():
         new = [turn for turn in turns if (card_type, turn.kind) not in _costs]
         if new:
             for turn, cost in zip(new, rehearse_on_a_worker(new, False, card_type, on_start), strict=True):
@@ -101,7 +76,7 @@ def card_shares(
             stage, cost = turn.stage, _costs[card_type, turn.kind]
             if not cost.card or cost.failure:
                 continue
-            share = needed_on(cost.card, stage, cost.peak) / cost.card.memory
+            share = cost.memory_for(stage) / cost.card.memory
             if share > turn.gpus:
                 say(
                     f"warning: {stage.label} needs {share:.0%} of the {cost.card.name}'s memory, "
@@ -109,18 +84,6 @@ def card_shares(
                 )
             shares[stage.key] = max(share, shares.get(stage.key, 0))
     return shares
-
-
-def _card_types() -> set[str | None]:
-    """Ray's names for them, such as A100. None stands for cards that it could not name."""
-    from novelcap.cluster.nodes import alive
-
-    prefix = "accelerator_type:"
-    return {
-        next((name.removeprefix(prefix) for name in node["Resources"] if name.startswith(prefix)), None)
-        for node in alive()
-        if node["Resources"].get("GPU")
-    }
 
 
 def rehearse_on_a_worker(
@@ -135,6 +98,8 @@ def rehearse_on_a_worker(
     """
     import ray
 
+    from novelcap.cluster.nodes import start_task
+
     missing = upstream((turn.stage for turn in turns if needs_ray(turn.stage)), only_missing=True)
     first = [stage for stage in missing if not any(map(needs_ray, upstream([stage])))]
     for stage in first:
@@ -143,7 +108,7 @@ def rehearse_on_a_worker(
     computed = {stage.key for stage in first}
     rest = [turn for turn in turns if turn.stage.key not in computed]
     gpus, cpus = max((turn.gpus, turn.cpus) for turn in turns)
-    task = _start_task(rehearse, rest, timed, num_cpus=cpus, num_gpus=gpus, accelerator_type=card_type)
+    task = start_task(rehearse, rest, timed, num_cpus=cpus, num_gpus=gpus, accelerator_type=card_type)
     try:
         costs = iter(ray.get(task))
     except ray.exceptions.RayError as error:

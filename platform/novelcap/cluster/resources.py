@@ -76,6 +76,14 @@ class Nodes:
 
         return int(sum(min(node_cpus // cpus, by_gpu(cards)) for node_cpus, cards in self.sizes))
 
+    def allocate(self, stage: Stage, resources: Resources, shrink: bool = False) -> Allocation:
+        """Refuses a request that does not fit. With `shrink`, it first tries fewer workers."""
+        allocation = self.for_stage(stage, resources)
+        if shrink:
+            allocation = self.shrunk(allocation) or allocation
+        self.refuse_misfit(allocation, stage.resources)
+        return allocation
+
     def for_stage(self, stage: Stage, resources: Resources) -> Allocation:
         request = getattr(resources, stage.resources)
         if stage.trains:

@@ -63,19 +63,15 @@ class Cluster:
         deadline, asked = time.monotonic() + 60 * resources.wait_minutes, False
         while True:
             nodes = self.nodes()
-            allocation = nodes.for_stage(stage, resources)
-            if self._shrank:
-                allocation = nodes.shrunk(allocation) or allocation
             try:
-                nodes.refuse_misfit(allocation, stage.resources)
-                return allocation
+                return nodes.allocate(stage, resources, self._shrank)
             except UserError:
                 if time.monotonic() >= deadline:
                     raise
             if not asked:
                 from ray.autoscaler.sdk import request_resources
 
-                minutes = resources.wait_minutes
+                minutes, allocation = resources.wait_minutes, nodes.for_stage(stage, resources)
                 self.say(f"Waiting up to {minutes:g} min for the cluster to fit resources.{stage.resources}")
                 request_resources(bundles=[allocation.bundle] * allocation.workers + [{"CPU": 1}] * allocation.readers)
                 self._stack.callback(request_resources, bundles=[])

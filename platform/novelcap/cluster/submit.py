@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -81,15 +82,17 @@ class Jobs:
     def all(self) -> list[Submission]:
         """Those that `submit` made, oldest first."""
         with self._asking():
-            found = [Submission.of(each) for each in self._client.list_jobs() if each.submission_id]
-        return sorted((each for each in found if each.job), key=lambda each: each.started)
+            submissions = [Submission.of(info) for info in self._client.list_jobs() if info.submission_id]
+        return sorted(filter(attrgetter("job"), submissions), key=attrgetter("started"))
 
     def find(self, reference: str | None) -> Submission:
         """By id, or the latest of a job's name, or the latest of all."""
         known = self.all()
-        if matching := [each for each in known if reference in (None, each.id, each.job)]:
+        matching = [submission for submission in known if reference in (None, submission.id, submission.job)]
+        if matching:
             return matching[-1]
-        hint = nearest(reference or "", {each.job for each in known}) if known else "Nothing has been submitted."
+        names = {submission.job for submission in known}
+        hint = nearest(reference or "", names) if known else "Nothing has been submitted."
         raise UserError(f"The cluster has no job{f' {reference!r}' if reference else ''}. {hint}")
 
     def logs(self, submission: str) -> str:
@@ -160,7 +163,7 @@ def _token() -> tuple[str, str]:
     """The user's token, if any, and where it is. Ray looks in the same places."""
     if os.environ.get("RAY_AUTH_MODE", "").lower() == "disabled":
         return "", ""
-    if token := os.environ.get("RAY_AUTH_TOKEN"):
-        return token.strip(), "RAY_AUTH_TOKEN"
+    if os.environ.get("RAY_AUTH_TOKEN"):
+        return os.environ["RAY_AUTH_TOKEN"].strip(), "RAY_AUTH_TOKEN"
     path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser()
     return path.read_text().strip() if path.is_file() else "", str(path)

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 from itertools import count, cycle, islice
 
 from novelcap.cache.stage import Stage, upstream
-from novelcap.checks.cards import needed_on
 from novelcap.checks.cuda import cuda_problem
 from novelcap.checks.measure import Cost
 from novelcap.checks.rehearsal import Turn, rehearse
@@ -87,7 +86,7 @@ def estimate_job(prepared: Prepared, nodes: Nodes, measure: Measure) -> Estimate
         targets += [(stage, run.plan.job.resources) for stage in wanted]
     for plan in prepared.sweeps:
         targets += [(stage, plan.job.resources) for stage in plan.shared_stages()]
-    schedule = Schedule(targets, lambda stage, resources: _allocate(nodes, stage, resources), lambda: nodes)
+    schedule = Schedule(targets, nodes.allocate, lambda: nodes)
     sweeps = [_Sweep(plan, nodes, {stage.key for stage in schedule.waiting}, tested) for plan in prepared.sweeps]
 
     placed = [(stage, schedule.allocation(stage)) for stage in schedule.waiting]
@@ -104,12 +103,6 @@ def estimate_job(prepared: Prepared, nodes: Nodes, measure: Measure) -> Estimate
     return estimator.result
 
 
-def _allocate(nodes: Nodes, stage: Stage, resources: Resources) -> Allocation:
-    allocation = nodes.for_stage(stage, resources)
-    nodes.refuse_misfit(allocation, stage.resources)
-    return allocation
-
-
 class _Sweep:
     """What a sweep has left to do. Its trials are taken to be like the plans that probe its space, each in turn."""
 
@@ -118,7 +111,7 @@ class _Sweep:
         self.trials = 0
         self.trial_stages: list[Placed] = []
         self.test_stages: list[Placed] = []
-        self.allocation = _allocate(nodes, plan.main_stage, plan.job.resources)
+        self.allocation = nodes.allocate(plan.main_stage, plan.job.resources)
         if not plan.main_stage.trains:
             self.allocation = replace(self.allocation, workers=1)
         for seeds in islice(cycle(plan.probes), self.planned or len(plan.probes)):
@@ -130,7 +123,7 @@ class _Sweep:
             validation = {stage.key for stage in upstream(seed.scores["val"] for seed in plan.probes[0])}
             for stage in upstream(seed.scores["test"] for seed in plan.probes[0]):
                 if stage.key not in validation:
-                    allocation = _allocate(nodes, stage, plan.job.resources) if needs_ray(stage) else None
+                    allocation = nodes.allocate(stage, plan.job.resources) if needs_ray(stage) else None
                     self.test_stages.append((stage, allocation))
 
 
@@ -177,9 +170,8 @@ class _Estimator:
             return Line(stage.label, "not estimated", start)
         if cost.note:
             self._note(f"{stage.label}: {cost.note}.")
-        memory = needed_on(cost.card, stage, cost.peak) if cost.card else cost.peak
         seconds = cost.seconds + (start if needs_ray(stage) else 0)
-        return Line(stage.label, cost.amount, seconds, cost.disk, memory, allocation)
+        return Line(stage.label, cost.amount, seconds, cost.disk, cost.memory_for(stage), allocation)
 
     def _note(self, note: str) -> None:
         if note not in self.result.notes:

@@ -14,10 +14,15 @@ from novelcap.storage.workspace import Workspace
 
 
 @contextmanager
-def chatter_to(log: Path) -> Iterator[Console]:
-    """Sends all output, even that of C++ and child processes, to `log`. Yields a console on the real standard error."""
+def job_log(workspace: Workspace, name: str) -> Iterator[Console]:
+    """Sends all output, even that of C++ and child processes, to the workspace's log of that name.
+
+    Yields a console on the real standard error.
+    """
+    log = workspace.log(name)
     log.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
+        stack.callback(_keep, workspace, log)
         file = stack.enter_context(log.open("a", encoding="utf-8"))
         file.write(f"\n=== {time.strftime('%Y-%m-%d %H:%M:%S')} ===\n")
         file.flush()
@@ -41,12 +46,6 @@ def chatter_to(log: Path) -> Iterator[Console]:
             raise
 
 
-@contextmanager
-def job_log(workspace: Workspace, name: str) -> Iterator[Console]:
-    """`chatter_to` the workspace's log of that name."""
-    try:
-        with chatter_to(workspace.log(name)) as console:
-            yield console
-    finally:
-        with suppress(Exception):  # the job's own error matters more
-            workspace.keep(workspace.log(name))
+def _keep(workspace: Workspace, log: Path) -> None:
+    with suppress(Exception):  # the job's own error matters more
+        workspace.keep(log)

@@ -67,17 +67,13 @@ class ImageFiles:
             self._fingerprints = fingerprints_of(zip(names, contents, strict=True))
         return self._fingerprints
 
-    def sample(self) -> list[Path]:
-        """The first file that is there, if any."""
-        empty = set(self.empty)
-        first = next((row for row, photo in enumerate(self.images.photos) if photo.file not in empty), None)
-        return [] if first is None else [self.images.path(first)]
-
     def source(self, memory: Path) -> Source:
         """Photos in a bucket have no digest that a copy shares."""
         kind = "captioned" if any(photo.captions for photo in self.images.photos) else "class"
         content = None if is_remote(self.images.root) else digest(self.fingerprints(memory))
-        return Source(f"the {kind} images", content, self.sizes_digest, next(iter(self.sample()), None))
+        empty = set(self.empty)
+        present = (self.images.path(row) for row, photo in enumerate(self.images.photos) if photo.file not in empty)
+        return Source(f"the {kind} images", content, self.sizes_digest, next(present, None))
 
     def open_images(self, max_bad: float, every_image: bool) -> list[str]:
         """Warnings about those that cannot be read. Refuses a share of them over `max_bad`."""

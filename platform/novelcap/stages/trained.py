@@ -54,7 +54,7 @@ class Trained(Stage):
     @property
     def most_workers(self) -> int:  # type: ignore[override]
         """Each takes a part of every batch."""
-        return getattr(self, "batch_size", None) or self.training.batch_size
+        return self.training.batch_size
 
     def task(self, session: Session) -> Task:
         """Builds the model and its data, on every worker. The leader also describes the model in `folder`."""

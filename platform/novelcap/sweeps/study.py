@@ -20,7 +20,7 @@ from novelcap.config.space import Parameter, Space
 from novelcap.errors import UserError, cause_of, database_mend, redact
 from novelcap.sweeps import tpe
 
-# Format 1 did not say how its trials were drawn, so such a study has another name, and is left as it is.
+# A study of format 1 has another name, and is left as it is.
 FORMAT = 2
 _RANDOM_ATTEMPTS = 100
 _TPE_CONCURRENCY = 4
@@ -66,7 +66,7 @@ class Study:
         assert settings.sampler != "auto"
         self.name, self.settings, self.space, self.on_change = name, settings, space, on_change
         self.grid, self.planned = space.grid(), space.planned(settings.trials)
-        self._distributions = {key: _distribution(each) for key, each in space.parameters.items()}
+        self._distributions = {key: _distribution(parameter) for key, parameter in space.parameters.items()}
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         try:
             self._storage = optuna.storages.RDBStorage(
