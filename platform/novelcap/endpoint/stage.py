@@ -68,6 +68,9 @@ class EndpointCaptionsStage(PredictionsStage, Sharded):
         note = "an endpoint's time depends on its server, and is left out"
         return Work(f"{len(self.unanswered()):,} requests", note=note)
 
+    def hardware(self) -> str:
+        return "a remote endpoint"
+
     def unanswered(self) -> dict[str, Path]:
         """The photos to ask about, by their digests, so that copies of one photo take one request."""
         paths = {content: self.dataset.path(row) for row, content in zip(self.rows, self.digests, strict=True)}
