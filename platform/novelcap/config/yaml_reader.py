@@ -10,7 +10,6 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scalarbool import ScalarBoolean
 
@@ -37,7 +36,6 @@ def read_yaml(path: Path) -> Document:
 
 def parse_yaml(text: str, source: str) -> Document:
     try:
-        _refuse_deep_nesting(text, source)
         yaml = YAML()
         root = yaml.compose(text)
         if root is None:
@@ -45,6 +43,8 @@ def parse_yaml(text: str, source: str) -> Document:
         survey = _Survey(source)
         survey.visit(root, "", 0)
         return Document(_plain(RoundTripConstructor(loader=yaml).construct_document(root)), survey.locations)
+    except RecursionError:
+        raise UserError(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels.") from None
     except DuplicateKeyError as error:
         key = re.search(r'duplicate (?:merge )?key "(.*?)"', str(error.problem))
         raise UserError(
@@ -65,15 +65,6 @@ def as_yaml(value: Any) -> str:
     return text.getvalue()
 
 
-def _refuse_deep_nesting(text: str, source: str) -> None:
-    """Events come without recursion, so they can measure a file that would overflow the stack."""
-    depth = 0
-    for event in YAML().parse(text):
-        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise UserError(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels.")
-
-
 class _Survey:
     """Walks the nodes before any value is built: it notes the keys' lines, and counts what the aliases expand to."""
 
@@ -85,7 +76,8 @@ class _Survey:
         self.count += 1
         if self.count > MAX_VALUES or depth > MAX_DEPTH:
             raise UserError(
-                f"{self.source}: its aliases expand past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels."
+                f"{self.source}: its nesting or aliases expand past the limit of "
+                f"{MAX_VALUES:,} values or {MAX_DEPTH} levels."
             )
         if isinstance(node, SequenceNode):
             for item in node.value:

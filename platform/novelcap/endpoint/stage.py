@@ -7,14 +7,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from novelcap.cache.keys import digest
-from novelcap.cache.stage import Sharded, Source
 from novelcap.cache.work import Work
 from novelcap.endpoint.answers import StoredAnswers, captions_of
 from novelcap.endpoint.client import Client, api_key
 from novelcap.endpoint.settings import EndpointSettings
-from novelcap.stages.predictions import Captioning, PredictionsStage, UntrainedCaptioner
-from novelcap.storage.digests import photo_digests
+from novelcap.stages.predictions import Captioning, PhotoCaptionsStage, PredictionsStage, UntrainedCaptioner
 from novelcap.training.workers import Worker
 from novelcap.vision.images import BadImage
 
@@ -34,34 +31,19 @@ class Endpoint(UntrainedCaptioner):
         return EndpointCaptionsStage(settings, split, job)
 
 
-class EndpointCaptionsStage(PredictionsStage, Sharded):
+class EndpointCaptionsStage(PhotoCaptionsStage):
     """It is one shard, so that one pool of threads bounds the open requests, however large the cluster is."""
 
-    origin = "pretrained"
     uses_gpu = False
 
     def __init__(self, settings: EndpointSettings, split: str, job: Captioning) -> None:
-        self.settings, self.max_bad = settings, job.max_bad_images
-        self.dataset, self.split, self.rows = job.dataset, split, job.dataset.evaluation_rows(split)
-        self.items = self.shard_size = len(self.rows)
-        self.answers = StoredAnswers(job.cache, settings)
-        # Empty for a photo that is missing.
-        self.digests = photo_digests([self.dataset.path(row) for row in self.rows], job.cache.digests)
-        inputs = {
-            "endpoint": settings.question(),
-            "rows": self.rows,
-            "files": [self.dataset.photos[row].file for row in self.rows],
-            "images": digest(self.digests),
-        }
-        super().__init__(job.cache, [], inputs, f"{split} by {settings.name}")
+        super().__init__(job, split, settings.name, {"endpoint": settings.question()})
+        self.settings, self.answers = settings, StoredAnswers(job.cache, settings)
+        self.shard_size = self.items
 
     def check(self) -> None:
         api_key(self.settings)
-        missing = [row for row, content in zip(self.rows, self.digests, strict=True) if not content]
-        self.refuse_unreadable([f"{self.dataset.photos[row].file} (missing)" for row in missing], self.max_bad)
-
-    def sources(self) -> list[Source]:
-        return [self.photos_source(digest(self.digests))]
+        self.skip([f"{file} (missing)" for file, content in zip(self.files, self.digests, strict=True) if not content])
 
     def rehearse(self, worker: Worker) -> Work:
         """Sends nothing, since a request may cost money."""
@@ -73,7 +55,7 @@ class EndpointCaptionsStage(PredictionsStage, Sharded):
 
     def unanswered(self) -> dict[str, Path]:
         """The photos to ask about, by their digests, so that copies of one photo take one request."""
-        paths = {content: self.dataset.path(row) for row, content in zip(self.rows, self.digests, strict=True)}
+        paths = dict(zip(self.digests, self.paths, strict=True))
         return {content: path for content, path in paths.items() if content and not self.answers.get(content)}
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
@@ -104,17 +86,16 @@ class EndpointCaptionsStage(PredictionsStage, Sharded):
     def finish(self) -> dict[str, Any]:
         causes = next(self.shard_metadata())["unreadable"]
         answers, unreadable = {}, []
-        for row, content in zip(self.rows.tolist(), self.digests, strict=True):
+        for row, file, content in zip(self.rows.tolist(), self.files, self.digests, strict=True):
             answer = self.answers.get(content)
             if answer:
                 answers[row] = answer
             else:
-                unreadable.append(f"{self.dataset.photos[row].file} ({causes.get(content, 'missing')})")
-        self.refuse_unreadable(unreadable, self.max_bad)
+                unreadable.append(f"{file} ({causes.get(content, 'missing')})")
+        skipped = self.skip(unreadable)
         photos = [self.dataset.photos[row] for row in answers]
-        captions, warnings = captions_of(photos, list(answers.values()), f"{self.settings.name} on {self.split}")
-        warnings += [f"Skipped {image}." for image in unreadable]
-        return self.write(list(answers), captions) | {"warnings": warnings}
+        captions, faults = captions_of(photos, list(answers.values()), f"{self.settings.name} on {self.split}")
+        return self.write(list(answers), captions) | {"warnings": faults + skipped}
 
     def progress(self) -> tuple[int, int] | None:
         if not self.entry.start():

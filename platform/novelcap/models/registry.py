@@ -5,4 +5,3 @@ from novelcap.registry import Registry
 
 TRAINED_CAPTIONERS = Registry(Captioner, "novelcap.models", "captioner")
 captioner_class = TRAINED_CAPTIONERS.find
-KINDS = ["lstm_c", "lrcn", "dcc", "noc", "transformer"]

@@ -2,11 +2,12 @@
 
 from novelcap.config.schema import Job
 from novelcap.data.labels import ImageWords
+from novelcap.errors import UserError
 from novelcap.evaluation.evaluator import Evaluator
-from novelcap.models.contract import Captioner
+from novelcap.models.contract import Captioner, GeneratingCaptioner
 from novelcap.models.registry import captioner_class
+from novelcap.models.section import refuse_undeclared
 from novelcap.planning.detectors import DetectorPlanner
-from novelcap.planning.mismatch import refuse_mismatch
 from novelcap.planning.plans import Plan
 from novelcap.planning.shared_inputs import SharedInputs
 from novelcap.stages.captioner import CaptionerStage, LanguageStage
@@ -33,7 +34,7 @@ class ModelPlanner:
     def plan(self, job: Job, seed: int) -> Plan:
         kind = captioner_class(job.model.kind)
         job = _with_defaults(job, kind)
-        refuse_mismatch(job, kind)
+        _refuse_mismatch(job, kind)
         features, vocabulary = self.inputs.features(job), self._vocabulary(job)
         objects = self.detectors.objects(job, features, seed) if kind.detector == "objects" else []
         if kind.detector == "concepts":
@@ -58,3 +59,29 @@ class ModelPlanner:
     def _vocabulary(self, job: Job) -> VocabularyStage:
         corpora = [self.inputs.corpus(job, name) for name in sorted(set(job.text.corpora) - {"captions"})]
         return VocabularyStage(self.cache, self.dataset, job.text, corpora, self.inputs.glove(job))
+
+
+def _refuse_mismatch(job: Job, kind: type[Captioner]) -> None:
+    """Refuses settings that are each valid, but that this captioner cannot run with."""
+    refuse_undeclared(kind)
+    name, extras = kind.title or job.model.kind, kind.extra_inputs(job.model)
+    if kind.needs_glove(job.model) and not job.data.glove:
+        raise UserError(
+            f"{name} needs word vectors. "
+            "Set data.glove (`novelcap fetch glove` gets them), or use model.words=one_hot "
+            "(for DCC, with model.dcc.transfer=none)."
+        )
+    if job.decode.lambda_ is not None and not kind.has_fixed_lambda(job.model):
+        raise UserError("decode.lambda replaces LSTM-C's fixed lambda, and this model has none.")
+    if "regions" in extras and not job.backbone.grid:
+        raise UserError(f"{name} attends to regions, and backbone.grid is 0, so none are kept. Raise it.")
+    for extra in ("pixels", "files"):
+        if extra in extras and job.train.imagined:
+            raise UserError(f"{name} reads {extra}, which cannot be imagined. Set train.imagined to null.")
+    if "pixels" in extras and job.backbone.features:
+        raise UserError(f"{name} needs the photos and the backbone, which backbone.features replaces. Drop one.")
+    if job.self_critical and kind.finished is not Captioner.finished:
+        raise UserError(f"{name} is put together after each epoch, which self_critical would undo. Set it to null.")
+    if issubclass(kind, GeneratingCaptioner) and (job.self_critical or job.decode.method == "constrained"):
+        setting = "self_critical" if job.self_critical else "decode.method=constrained"
+        raise UserError(f"{name} generates its own captions, and {setting} needs `start` and `step`.")

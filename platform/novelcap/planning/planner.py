@@ -11,7 +11,7 @@ from novelcap.evaluation.evaluator import Evaluator
 from novelcap.planning.captioners import captioner_of
 from novelcap.planning.data import read_data
 from novelcap.planning.model_planner import ModelPlanner
-from novelcap.planning.plans import AnyPlan, Plan, PooledPlan, UntrainedPlan
+from novelcap.planning.plans import AnyPlan, Plan, PooledPlan
 from novelcap.planning.shared_inputs import SharedInputs
 from novelcap.stages.pooled_captions import PooledCaptionsStage
 from novelcap.stages.predictions import Captioning, UntrainedCaptioner
@@ -67,7 +67,7 @@ class Planner:
             scores[split] = ScoresStage(captions[split], self.evaluator, [model.scores[split] for model in models])
         return PooledPlan(job, models[0].seed, models, captions, scores)
 
-    def _untrained(self, job: Job, seed: int, captioner: type[UntrainedCaptioner], settings: Settings) -> UntrainedPlan:
+    def _untrained(self, job: Job, seed: int, captioner: type[UntrainedCaptioner], settings: Settings) -> PooledPlan:
         context = Captioning(self.cache, self.dataset, self.data_root, job.data.max_bad_images, job.smoke)
         captions, scores = {}, {}
         for split in ("val", "test"):
@@ -75,4 +75,4 @@ class Planner:
             if stage:
                 captions[split] = stage
                 scores[split] = ScoresStage(stage, self.evaluator)
-        return UntrainedPlan(job, seed, captions, scores)
+        return PooledPlan(job, seed, [], captions, scores)

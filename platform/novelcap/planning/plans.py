@@ -7,7 +7,6 @@ from novelcap.cache.keys import digest, non_defaults
 from novelcap.cache.stage import upstream
 from novelcap.config.schema import Job
 from novelcap.stages.captioner import CaptionerStage
-from novelcap.stages.pooled_captions import PooledCaptionsStage
 from novelcap.stages.predictions import PredictionsStage
 from novelcap.stages.scores import ScoresStage
 from novelcap.stages.split_captions import CaptionsStage
@@ -38,24 +37,13 @@ class Plan:
 
 @dataclass(frozen=True)
 class PooledPlan:
-    """A model for each fold. Their captions are scored together."""
+    """Captions that are not those of one trained model. `models` has one for each fold, or none if nothing trains."""
 
     job: Job
     seed: int
     models: Sequence[Plan]
-    captions: Mapping[str, PooledCaptionsStage]
-    scores: Mapping[str, ScoresStage]
-
-
-@dataclass(frozen=True)
-class UntrainedPlan:
-    """The stages of a row whose captions come from files, from people or from a pretrained model."""
-
-    job: Job
-    seed: int
     captions: Mapping[str, PredictionsStage]  # of the splits that it has
     scores: Mapping[str, ScoresStage]
-    models: Sequence[Plan] = ()
 
 
-AnyPlan = Plan | PooledPlan | UntrainedPlan
+AnyPlan = Plan | PooledPlan

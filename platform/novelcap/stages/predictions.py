@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from novelcap.cache.entries import Cache
-from novelcap.cache.stage import Source, Stage
+from novelcap.cache.keys import digest
+from novelcap.cache.stage import Sharded, Source, Stage
 from novelcap.data.dataset import Dataset
 from novelcap.errors import UserError, examples
 from novelcap.evaluation.predictions import Origin, Predictions
 from novelcap.models.contract import AnyCaptioner
+from novelcap.storage.digests import photo_digests
 from novelcap.storage.places import is_remote
 
 
@@ -42,13 +44,6 @@ class PredictionsStage(Stage):
         """What about the captions' source keeps their scores from standing beside published ones."""
         return []
 
-    def photos_source(self, content: str) -> Source:
-        """For `sources`, in a stage that reads its split's photos itself. `content` is their digest."""
-        first = self.dataset.path(self.rows[0])
-        # In a bucket the digest is made of ETags, which a copy need not share.
-        shared = None if is_remote(first) else content
-        return Source(f"the {self.split} images", shared, sample=first if first.exists() else None)
-
     def table(self) -> pa.Table:
         return pq.read_table(self.folder / "captions.parquet")
 
@@ -65,19 +60,43 @@ class PredictionsStage(Stage):
     def skipped(self) -> int:
         return int(self.metadata["skipped"])
 
-    def refuse_unreadable(self, images: Sequence[str], max_share: float) -> None:
-        """`images` are those of its rows that cannot be read, each with the cause."""
-        if len(images) > max_share * len(self.rows) or len(images) == len(self.rows):
-            raise UserError(
-                f"{len(images):,} of the {len(self.rows):,} {self.split} images cannot be read, over the limit of "
-                f"{100 * max_share:g}%: {examples(images)}. Mend the files or the path, or raise data.max_bad_images."
-            )
-
     def write(self, rows: Sequence[int], captions: Sequence[str]) -> dict[str, Any]:
         """Writes the output, and returns the metadata for `finish` to return."""
         table = pa.table({"row": pa.array(rows, pa.int64()), "caption": pa.array(captions, pa.string())})
         pq.write_table(table, self.folder / "captions.parquet")
         return {"skipped": len(self.rows) - len(rows)}
+
+
+class PhotoCaptionsStage(PredictionsStage, Sharded):
+    """Shows a split's photos to someone else's model. Those that cannot be read are skipped, up to a limit."""
+
+    origin = "pretrained"
+
+    def __init__(
+        self, job: "Captioning", split: str, model_name: str, inputs: dict[str, Any], needs: Sequence[Stage] = ()
+    ) -> None:
+        self.dataset, self.split, self.rows = job.dataset, split, job.dataset.evaluation_rows(split)
+        self.items, self.max_bad = len(self.rows), job.max_bad_images
+        self.paths = [self.dataset.path(row) for row in self.rows]
+        self.files = [self.dataset.photos[row].file for row in self.rows]
+        self.digests = photo_digests(self.paths, job.cache.digests)  # empty for a photo that is missing
+        photos = {"origin": self.origin, "rows": self.rows, "files": self.files, "images": digest(self.digests)}
+        super().__init__(job.cache, needs, inputs | photos, f"{split} by {model_name}")
+
+    def sources(self) -> list[Source]:
+        first = self.paths[0]
+        content = None if is_remote(first) else digest(self.digests)  # a copy need not share a bucket's ETags
+        return [Source(f"the {self.split} images", content, sample=first if first.exists() else None)]
+
+    def skip(self, unreadable: Sequence[str]) -> list[str]:
+        """Returns a warning for each of these images, which come with their causes. Refuses too many."""
+        if len(unreadable) > self.max_bad * self.items or len(unreadable) == self.items:
+            raise UserError(
+                f"{len(unreadable):,} of the {self.items:,} {self.split} images cannot be read, over the limit of "
+                f"{100 * self.max_bad:g}%: {examples(unreadable)}. "
+                "Mend the files or the path, or raise data.max_bad_images."
+            )
+        return [f"Skipped {image}." for image in unreadable]
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,14 @@ from pydantic import Field, PositiveInt
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.hub_commits import source_of
-from novelcap.cache.keys import digest, non_defaults
-from novelcap.cache.stage import Sharded, Source, Stage
+from novelcap.cache.keys import non_defaults
+from novelcap.cache.stage import Source, Stage
 from novelcap.config.schema import Settings
-from novelcap.data.dataset import Dataset
 from novelcap.data.readers.common import clean
 from novelcap.devices import default_device
 from novelcap.errors import UserError
-from novelcap.stages.predictions import Captioning, PredictionsStage, UntrainedCaptioner
+from novelcap.stages.predictions import Captioning, PhotoCaptionsStage, PredictionsStage, UntrainedCaptioner
 from novelcap.storage import hub
-from novelcap.storage.digests import photo_digests
 from novelcap.vision.images import BadImage, load_rgb
 
 # Asked to "describe" or "caption", SmolVLM often starts with "In this image" or "In the first image".
@@ -57,7 +55,7 @@ class Pretrained(UntrainedCaptioner):
 
     @classmethod
     def stage(cls, settings: PretrainedSettings, split: str, job: Captioning) -> PredictionsStage:
-        return PretrainedCaptionsStage(job.cache, job.dataset, split, settings, job.data_root, job.max_bad_images)
+        return PretrainedCaptionsStage(settings, split, job)
 
 
 class PretrainedWeightsStage(Stage):
@@ -95,31 +93,14 @@ class PretrainedWeightsStage(Stage):
         return {}
 
 
-class PretrainedCaptionsStage(PredictionsStage, Sharded):
-    """An image that cannot be read is skipped, up to a share of `max_bad`."""
-
-    origin = "pretrained"
+class PretrainedCaptionsStage(PhotoCaptionsStage):
     shard_size = 32  # a minute or two on a CPU, so that little is lost to an interruption
 
-    def __init__(
-        self, cache: Cache, dataset: Dataset, split: str, settings: PretrainedSettings, data_root: Path, max_bad: float
-    ) -> None:
-        self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
-        self.settings, self.max_bad = settings, max_bad
-        self.items, self.timed_on_cpu = len(self.rows), settings.batch_size
-        self.weights = PretrainedWeightsStage(cache, settings, data_root)
-        self.photos_digest = digest(photo_digests([dataset.path(row) for row in self.rows], cache.digests))
-        inputs = {
-            "origin": self.origin,
-            "settings": non_defaults(settings, exclude={"name", "revision", "batch_size"}),
-            "rows": self.rows,
-            "files": [dataset.photos[row].file for row in self.rows],
-            "images": self.photos_digest,
-        }
-        super().__init__(cache, [self.weights], inputs, f"{split} by {settings.name}")
-
-    def sources(self) -> list[Source]:
-        return [self.photos_source(self.photos_digest)]
+    def __init__(self, settings: PretrainedSettings, split: str, job: Captioning) -> None:
+        self.settings, self.timed_on_cpu = settings, settings.batch_size
+        self.weights = PretrainedWeightsStage(job.cache, settings, job.data_root)
+        inputs = {"settings": non_defaults(settings, exclude={"name", "revision", "batch_size"})}
+        super().__init__(job, split, settings.name, inputs, [self.weights])
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         captioner = HubCaptioner(self.weights.folder, self.settings, default_device())
@@ -145,10 +126,8 @@ class PretrainedCaptionsStage(PredictionsStage, Sharded):
         shards = list(self.shard_metadata())
         bad = [cause for shard in shards for cause in shard["bad"]]
         captions = dict(sorted(pair for shard in shards for pair in shard["captions"]))
-        self.refuse_unreadable(bad, self.max_bad)
-        return self.write(list(captions), list(captions.values())) | {
-            "warnings": [f"Skipped {image}." for image in bad]
-        }
+        warnings = self.skip(bad)
+        return self.write(list(captions), list(captions.values())) | {"warnings": warnings}
 
 
 def _fastest_precision(device: torch.device) -> str:
