@@ -7,44 +7,26 @@ from novelcap.errors import UserError
 from novelcap.package import __version__
 
 if TYPE_CHECKING:
-    from novelcap.api.jobs import run
-    from novelcap.api.models import load_model
-    from novelcap.api.results import load_results
-    from novelcap.api.scoring import compare, score, score_images
-    from novelcap.config.schema.base import Settings
-    from novelcap.config.schema.model import LanguageSettings, ModelSettings
-    from novelcap.data.protocols import BenchmarkRules
-    from novelcap.evaluation.benchmark import Benchmark
-    from novelcap.evaluation.metric import Metric
-    from novelcap.models.contract import Captioner, GeneratingCaptioner
-    from novelcap.vision.detectors.contract import Detector, DetectorSetup, TrainedDetector
-    from novelcap.vision.families.contract import BackboneFamily, BackboneNetwork
-    from novelcap.vision.images import Preprocessing
-
-__all__ = [
-    "BackboneFamily",
-    "BackboneNetwork",
-    "Benchmark",
-    "BenchmarkRules",
-    "Captioner",
-    "Detector",
-    "DetectorSetup",
-    "GeneratingCaptioner",
-    "LanguageSettings",
-    "Metric",
-    "ModelSettings",
-    "Preprocessing",
-    "Settings",
-    "TrainedDetector",
-    "UserError",
-    "__version__",
-    "compare",
-    "load_model",
-    "load_results",
-    "run",
-    "score",
-    "score_images",
-]
+    from novelcap.api.jobs import run as run
+    from novelcap.api.models import load_model as load_model
+    from novelcap.api.results import load_results as load_results
+    from novelcap.api.scoring import compare as compare
+    from novelcap.api.scoring import score as score
+    from novelcap.api.scoring import score_images as score_images
+    from novelcap.config.schema.base import Settings as Settings
+    from novelcap.config.schema.model import LanguageSettings as LanguageSettings
+    from novelcap.config.schema.model import ModelSettings as ModelSettings
+    from novelcap.data.protocols import BenchmarkRules as BenchmarkRules
+    from novelcap.evaluation.benchmark import Benchmark as Benchmark
+    from novelcap.evaluation.metric import Metric as Metric
+    from novelcap.models.contract import Captioner as Captioner
+    from novelcap.models.contract import GeneratingCaptioner as GeneratingCaptioner
+    from novelcap.vision.detectors.contract import Detector as Detector
+    from novelcap.vision.detectors.contract import DetectorSetup as DetectorSetup
+    from novelcap.vision.detectors.contract import TrainedDetector as TrainedDetector
+    from novelcap.vision.families.contract import BackboneFamily as BackboneFamily
+    from novelcap.vision.families.contract import BackboneNetwork as BackboneNetwork
+    from novelcap.vision.images import Preprocessing as Preprocessing
 
 # Imported on first use, since PyTorch takes seconds to load.
 _MODULES = {
@@ -69,6 +51,8 @@ _MODULES = {
     "score": "api.scoring",
     "score_images": "api.scoring",
 }
+__all__ = ["UserError", "__version__"]
+__all__ += _MODULES
 
 
 def __getattr__(name: str) -> Any:

@@ -65,7 +65,8 @@ def test_each_image_scores_as_in_pycocoevalcap_on_the_whole_corpus(files):
         assert list(table[name]) == pytest.approx(100 * np.array(values)), name
     assert list(table.caption) == list(RESULTS.values())
     assert set(table) == {"caption", "meteor", *expected, "repeated_phrases", "empty", "length"}
-    assert table.cider.mean() == pytest.approx(novelcap.score(*files)["cider"])
+    corpus = novelcap.score(*files)
+    assert [corpus["cider"], corpus["rouge_l"]] == pytest.approx([table.cider.mean(), table.rouge_l.mean()])
 
 
 def test_each_images_meteor_is_that_recorded_from_pycocoevalcaps_jar(files):

@@ -142,10 +142,10 @@ def test_fetch_unpacks_where_the_metric_looks():
     [
         ("exit 1", "needs Java, and there is none"),
         ("echo Unrecognized VM option MaxRAMPercentage", "8u191 or later, and this one says: Unrecognized"),
-        ("""echo 'version "21.0.1" MaxHeapSize = 9000000000'""", "On Java 21, SPICE needs a JDK"),
-        ("""echo 'version "1.8.0_312" MaxHeapSize := 1000000000'""", "Java may use 1.0"),
+        ("""echo 'version "21.0.1"' >&2; echo MaxHeapSize = 9000000000""", "On Java 21, SPICE needs a JDK"),
+        ("""echo 'version "1.8.0_312"' >&2; echo MaxHeapSize := 1000000000""", "Java may use 1.0"),
         (
-            """case "$*" in *-threads*) kill -9 $$;; esac; echo 'version "11.0.2" MaxHeapSize = 9000000000'""",
+            """case "$*" in *-threads*) kill -9 $$;; esac; echo 'version "11"' >&2; echo MaxHeapSize = 9000000000""",
             "ran out of memory",
         ),
     ],

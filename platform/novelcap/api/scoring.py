@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from novelcap.api.values import caption_source, plain, seeds_of
 from novelcap.data.readers.any_file import CaptionSource
 from novelcap.data.readers.fields import Fields
-from novelcap.evaluation.from_files import CaptionFiles, Objects, Options, references_or_labels
+from novelcap.evaluation.from_files import CaptionFiles, Objects, Options, references_and_options
 from novelcap.evaluation.image_table import image_table
 from novelcap.evaluation.run_result import Scores
 
@@ -93,8 +92,9 @@ def _references_and_options(
     references: Any, objects: Objects | None, options: dict[str, Any]
 ) -> tuple[CaptionSource, Options]:
     source = None if references is None else caption_source(references, "references")
-    options = options | {"objects": plain(objects), "benchmark": plain(options.get("benchmark"))}
-    return references_or_labels(source, Options(**options))
+    return references_and_options(
+        source, objects=plain(objects), benchmark=plain(options.pop("benchmark", None)), **options
+    )
 
 
 def _scored(
@@ -102,7 +102,7 @@ def _scored(
 ) -> tuple[Scores, list[str]]:
     source, settings = _references_and_options(references, objects, options)
     files = CaptionFiles(source, [caption_source(results, "results")], settings)
-    scores = replace(files.scorer(files.predictions[0]), predictions=lambda: files.predictions[0])
+    scores = files.scorer(files.predictions[0])
     return scores, [*files.notes, *files.warnings, *scores.warnings]
 
 

@@ -9,9 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from novelcap.data.dataset import Dataset
 from novelcap.data.objects import Matcher, NovelObject
 from novelcap.data.protocols import BENCHMARKS, BenchmarkRules
 from novelcap.data.readers.common import Photo
@@ -150,23 +147,6 @@ class Benchmark:
             {"id": number, "image_id": coco_id(key), "caption": caption} for number, (key, caption) in enumerate(pairs)
         ]
         return {"info": {"description": self.name}, "licenses": [], "images": images, "annotations": annotations}
-
-
-def split_benchmark(
-    dataset: Dataset, split: str, rows: np.ndarray | None = None, subsets: Sequence[str] = ()
-) -> Benchmark:
-    """A split of a job's data, or only `rows` of it. `subsets` are fields of the images."""
-    if rows is None:
-        rows = dataset.evaluation_rows(split)
-    benchmark = Benchmark(
-        dataset.protocol,
-        [dataset.photos[row] for row in rows],
-        dataset.objects,
-        classes=dataset.label_of(rows).tolist() if dataset.classes else None,
-        root=(dataset.classes or dataset.captioned).root,
-        rules=dataset.rules,
-    )
-    return benchmark.ready_to_score(subsets)
 
 
 def safe_names(names: Iterable[str]) -> list[str]:

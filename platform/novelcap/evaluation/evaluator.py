@@ -12,7 +12,7 @@ from novelcap.config.schema import Evaluate, Select
 from novelcap.data.dataset import Dataset
 from novelcap.data.tokens import Tokenizer
 from novelcap.errors import UserError, nearest
-from novelcap.evaluation.benchmark import Benchmark, split_benchmark
+from novelcap.evaluation.benchmark import Benchmark
 from novelcap.evaluation.headings import describe_custom
 from novelcap.evaluation.metric import Metric
 from novelcap.evaluation.metrics.overlap import Cider
@@ -32,10 +32,6 @@ class _EpochCider(Cider):
     def tokenize(self, texts: Sequence[str]) -> list[str]:
         tokenizer = Tokenizer()
         return [" ".join(tokenizer(text)) for text in texts]
-
-    def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-        scores = self.text_metric.score(statistics)
-        return {self.name: np.array([np.average(scores, weights=row) for row in weights])}
 
     def inputs(self) -> str:
         return "training tokenizer"
@@ -67,7 +63,17 @@ class Evaluator(Sendable):
 
     def benchmark(self, split: str, rows: np.ndarray | None = None) -> Benchmark:
         """`rows` are rows of the data set, where not all of the split's images have a caption."""
-        return split_benchmark(self.dataset, split, rows, self.settings.subsets)
+        dataset = self.dataset
+        rows = dataset.evaluation_rows(split) if rows is None else rows
+        benchmark = Benchmark(
+            dataset.protocol,
+            [dataset.photos[row] for row in rows],
+            dataset.objects,
+            classes=dataset.label_of(rows).tolist() if dataset.classes else None,
+            root=(dataset.classes or dataset.captioned).root,
+            rules=dataset.rules,
+        )
+        return benchmark.ready_to_score(self.settings.subsets)
 
     def scorer(self, split: str, rows: np.ndarray | None = None) -> Scorer:
         return Scorer(self.benchmark(split, rows), self.classes, self.settings, self.data_root)

@@ -65,8 +65,9 @@ class Options:
             raise UserError(f"The scorer must be python or java, not '{self.scorer}'.") from error
 
 
-def references_or_labels(references: CaptionSource | None, options: Options) -> tuple[CaptionSource, Options]:
+def references_and_options(references: CaptionSource | None, **flags: Any) -> tuple[CaptionSource, Options]:
     """Without references, CHAIR is computed on those images of `--objects-in-images` that the results have."""
+    options = Options(**{name: value for name, value in flags.items() if value is not None})
     if references is not None:
         return references, options
     if not options.objects_in_images:

@@ -53,6 +53,8 @@ class Metric(Part):
 
     def aggregate_each(self, statistics: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
         """`aggregate` for each row of `weights` (resamples, images), by name. Override it only for speed."""
+        if self._is_a_mean(statistics):
+            return {self.name: np.average(np.broadcast_to(statistics, weights.shape), axis=1, weights=weights)}
         rows = [self.aggregate(statistics, row) for row in weights]
         named = [row if isinstance(row, Mapping) else {self.name: row} for row in rows]
         return {name: np.array([row[name] for row in named], dtype=np.float64) for name in named[0]}
@@ -64,7 +66,7 @@ class Metric(Part):
         """
         if not isinstance(statistics, np.ndarray):
             return {}
-        if statistics.ndim == 1 and type(self).aggregate is Metric.aggregate and not self.parts:
+        if self._is_a_mean(statistics):
             return {self.name: statistics}
         values = {name: np.full(len(statistics), np.nan) for name in self.titles()}
         for image in range(len(statistics)):
@@ -96,3 +98,14 @@ class Metric(Part):
     @classmethod
     def titles(cls) -> dict[str, str]:
         return dict(cls.parts) or {cls.name: cls.title or cls.name}
+
+    def _is_a_mean(self, statistics: Any) -> bool:
+        own = type(self).aggregate, type(self).aggregate_each
+        return own == (Metric.aggregate, Metric.aggregate_each) and np.ndim(statistics) == 1
+
+
+class OfCounts(Metric):
+    """A metric that scores a corpus as one image whose counts are the sum of its images'. It defines `per_image`."""
+
+    def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(self.per_image(weights @ statistics))

@@ -106,7 +106,15 @@ class Scorer:
         if len(self.benchmark.objects) > _RESAMPLED_OBJECTS:
             resampled = {name: values for name, values in resampled.items() if not name.startswith("f1/")}
         per_image = cache(lambda: image_scores(self.benchmark.ids, _mean_per_image(turns)))
-        return Scores(metrics, intervals, resampled, _mean_table(turns), self._warnings(predictions), per_image)
+        return Scores(
+            metrics,
+            intervals,
+            resampled,
+            _mean_table(turns),
+            self._warnings(predictions),
+            per_image,
+            lambda: predictions,
+        )
 
     def values(self, captions: Sequence[str]) -> dict[str, float]:
         """The metrics alone, for one caption of each image in the benchmark's order."""

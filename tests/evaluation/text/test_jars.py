@@ -80,11 +80,9 @@ def image_texts(rng, groups):
 @pytest.fixture(scope="module", autouse=True)
 def _java():
     """The jars run in a locale with decimal commas, which must change nothing."""
-    java.stop_meteor()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("_JAVA_OPTIONS", "-Duser.language=de -Duser.country=DE")
         yield
-    java.stop_meteor()
 
 
 @pytest.fixture(scope="module")
@@ -113,10 +111,11 @@ def test_each_caption_gets_the_jars_meteor(cases):
     assert [images[at] for at in np.flatnonzero((found != expected).any(axis=1))] == []
     assert np.count_nonzero(expected, axis=0).min() > 0  # every kind of match was met, in content and function words
 
-    jar = java.warm_meteor()
-    lines = jar.statistics(captions, references)
-    assert Meteor.score(found.sum(axis=0)) == pytest.approx(jar.score(lines), abs=1e-9)
-    assert Meteor.score(found[:200]) == pytest.approx([jar.score([line]) for line in lines[:200]], abs=1e-9)
+    # The jar answers EVAL with each image's score and then the corpus's.
+    lines = [" ".join(map(str, row)) for row in expected]
+    *of_images, corpus = map(float, java.meteor_lines([("EVAL", *lines)], len(lines) + 1))
+    assert Meteor.score(found.sum(axis=0)) == pytest.approx(100 * corpus, abs=1e-9)
+    assert Meteor.score(found) == pytest.approx(100 * np.array(of_images), abs=1e-9)
 
 
 @pytest.mark.java
@@ -147,7 +146,6 @@ def test_a_texts_score_does_not_depend_on_what_was_scored_before(measure):
     ("script", "message"), [("echo out of memory >&2; exit 1", "out of memory"), ("exec /bin/sleep 600", "no answer")]
 )
 def test_a_java_that_dies_or_hangs_is_a_clear_error(tmp_path, monkeypatch, script, message):
-    java.stop_meteor()
     (tmp_path / "java").write_text(f"#!/bin/sh\n{script}\n")
     (tmp_path / "java").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -156,4 +154,3 @@ def test_a_java_that_dies_or_hangs_is_a_clear_error(tmp_path, monkeypatch, scrip
         tokenize(["a dog"], "java")
     with pytest.raises(UserError, match=message):
         Meteor([["a dog"]], "java").statistics(["a dog " * 50_000])
-    assert not java.warm_meteor.cache_info().currsize

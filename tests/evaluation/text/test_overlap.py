@@ -8,12 +8,15 @@ from pycocoevalcap.bleu.bleu import Bleu as StockBleu
 from pycocoevalcap.cider.cider import Cider as StockCider
 from pycocoevalcap.rouge.rouge import Rouge as StockRouge
 
+from novelcap.data.readers.common import Photo
 from novelcap.errors import UserError
+from novelcap.evaluation.benchmark import Benchmark
+from novelcap.evaluation.metrics import overlap
 from novelcap.evaluation.text.bleu import Bleu
-from novelcap.evaluation.text.cider import Cider
 from novelcap.evaluation.text.meteor import matches
 from novelcap.evaluation.text.meteor.metric import Meteor
-from novelcap.evaluation.text.rouge import RougeL
+from novelcap.evaluation.text.rouge import rouge_l
+from novelcap.ngrams.cider import Cider
 
 
 def sentences(words, shortest):
@@ -29,25 +32,25 @@ corpora = st.lists(st.tuples(sentences("abcxy", 0), references), min_size=1, max
 def test_each_image_and_the_corpus_score_as_in_pycocoevalcap(images):
     captions, references = zip(*images, strict=True)
     stock = dict(enumerate(references)), {at: [caption] for at, caption in enumerate(captions)}
-    for metric, original in ((Cider(references), StockCider()), (RougeL(references), StockRouge())):
-        corpus, each = original.compute_score(*stock)
-        statistics = metric.statistics(captions)
-        np.testing.assert_allclose(metric.score(statistics), 100 * each, atol=1e-9)
-        assert metric.score(statistics.sum(axis=0)) == pytest.approx(100 * corpus, abs=1e-9)
+    cider = Cider([[text.split() for text in texts] for texts in references])
+    ciders = cider.scores([caption.split() for caption in captions], np.arange(len(captions)))
+    np.testing.assert_allclose(ciders, 100 * StockCider().compute_score(*stock)[1], atol=1e-9)
+    np.testing.assert_allclose(
+        list(map(rouge_l, captions, references)), StockRouge().compute_score(*stock)[1], atol=1e-11
+    )
     statistics = Bleu(references).statistics(captions)
     for order, (corpus, each) in enumerate(zip(*StockBleu(4).compute_score(*stock, verbose=0), strict=True), 1):
         np.testing.assert_allclose(Bleu.score(statistics, order), 100 * np.array(each), atol=1e-9)
         assert Bleu.score(statistics.sum(axis=0), order) == pytest.approx(100 * corpus, abs=1e-9)
 
 
-@pytest.mark.parametrize("kind", [Bleu, Cider, RougeL])
+@pytest.mark.parametrize("kind", [overlap.Bleu, overlap.Cider, overlap.RougeL])
 def test_one_set_of_captions_leaves_no_trace_in_the_next(kind):
-    references, captions = [["a dog runs", "a dog"], ["a cat sits"]], ["a new dog runs", "a cat"]
-    used = kind(references)
+    benchmark = Benchmark("test", [Photo("1", "", ["a dog runs", "a dog"]), Photo("2", "", ["a cat sits"])])
+    used, fresh = (kind(benchmark, kind.settings_class(), None) for _ in range(2))
     used.statistics(["some other words", "new new cat"])
-    np.testing.assert_array_equal(used.statistics(captions), kind(references).statistics(captions))
-    with pytest.raises(ValueError):
-        used.statistics(captions[:1])
+    captions = ["a new dog runs", "a cat"]
+    np.testing.assert_array_equal(used.statistics(captions), fresh.statistics(captions))
 
 
 def test_meteor_aligns_fewer_images_at_once_when_matches_are_many(monkeypatch):

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from novelcap.config.schema.base import Settings
 
+Implementation = Literal["python", "java"]
+
 
 class Select(Settings):
     """How a job chooses, on validation alone."""
@@ -17,7 +19,7 @@ class Select(Settings):
 class TextScoring(Settings):
     """The settings of METEOR, CIDEr, ROUGE-L and BLEU."""
 
-    scorer: Literal["python", "java"] = "python"
+    scorer: Implementation = "python"
     """Whether novelcap's own code or pycocoevalcap's Java programs tokenize and compute METEOR."""
 
 

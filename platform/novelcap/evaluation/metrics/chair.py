@@ -10,13 +10,13 @@ from novelcap.config.schema.evaluation import ObjectLabels
 from novelcap.errors import UserError, examples
 from novelcap.evaluation.coco_objects import ObjectFinder, read_labels
 from novelcap.evaluation.counting import percent
-from novelcap.evaluation.metric import Metric
+from novelcap.evaluation.metric import OfCounts
 from novelcap.storage.paths import within
 
 SYNONYMS = "chair/synonyms.txt"
 
 
-class _Hallucination(Metric):
+class _Hallucination(OfCounts):
     higher_is_better = False
     independent = True
     as_published: ClassVar[bool] = False
@@ -33,11 +33,11 @@ class _Hallucination(Metric):
         return [set() for _ in self.benchmark.photos]
 
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
-        """For each caption: whether it has a false mention, how many it has, and how many mentions in all."""
+        """For each caption: 1, whether it has a false mention, how many it has, and how many mentions in all."""
         rows = []
         for mentions, shown in zip(map(self.finder, captions), self._shown, strict=True):
             false = sum(name not in shown for name in mentions)
-            rows.append((false > 0, false, len(mentions)))
+            rows.append((1, false > 0, false, len(mentions)))
         return np.array(rows, dtype=np.float64)
 
     def inputs(self) -> Any:
@@ -81,13 +81,9 @@ class Chair(_Hallucination):
             f"Published CHAIR also accepts what references name, so {self.name} is higher unless the labels hold that."
         ]
 
-    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        captions, false, mentions = weights @ statistics
-        return dict(zip(self.parts, (100 * captions / weights.sum(), 100 * false / max(mentions, 1)), strict=True))
-
     def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
-        has_false, false, mentions = statistics.T
-        return dict(zip(self.parts, (100 * has_false, percent(false, mentions)), strict=True))
+        captions, with_false, false, mentions = statistics.T
+        return dict(zip(self.parts, (percent(with_false, captions), percent(false, mentions)), strict=True))
 
 
 class FixedChair(Chair):
@@ -104,8 +100,5 @@ class UnsupportedObjects(_Hallucination):
     name, title = "unsupported_objects", "Unsupported objects"
     needs = ("references",)
 
-    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> float:
-        return 100 * float(np.average(statistics[:, 0], weights=weights))
-
     def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
-        return {self.name: 100 * statistics[:, 0]}
+        return {self.name: percent(statistics[:, 1], statistics[:, 0])}

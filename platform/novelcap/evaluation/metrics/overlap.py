@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from novelcap.config.schema.evaluation import TextScoring
+from novelcap.config.schema.evaluation import Implementation, TextScoring
 from novelcap.errors import UserError, examples
-from novelcap.evaluation.metric import Metric
-from novelcap.evaluation.text import bleu, cider, java, rouge
-from novelcap.evaluation.text.base import Implementation, TextMetric
+from novelcap.evaluation.metric import Metric, OfCounts
+from novelcap.evaluation.text import bleu, java
 from novelcap.evaluation.text.meteor import metric as meteor
+from novelcap.evaluation.text.rouge import rouge_l
 from novelcap.evaluation.text.tokenizer import tokenize
+from novelcap.ngrams import cider
 
 
 @lru_cache(maxsize=32)
@@ -21,38 +22,24 @@ def _tokenized(texts: tuple[str, ...], implementation: Implementation) -> list[s
     return tokenize(texts, implementation)
 
 
-class _Overlap(Metric):
+class OfTokens(Metric):
+    """A metric that compares a caption with its references after PTB tokenization."""
+
     settings_class = TextScoring
     needs = ("references",)
     independent = True
-
-    def build(self, references: list[list[str]]) -> TextMetric:
-        """From each image's tokenized references."""
-        raise NotImplementedError
 
     def tokenize(self, texts: Sequence[str]) -> list[str]:
         return _tokenized(tuple(texts), self.settings.scorer)
 
     @cached_property
-    def text_metric(self) -> TextMetric:
+    def references(self) -> list[list[str]]:
+        """Each image's tokenized references."""
         references = self.benchmark.references
         tokenized = iter(self.tokenize([caption for captions in references for caption in captions]))
-        return self.build([[next(tokenized) for _ in captions] for captions in references])
+        return [[next(tokenized) for _ in captions] for captions in references]
 
-    def statistics(self, captions: Sequence[str]) -> np.ndarray:
-        return self.text_metric.statistics(self.tokenize(captions))
-
-    def aggregate(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        return {name: float(values[0]) for name, values in self.aggregate_each(statistics, weights[None]).items()}
-
-    def aggregate_each(self, statistics: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-        return self.per_image(weights @ statistics)
-
-    def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
-        """A corpus is scored as one image whose statistics are the sum of its images'."""
-        return {self.name: self.text_metric.score(statistics)}
-
-    def inputs(self) -> str:
+    def inputs(self) -> Any:
         if self.settings.scorer == "java" and not java.available():
             raise UserError(
                 "The Java scorer was asked for, and there is no Java. "
@@ -61,21 +48,32 @@ class _Overlap(Metric):
         return self.settings.scorer
 
 
-class Meteor(_Overlap):
+class Meteor(OfTokens, OfCounts):
     name, title = "meteor", "METEOR"
     on_novel = True
 
-    def build(self, references: list[list[str]]) -> TextMetric:
-        return meteor.Meteor(references, self.settings.scorer)
+    @cached_property
+    def _meteor(self) -> meteor.Meteor:
+        return meteor.Meteor(self.references, self.settings.scorer)
+
+    def statistics(self, captions: Sequence[str]) -> np.ndarray:
+        return self._meteor.statistics(self.tokenize(captions))
+
+    def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.name: meteor.Meteor.score(statistics)}
 
 
-class Cider(_Overlap):
+class Cider(OfTokens):
     name, title = "cider", "CIDEr"
     on_novel = True
     independent = False  # an n-gram's weight comes from the whole corpus
 
-    def build(self, references: list[list[str]]) -> TextMetric:
-        return cider.Cider(references)
+    @cached_property
+    def _cider(self) -> cider.Cider:
+        return cider.Cider([[text.split() for text in texts] for texts in self.references])
+
+    def statistics(self, captions: Sequence[str]) -> np.ndarray:
+        return self._cider.scores([text.split() for text in self.tokenize(captions)], np.arange(len(captions)))
 
     def notes(self) -> list[str]:
         reason = "CIDEr weighs words by how few images have them, so it needs more than one image"
@@ -94,19 +92,23 @@ def _with_one_image(images_by_name: dict[str, list[int]]) -> str:
     return examples([f"'{name}'" for name, images in images_by_name.items() if len(images) == 1], 8)
 
 
-class RougeL(_Overlap):
+class RougeL(OfTokens):
     name, title = "rouge_l", "ROUGE-L"
 
-    def build(self, references: list[list[str]]) -> TextMetric:
-        return rouge.RougeL(references)
+    def statistics(self, captions: Sequence[str]) -> np.ndarray:
+        return 100 * np.array(list(map(rouge_l, self.tokenize(captions), self.references)))
 
 
-class Bleu(_Overlap):
+class Bleu(OfTokens, OfCounts):
     name = "bleu"
     parts: ClassVar = {f"bleu{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)}
 
-    def build(self, references: list[list[str]]) -> TextMetric:
-        return bleu.Bleu(references)
+    @cached_property
+    def _bleu(self) -> bleu.Bleu:
+        return bleu.Bleu(self.references)
+
+    def statistics(self, captions: Sequence[str]) -> np.ndarray:
+        return self._bleu.statistics(self.tokenize(captions))
 
     def per_image(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
         return {name: bleu.Bleu.score(statistics, order) for order, name in enumerate(self.parts, 1)}

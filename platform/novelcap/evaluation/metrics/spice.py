@@ -1,45 +1,33 @@
 """SPICE (Anderson et al., ECCV 2016): how well a caption's scene graph matches that of its references."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from novelcap.config.schema.evaluation import TextScoring
 from novelcap.errors import UserError, examples
-from novelcap.evaluation.metric import Metric
+from novelcap.evaluation.metrics.overlap import OfTokens
 from novelcap.evaluation.text import spice
-from novelcap.evaluation.text.tokenizer import tokenize
 from novelcap.storage.digests import content_digest
 
 
-class Spice(Metric):
+class Spice(OfTokens):
     """The mean of the images' F-scores, from pycocoevalcap's own jar on the same tokens as it would give that."""
 
     name, title = "spice", "SPICE"
-    settings_class = TextScoring
-    needs = ("references",)
-    independent = True
     seconds_a_caption = 0.1  # with its references; a guess
 
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
-        tokenized = tokenize(captions, self.settings.scorer)
+        tokenized = self.tokenize(captions)
         mend = "Pass --first-sentence, or set evaluate.first_sentence in a job."
         self._refuse_long([[caption] for caption in tokenized], "captions", mend)
-        return spice.f_scores(tokenized, self._references, spice.corenlp_jars(self.data_root))
+        return spice.f_scores(tokenized, self.references, spice.corenlp_jars(self.data_root))
 
     def inputs(self) -> Any:
         corenlp = spice.corenlp_jars(self.data_root)
         spice.checked_java()
         self._refuse_long(self.benchmark.references, "references", "Shorten them, or leave out SPICE.")
         return {"scorer": self.settings.scorer, "corenlp": [content_digest(jar) for jar in corenlp]}
-
-    @cached_property
-    def _references(self) -> list[list[str]]:
-        references = self.benchmark.references
-        tokenized = iter(tokenize([text for texts in references for text in texts], self.settings.scorer))
-        return [[next(tokenized) for _ in texts] for texts in references]
 
     def _refuse_long(self, texts: Sequence[Sequence[str]], called: str, mend: str) -> None:
         too_long = [

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from novelcap.evaluation.text.base import check_count
 from novelcap.ngrams.arrays import find, pair, unpair
 from novelcap.ngrams.counting import ORDERS, Counts, Numbering
 
@@ -23,7 +22,6 @@ class Bleu:
         self._limits = [self._highest_counts(counts) for counts in counted]
 
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
-        check_count(captions, self._images)
         lengths, counted = self._grams.count([caption.split() for caption in captions])
         correct = []
         for counts, (keys, limits) in zip(counted, self._limits, strict=True):

@@ -2,24 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from novelcap.evaluation.text.base import MeanMetric
-
 _BETA_SQUARED = 1.2**2
 
 
-class RougeL(MeanMetric):
-    """An F-score of the longest common subsequence, from the best precision and the best recall of any reference."""
-
-    def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        self._references = references
-
-    def per_image(self, captions: Sequence[str]) -> np.ndarray:
-        return 100 * np.array([rouge_l(*image) for image in zip(captions, self._references, strict=True)])
-
-
 def rouge_l(caption: str, references: Sequence[str]) -> float:
+    """An F-score of the longest common subsequence, from the best precision and the best recall of any reference."""
     words = caption.split(" ")
     places: dict[str, int] = {}
     for at, word in enumerate(words):

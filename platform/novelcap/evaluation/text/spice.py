@@ -8,11 +8,9 @@ import json
 import os
 import re
 import signal
-import subprocess
 import tempfile
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -30,22 +28,13 @@ CORENLP = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 MAX_WORDS = 200
 _LONG = 60  # words. The parser's memory grows with the square of a caption's length, in each thread.
 _MAX_THREADS = 8
+_WITHOUT_JAVASCRIPT = 15  # from this Java on, the jar cannot write its scores without the driver
 _LEAST_MEMORY = 2 * 10**9
 # Java knows a container's limit. CoreNLP would catch a lack of memory, and go on without that caption's parse.
-_OPTIONS = [*java.LOCALE, "-XX:MaxRAMPercentage=60.0", "-XX:+ExitOnOutOfMemoryError"]
+_OPTIONS = ["-XX:MaxRAMPercentage=60.0", "-XX:+ExitOnOutOfMemoryError"]
 _MORE_MEMORY = "Use a machine with more, or set Java's share, as in _JAVA_OPTIONS=-Xmx8G."
 _INSTALL = "Install one (apt install default-jdk-headless, or conda install openjdk)."
 _DRIVER = Path(__file__).with_name("SpiceImages.java")
-
-
-@dataclass(frozen=True)
-class _Java:
-    version: int
-    memory: int  # bytes
-
-    @property
-    def needs_driver(self) -> bool:
-        return self.version >= 15
 
 
 def corenlp_jars(data_root: Path) -> list[Path]:
@@ -73,21 +62,20 @@ def _on_this_disk(path: Path) -> Path:
 
 
 @cache
-def checked_java() -> _Java:
-    """Refuses a Java that SPICE would fail on, perhaps only after parsing every caption."""
+def checked_java() -> int:
+    """Its version. Refuses a Java that SPICE would fail on, perhaps only after parsing every caption."""
     if not java.available():
         raise UserError(f"SPICE needs Java, and there is none. {_INSTALL}")
-    said = _run(["-XX:+PrintFlagsFinal", "-version"]).stdout
-    version = re.search(r'version "(?:1\.)?(\d+)', said)
-    memory = re.search(r"\bMaxHeapSize\s+:?= (\d+)", said)
+    done = java.run([*_OPTIONS, "-XX:+PrintFlagsFinal", "-version"])
+    version = re.search(r'version "(?:1\.)?(\d+)', done.stderr)
+    memory = re.search(r"\bMaxHeapSize\s+:?= (\d+)", done.stdout)
     if not (version and memory):
-        raise UserError(f"SPICE needs Java 8u191 or later, and this one says: {_last_words(said)}. {_INSTALL}")
-    installed = _Java(int(version[1]), int(memory[1]))
-    if installed.needs_driver and "jdk.compiler" not in _run(["--list-modules"]).stdout:
-        raise UserError(f"On Java {installed.version}, SPICE needs a JDK, and this is only a runtime. {_INSTALL}")
-    if installed.memory < _LEAST_MEMORY:
-        raise UserError(f"SPICE needs 2 GB of memory, and Java may use {installed.memory / 1e9:.1f}. {_MORE_MEMORY}")
-    return installed
+        raise UserError(f"SPICE needs Java 8u191 or later, and this one says: {java.last_words(done)}. {_INSTALL}")
+    if int(version[1]) >= _WITHOUT_JAVASCRIPT and "jdk.compiler" not in java.run(["--list-modules"]).stdout:
+        raise UserError(f"On Java {version[1]}, SPICE needs a JDK, and this is only a runtime. {_INSTALL}")
+    if int(memory[1]) < _LEAST_MEMORY:
+        raise UserError(f"SPICE needs 2 GB of memory, and Java may use {int(memory[1]) / 1e9:.1f}. {_MORE_MEMORY}")
+    return int(version[1])
 
 
 def f_scores(captions: Sequence[str], references: Sequence[Sequence[str]], corenlp: Sequence[Path]) -> np.ndarray:
@@ -102,32 +90,14 @@ def f_scores(captions: Sequence[str], references: Sequence[Sequence[str]], coren
     with tempfile.TemporaryDirectory() as folder:
         asked, answered = Path(folder, "captions.json"), Path(folder, "scores.json")
         asked.write_text(json.dumps(images), encoding="ascii")
-        if checked_java().needs_driver:
+        if checked_java() >= _WITHOUT_JAVASCRIPT:
             program = [str(_DRIVER), str(asked), str(answered)]
         else:
             program = ["edu.anu.spice.SpiceScorer", str(asked), "-out", str(answered)]
-        done = _run(["-cp", class_path, *program, "-threads", str(threads), "-silent"])
-        if done.returncode == -signal.SIGKILL or "OutOfMemoryError" in done.stdout:
+        done = java.run([*_OPTIONS, "-cp", class_path, *program, "-threads", str(threads), "-silent"])
+        if done.returncode == -signal.SIGKILL or "OutOfMemoryError" in done.stdout + done.stderr:
             raise java.JavaFailed(f"SPICE ran out of memory, on captions of up to {longest} words. {_MORE_MEMORY}")
         if done.returncode:
-            raise java.JavaFailed(f"SPICE (Java) stopped: {_last_words(done.stdout)}")
+            raise java.JavaFailed(f"SPICE (Java) stopped: {java.last_words(done)}")
         scores = {image["image_id"]: image["scores"]["All"]["f"] for image in json.loads(answered.read_bytes())}
     return 100 * np.array([scores[number] for number in range(len(images))], dtype=np.float64)
-
-
-def _run(arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
-    """With no time-out, since the parser is silent for minutes on a large split."""
-    return subprocess.run(
-        ["java", *_OPTIONS, *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        env=java.environment(),
-    )
-
-
-def _last_words(output: str) -> str:
-    """Without the frames of a stack trace, which would crowd out its cause."""
-    lines = [line for line in output.splitlines() if not line.startswith("\t")]
-    return java.last_words(" ".join(lines).encode())

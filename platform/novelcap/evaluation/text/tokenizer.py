@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS
 
+from novelcap.config.schema.evaluation import Implementation
 from novelcap.data.readers.common import clean
 from novelcap.evaluation.text import java
-from novelcap.evaluation.text.base import Implementation
 from novelcap.evaluation.text.lexer import lexer
 
 # Tokens are in lower case by then, so the list's -LRB- and -RRB- never match, and brackets stay as words.

@@ -7,9 +7,9 @@ from itertools import chain
 
 import numpy as np
 
+from novelcap.config.schema.evaluation import Implementation
 from novelcap.errors import UserError
 from novelcap.evaluation.text import java
-from novelcap.evaluation.text.base import Implementation, check_count
 from novelcap.evaluation.text.meteor.aligner import align
 from novelcap.evaluation.text.meteor.matches import MATCHERS, MAX_MATCHES, find_matches
 from novelcap.evaluation.text.meteor.sentences import Sentences
@@ -33,9 +33,9 @@ class Meteor:
         self._references, self._implementation = references, implementation
 
     def statistics(self, captions: Sequence[str]) -> np.ndarray:
-        check_count(captions, len(self._references))
         if self._implementation == "java":
-            return _forgive_whole_matches(java.meteor_statistics(captions, self._references))
+            questions = [("SCORE", *texts, caption) for caption, texts in zip(captions, self._references, strict=True)]
+            return _forgive_whole_matches(np.loadtxt(java.meteor_lines(questions, len(questions)), ndmin=2))
         best = []
         for number, sentences in enumerate(self._batches):
             batch = slice(number * _BATCH, (number + 1) * _BATCH)
