@@ -25,10 +25,11 @@ if release == "a52e8fb":
     from novelcap.serving.teach import teach
     from novelcap.workspace import Workspace
 else:
-    from novelcap.cache.entries import Cache
     from novelcap.driver.find_model import locate
-    from novelcap.inference.teach import teach
     from novelcap.stages.plan import Planner
+
+    from novelcap.cache.entries import Cache
+    from novelcap.inference.teach import teach
     from novelcap.stages.runner import Runner
     from novelcap.storage.workspace import Workspace
 

@@ -20,7 +20,7 @@ from novelcap.errors import InfrastructureError
 from novelcap.storage.digests import read_digest
 from novelcap.storage.files import read_json, write_json, write_text
 from novelcap.storage.locks import Busy, held
-from novelcap.storage.paths import node_copy, stays_inside
+from novelcap.storage.paths import node_copy
 from novelcap.storage.places import Stamp, is_remote, place
 from novelcap.storage.transfer import copy_many
 
@@ -75,7 +75,7 @@ class Entry:
         return [name for name in place(self.home).names() if fnmatchcase(name, pattern)]
 
     def size(self) -> int:
-        return sum(stamp.size for stamp in place(self.home).stamps().values())
+        return place(self.home).size()
 
     def lock(self, wait: bool = True) -> AbstractContextManager[Callable[[], None]]:
         """Held while computing."""
@@ -106,7 +106,7 @@ class Entry:
         at_home = self.names("[!.]*")
         for name in set(names or ()).difference(at_home):
             place(self._local / name).delete()
-        self._download([name for name in at_home if names is None or name in names])
+        copy_many(self.home, self._local, [name for name in at_home if names is None or name in names])
         return place(self._local).stamps()
 
     def share(self, pattern: str, last: str = "", keep: bool = True) -> None:
@@ -114,8 +114,7 @@ class Entry:
         if not self.cache.copied:
             return
         names = [path.name for path in self._local.glob(pattern)]
-        self._upload([name for name in names if name != last])
-        self._upload([name for name in names if name == last])
+        copy_many(self._local, self.home, names, last)
         if not keep:
             for name in names:
                 (self._local / name).unlink()
@@ -139,7 +138,7 @@ class Entry:
         build = uuid.uuid4().hex if new_build else build_of(checksums, about["metadata"])
         manifest = Manifest(label, build, files=sizes, checksums=checksums, **about)
         if self.cache.copied:
-            self._upload([name for name in files if stamps[name] != (collected or {}).get(name)])
+            copy_many(self._local, self.home, [name for name in files if stamps[name] != (collected or {}).get(name)])
             write_text(self._local / MANIFEST, manifest.stamped(self._local).as_text())
         write_text(self.home / MANIFEST, manifest.stamped(self.home).as_text())
         self.drop(scratch)
@@ -171,12 +170,6 @@ class Entry:
         for path in (self.home / MANIFEST, self.home, self._local):
             place(path).delete()
 
-    def _download(self, names: Collection[str]) -> None:
-        copy_many(self.home, self._local, filter(stays_inside, names))
-
-    def _upload(self, names: Collection[str]) -> None:
-        copy_many(self._local, self.home, names)
-
     def _copy_whole(self) -> None:
         manifest = Manifest.read(self.home)
         if not manifest:
@@ -187,7 +180,7 @@ class Entry:
             if copied and copied.build == manifest.build and copied.matches(self._local):
                 return
             place(self._local / MANIFEST).delete()
-            self._download(manifest.files)
+            copy_many(self.home, self._local, manifest.files)
             if not manifest.matches(self._local):
                 raise InfrastructureError(
                     f"The copy of {self.home} on this node differs from what was stored. Run the job again, "

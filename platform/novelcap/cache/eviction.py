@@ -56,7 +56,7 @@ def keep_while_running(copy: Path) -> None:
 def _evict(root: Path) -> None:
     in_use_from = _oldest_reader(root)
     stamps = sorted((int(stamp.read_text() or 0), stamp) for stamp in root.glob("*/*/[!.]*.used"))
-    sizes = {stamp: _size(stamp.with_suffix("")) for _, stamp in stamps}
+    sizes = {stamp: place(stamp.with_suffix("")).size() for _, stamp in stamps}
     excess = sum(sizes.values()) - _limit(root, sum(sizes.values()))
     for used, stamp in stamps:
         if excess <= 0 or used >= in_use_from:
@@ -78,10 +78,6 @@ def _oldest_reader(root: Path) -> int:
         except Busy:
             living.append(int(path.stem.partition("-")[0]))
     return min(living, default=0)
-
-
-def _size(folder: Path) -> int:
-    return sum(stamp.size for stamp in place(folder).stamps().values())
 
 
 def _limit(root: Path, taken: int) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 from novelcap.config.schema import Classes
 from novelcap.config.yaml_reader import parse_yaml
-from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders, subfolders
+from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders
 from novelcap.data.tokens import has_letters
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
@@ -44,7 +44,7 @@ def find_class_folders(settings: Classes, data_root: Path) -> ClassFolders:
         raise UserError(f"Cannot find the class folders {root}. Check --data and data.classes.root.")
     base = next((name for name in _KAGGLE if within(root, name).is_dir()), ".")
     base = _unwrapped(root, base)
-    folders = subfolders(within(root, base))
+    folders = place(within(root, base)).subfolders()
     splits = splits_of_folders(folders)
     parts = [name for name in splits if _holds_classes(within(root, f"{base}/{name}"))]
     if not parts and splits and len(splits) == len(folders):
@@ -68,21 +68,21 @@ def find_class_folders(settings: Classes, data_root: Path) -> ClassFolders:
 def _unwrapped(root: Path, base: str) -> str:
     """Goes down while one subfolder has all the classes, as an archive unpacks, or as `Images` beside `Annotation`."""
     folder = within(root, base)
-    pictured = list(islice((name for name in subfolders(folder) if has_images(folder / name)), 2))
+    pictured = list(islice((name for name in place(folder).subfolders() if has_images(folder / name)), 2))
     is_wrapped = len(pictured) == 1 and _holds_classes(folder / pictured[0])
     return _unwrapped(root, f"{base}/{pictured[0]}") if is_wrapped else base
 
 
 def _holds_classes(folder: Path) -> bool:
     """Tiny ImageNet keeps a class's files in `images`, which is no class."""
-    inner = set(subfolders(folder)) - {"images"}
+    inner = set(place(folder).subfolders()) - {"images"}
     return len(inner) > sum(map(is_image_name, place(folder).names()))
 
 
 def _add_classes(classes: ClassFolders, parent: str) -> bool:
     """Returns whether `parent` had any new class."""
     before, folder = len(classes.paths), within(classes.root, parent)
-    inner = [name for name in subfolders(folder) if name != "images"]
+    inner = [name for name in place(folder).subfolders() if name != "images"]
     for name in inner:
         classes.paths.setdefault(name, f"{parent}/{name}".removeprefix("./"))
     if not inner:

@@ -36,10 +36,6 @@ def has_images(folder: Path) -> bool:
     return any(map(is_image_name, place(folder).visible_files()))
 
 
-def subfolders(folder: Path) -> list[str]:
-    return place(folder).subfolders()
-
-
 def splits_of_folders(folders: Iterable[str]) -> dict[str, str]:
     """The split of each folder whose path names one, such as `Train`, `data/val2014` or `test_images`."""
     words = SPLIT_WORDS | dict.fromkeys(("eval", "evaluation"), "eval")

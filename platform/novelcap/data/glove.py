@@ -94,13 +94,11 @@ def read_glove(path: Path, words: Collection[str], max_rows: int | None = None) 
 
 def refuse_foreign_words(path: Path, words: Collection[str]) -> None:
     """Refuses a file that has none of the `words`, as one does that writes `/c/en/dog` or `dog_NOUN`."""
-    spellings: list[str] = []
     with _rows(path) as (_, rows):
-        for _, word, _ in rows:
-            if _as_key(word) in words:
-                return
-            if len(spellings) < _SPELLINGS_SHOWN:
-                spellings.append(word)
+        spelt = (word for _, word, _ in rows)
+        spellings = list(islice(spelt, _SPELLINGS_SHOWN))
+        if any(_as_key(word) in words for word in chain(spellings, spelt)):
+            return
     raise UserError(
         f"{path} has a vector for none of the captions' words. It writes its words as {examples(spellings)}. "
         "Give data.glove a file of plain words in the captions' language, or take the prefixes and tags off these."

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from novelcap.config.schema import Paired
 from novelcap.data.folders import files_named, is_image_name, splits_of_folders
-from novelcap.data.readers.common import Listing, split_name
+from novelcap.data.readers.common import Listing, note_on, split_name
 from novelcap.data.readers.layouts import has_table
 from novelcap.data.readers.records import Record
 from novelcap.data.readers.shards import Sample, holds_photos, is_shard_name, is_tar, samples
-from novelcap.data.readers.sidecars import FILE_FIELD, listing_of_records, uncaptioned_note
+from novelcap.data.readers.sidecars import FILE_FIELD, UNCAPTIONED, listing_of_records
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
 from novelcap.storage.places import place
@@ -68,7 +68,7 @@ def unpack(root: Path, shards: Sequence[str], image_column: str | None, folder: 
         raise UserError(f"{examples(shards)} in {root} has no photo with a caption.")
     if failed:
         notes.append(f"{failed:,} records of the shards have no photo and are left out.")
-    return notes + uncaptioned_note(uncaptioned)
+    return notes + note_on(uncaptioned, UNCAPTIONED)
 
 
 def read_unpacked(folder: Path, caption_column: str | None, source: str) -> Listing:

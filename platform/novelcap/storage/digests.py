@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from novelcap.errors import InfrastructureError, UserError
-from novelcap.storage.files import read_json, write_json
+from novelcap.storage.files import read_versioned, write_json
 from novelcap.storage.paths import node_folder
 from novelcap.storage.places import Stamp, place, stamps_of
 
@@ -88,7 +88,9 @@ def remembered_digests(
     `read` gives the file's digest, or "" if it has none.
     """
     record = (memory or node_folder() / "digests") / f"{hashlib.sha256(os.fsencode(str(folder))).hexdigest()[:32]}.json"
-    remembered = _recall(record)
+    remembered: dict[str, list[str]] = {}  # the mark and the digest of each file, by name
+    with suppress(OSError, UserError, KeyError):
+        remembered = read_versioned(record, FORMAT)["files"]
     digests = {}
     for name, stamp in stamps.items():
         mark, digest = remembered.get(name, ("", ""))
@@ -108,15 +110,6 @@ def remembered_digests(
         with suppress(OSError):  # a full disk only makes the next run slower
             write_json(record, {"format": FORMAT, "files": remembered | learnt})
     return digests
-
-
-def _recall(record: Path) -> dict[str, list[str]]:
-    """The mark and the digest of each file, by name."""
-    try:
-        content = read_json(record)
-        return dict(content["files"]) if content["format"] == FORMAT else {}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
 
 
 def _digest_if_readable(name: str) -> str:

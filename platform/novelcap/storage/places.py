@@ -8,7 +8,6 @@ Path, but `os` and `open` do not take it.
 import os
 import shutil
 import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -38,86 +37,30 @@ MISSING = Stamp(0, "")
 
 
 @dataclass(frozen=True)
-class Place(ABC):
-    """A file or a folder. A missing folder has no files, and a file's name is its path relative to the folder."""
+class Place:
+    """A file or a folder on a disk. A missing folder has no files, and a file's name is relative to the folder."""
 
     path: Path
 
-    @abstractmethod
     def read(self, start: int = 0) -> bytes:
         """The file's bytes from `start` on."""
-
-    @abstractmethod
-    def write(self, content: bytes) -> None:
-        """Replaces the file. A reader never sees half of it."""
-
-    @abstractmethod
-    def copy_from(self, source: Path) -> None:
-        """Replaces the file with a copy, as safely as `write`. One of the two must be on a disk."""
-
-    @abstractmethod
-    def save_as(self, target: Path) -> None:
-        """Writes the file's content to a file on a disk."""
-
-    @abstractmethod
-    def delete(self) -> None:
-        """Deletes the file or the whole folder, if it is there."""
-
-    @abstractmethod
-    def stamp(self) -> Stamp:
-        """The file's stamp."""
-
-    @abstractmethod
-    def stamps(self, deep: bool = True) -> dict[str, Stamp]:
-        """The stamp of each of the folder's files. With `deep`, those in its subfolders count too."""
-
-    def lookup(self) -> Callable[[str], Stamp | None]:
-        """A quick way to the stamps of many of the files directly in the folder, by name."""
-        return self.stamps(deep=False).get
-
-    def names(self) -> list[str]:
-        """The files directly in the folder, sorted."""
-        return sorted(self.stamps(deep=False))
-
-    def visible_files(self) -> Iterator[str]:
-        """The files at any depth that a file manager would show."""
-        return (name for name in self.stamps() if not any(map(is_system_file, name.split("/"))))
-
-    def subfolders(self) -> list[str]:
-        """Those that a file manager would show, sorted."""
-        entries = self._entries() if self.path.is_dir() else []
-        return sorted(entry.name for entry in entries if entry.is_dir() and not is_system_file(entry.name))
-
-    def free_bytes(self) -> int | None:
-        """The room that is left where the folder is, or would be made. None if there is no limit."""
-        return None
-
-    def flush(self) -> None:  # noqa: B027 - an object in a bucket is safe once it is written
-        """Waits until a power cut cannot harm the file."""
-
-    def _entries(self) -> Iterable[Any]:
-        return self.path.iterdir()
-
-
-class OnDisk(Place):
-    def read(self, start: int = 0) -> bytes:
         with self.path.open("rb", buffering=0) as file:
             if start:
                 file.seek(start)
             return file.read()
 
     def write(self, content: bytes) -> None:
+        """Replaces the file. A reader never sees half of it."""
         with atomic(self.path) as scratch:
             scratch.write_bytes(content)
 
     def copy_from(self, source: Path) -> None:
+        """Replaces the file with a copy, as safely as `write`. One of the two must be on a disk."""
         with atomic(self.path) as scratch:
-            place(source).save_as(scratch)
-
-    def save_as(self, target: Path) -> None:
-        shutil.copyfile(self.path, target)
+            place(source)._save_as(scratch)
 
     def delete(self) -> None:
+        """Deletes the file or the whole folder, if it is there."""
         with suppress(FileNotFoundError):
             if self.path.is_dir():
                 shutil.rmtree(self.path)
@@ -125,40 +68,58 @@ class OnDisk(Place):
                 self.path.unlink()
 
     def stamp(self) -> Stamp:
-        return _file_stamp(self.path)
+        status = self.path.stat()
+        mark = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+        return Stamp(status.st_size, mark, status.st_mtime_ns, status.st_ctime)
 
     def stamps(self, deep: bool = True) -> dict[str, Stamp]:
+        """The stamp of each of the folder's files. With `deep`, those in its subfolders count too."""
         stamps = {}
         for name in self._walk() if deep else self.names():
             with suppress(FileNotFoundError):  # deleted since it was listed
-                stamps[name] = _file_stamp(self.path / name)
+                stamps[name] = Place(self.path / name).stamp()
         return stamps
 
+    def size(self) -> int:
+        """The bytes in the folder's files, at any depth."""
+        return sum(stamp.size for stamp in self.stamps().values())
+
     def lookup(self) -> Callable[[str], Stamp | None]:
+        """A quick way to the stamps of many of the files directly in the folder, by name."""
+
         def stamp_if_there(name: str) -> Stamp | None:
             with suppress(OSError):
-                return _file_stamp(self.path / name)
+                return Place(self.path / name).stamp()
             return None
 
         return stamp_if_there
 
     def names(self) -> list[str]:
-        _, _, names = next(os.walk(self.path), (None, None, []))
+        """The files directly in the folder, sorted."""
+        _, _, names = next(os.walk(self.path), (None, [], []))
         return sorted(names)
 
+    def subfolders(self) -> list[str]:
+        """Those that a file manager would show, sorted."""
+        _, folders, _ = next(os.walk(self.path), (None, [], []))
+        return sorted(name for name in folders if not is_system_file(name))
+
     def visible_files(self) -> Iterator[str]:
+        """The files at any depth that a file manager would show."""
         return self._walk(as_shown=True)
 
-    def free_bytes(self) -> int:
+    def free_bytes(self) -> int | None:
+        """The room that is left where the folder is, or would be made. None if there is no limit."""
         existing = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
         return shutil.disk_usage(existing).free
 
     def flush(self) -> None:
+        """Waits until a power cut cannot harm the file."""
         with self.path.open("rb") as file:
             os.fsync(file.fileno())
 
-    def _entries(self) -> Iterable[Any]:
-        return os.scandir(self.path)  # it tells a folder from a file without asking the disk again
+    def _save_as(self, target: Path) -> None:
+        shutil.copyfile(self.path, target)
 
     def _walk(self, as_shown: bool = False) -> Iterator[str]:
         for parent, folders, names in os.walk(self.path, followlinks=as_shown):
@@ -170,6 +131,8 @@ class OnDisk(Place):
 
 
 class InBucket(Place):
+    """The same for an object or a prefix in a bucket."""
+
     @property
     def client(self) -> Any:
         """The bucket's fsspec file system."""
@@ -188,9 +151,6 @@ class InBucket(Place):
 
     def copy_from(self, source: Path) -> None:
         self.client.put_file(str(source), self.key)
-
-    def save_as(self, target: Path) -> None:
-        self.client.get_file(self.key, str(target))
 
     def delete(self) -> None:
         with suppress(FileNotFoundError):
@@ -212,6 +172,28 @@ class InBucket(Place):
             if listed["type"] == "file" and listed["name"].startswith(prefix) and not listed["name"].endswith("/")
         }
 
+    def lookup(self) -> Callable[[str], Stamp | None]:
+        return self.stamps(deep=False).get
+
+    def names(self) -> list[str]:
+        return sorted(self.stamps(deep=False))
+
+    def subfolders(self) -> list[str]:
+        entries = self.path.iterdir() if self.path.is_dir() else []
+        return sorted(entry.name for entry in entries if entry.is_dir() and not is_system_file(entry.name))
+
+    def visible_files(self) -> Iterator[str]:
+        return (name for name in self.stamps() if not any(map(is_system_file, name.split("/"))))
+
+    def free_bytes(self) -> None:
+        return None
+
+    def flush(self) -> None:
+        """An object is safe once it is written."""
+
+    def _save_as(self, target: Path) -> None:
+        self.client.get_file(self.key, str(target))
+
 
 def is_remote(path: object) -> bool:
     """Whether it is in a bucket. Ask only where a disk is needed; `place` serves for the rest."""
@@ -222,9 +204,9 @@ def place(path: Path) -> Place:
     """The file or folder at `path`, as `resolve_path` or `within` gives it.
 
     Example:
-        size = sum(stamp.size for stamp in place(workspace.cache).stamps().values())
+        place(workspace.root / "jobs").names() == ["pets.json"]
     """
-    return InBucket(path) if is_remote(path) else OnDisk(path)
+    return InBucket(path) if is_remote(path) else Place(path)
 
 
 def stamps_of(paths: Iterable[Path]) -> list[Stamp]:
@@ -243,12 +225,6 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
-
-
-def _file_stamp(path: Path) -> Stamp:
-    status = path.stat()
-    mark = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
-    return Stamp(status.st_size, mark, status.st_mtime_ns, status.st_ctime)
 
 
 def _object_stamp(listed: dict[str, Any]) -> Stamp:

@@ -20,7 +20,7 @@ COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 MAX_UNPACKED_BYTES = 500_000_000  # of a compressed file that is read whole
 _HEAD_BYTES = 1 << 16
 _LFS_POINTER = b"version https://git-lfs"
-_BETWEEN_JSON_VALUES = re.compile(r"[\s,\ufeff]*")
+_JSON_VALUE_START = re.compile(r"[^\s,\ufeff]")
 
 
 def _as_windows_text(error: Any) -> tuple[str, int]:
@@ -150,17 +150,12 @@ def parse_json_or_lines(text: str, source: Path) -> Any:
     """A JSON document, or the list of several values that follow one another, on one line each or on many."""
     decoder = json.JSONDecoder(strict=False)
     values = []
-    at = _next_value(text, 0)
+    start = _JSON_VALUE_START.search(text)
     with _json_errors(source):
-        while at < len(text):
-            value, end = decoder.raw_decode(text, at)
+        while start:
+            value, end = decoder.raw_decode(text, start.start())
             values.append(value)
-            at = _next_value(text, end)
+            start = _JSON_VALUE_START.search(text, end)
     if not values:
         raise UserError(f"{source} is empty.")
     return values if len(values) > 1 else values[0]
-
-
-def _next_value(text: str, start: int) -> int:
-    gap = _BETWEEN_JSON_VALUES.match(text, start)
-    return gap.end() if gap else start

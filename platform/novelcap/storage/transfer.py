@@ -15,17 +15,18 @@ def copy(source: Path, target: Path) -> None:
     place(target).copy_from(source)
 
 
-def copy_many(source: Path, target: Path, names: Iterable[str]) -> None:
-    """Copies the named files from one folder to another, several at a time."""
+def copy_many(source: Path, target: Path, names: Iterable[str], last: str = "") -> None:
+    """Copies the named files from one folder to another, several at a time. `last` arrives after the others."""
+    safe = list(filter(stays_inside, names))
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        list(pool.map(lambda name: copy(source / name, target / name), names))
+        list(pool.map(lambda name: copy(source / name, target / name), [name for name in safe if name != last]))
+    if last in safe:
+        copy(source / last, target / last)
 
 
 def mirror(source: Path, target: Path, last: str = "") -> None:
     """Makes the folder `target` hold what `source` does. The file named `last` arrives after the others."""
-    wanted = [name for name in place(source).stamps() if stays_inside(name)]
-    copy_many(source, target, (name for name in wanted if name != last))
-    if last in wanted:
-        copy(source / last, target / last)
+    wanted = place(source).stamps()
+    copy_many(source, target, wanted, last)
     for name in place(target).stamps().keys() - wanted:
         place(target / name).delete()

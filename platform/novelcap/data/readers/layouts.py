@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from novelcap.config.schema import Paired
-from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders, subfolders
+from novelcap.data.folders import has_images, image_files, is_image_name, splits_of_folders
 from novelcap.data.readers.any_file import read_caption_file
 from novelcap.data.readers.common import Listing, Photo, first_existing
 from novelcap.data.readers.fields import Fields
@@ -194,7 +194,9 @@ def read_table(settings: Paired, root: Path) -> Listing:
     for name, split in tables.items():
         # The same file name may recur in each split, so the split's own folder comes first.
         inner = (
-            posixpath.normpath(f"{folder}/{sub}") for folder in folders for sub in subfolders(within(root, folder))
+            posixpath.normpath(f"{folder}/{sub}")
+            for folder in folders
+            for sub in place(within(root, folder)).subfolders()
         )
         places = [folder for folder, named in splits_of_folders(inner).items() if named == split] + list(folders)
         parts.append(_read(settings, root, name, places))
@@ -224,7 +226,7 @@ def has_table(root: Path) -> bool:
 def _split_tables(root: Path) -> dict[str, str]:
     """The split of each table such as `train.csv` or `test/captions.csv`, if one is for training."""
     names = [name for name in place(root).names() if name.endswith(_TABLE_SUFFIXES)]
-    inner = (f"{folder}/{name}" for folder in splits_of_folders(subfolders(root)) for name in _TABLES)
+    inner = (f"{folder}/{name}" for folder in splits_of_folders(place(root).subfolders()) for name in _TABLES)
     splits = splits_of_folders([name for name in inner if within(root, name).exists()] or names)
     return splits if "train" in splits.values() else {}
 
@@ -259,7 +261,7 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
     if unread:
         listing.notes.append(f"{examples(unread)} in {root} is left out, since it names no split of its own.")
     used = {posixpath.normpath(photo.file).partition("/")[0] for photo in listing.photos}
-    unused = [folder for folder in subfolders(root) if folder not in used and has_images(root / folder)]
+    unused = [folder for folder in place(root).subfolders() if folder not in used and has_images(root / folder)]
     if unused:
         listing.notes.append(f"no caption is read for the images in {examples(unused, 8)}, so they are left out.")
     return listing
@@ -268,14 +270,14 @@ def read_imagefolder(settings: Paired, root: Path) -> Listing:
 def _metadata_files(root: Path) -> dict[str, str]:
     """By folder. Those in `data/train` count too."""
     files = {}
-    folders = [".", *subfolders(root)]
+    folders = [".", *place(root).subfolders()]
     for folder in folders:
         names = (posixpath.normpath(f"{folder}/{name}") for name in _METADATA)
         metadata = next((name for name in names if within(root, name).exists()), None)
         if metadata:
             files[folder] = metadata
         elif folder != "." and "/" not in folder:
-            folders += [f"{folder}/{inner}" for inner in subfolders(root / folder)]
+            folders += [f"{folder}/{inner}" for inner in place(root / folder).subfolders()]
     return files
 
 

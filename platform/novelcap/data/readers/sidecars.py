@@ -20,6 +20,7 @@ from novelcap.storage.text_files import numbered_lines, parse_json, read_text
 
 FILE_FIELD = "file_name"
 TEXT_FIELD = "txt"  # WebDataset's name for it, which the Hub keeps when it converts one to Parquet
+UNCAPTIONED = "photos have no caption beside them and are left out"
 _SUFFIXES = (".txt", ".caption", ".json")
 _AT_ONCE = 16
 
@@ -72,7 +73,7 @@ def read_sidecars(root: Path, folder: str, caption_column: str | None) -> Listin
         raise UserError(f"The files beside the photos in {home}, such as {example}, hold no words, so no captions.")
     listing = listing_of_records(records, caption_column, f"what is beside the photos in {home}")
     listing.notes.append("the captions are read from the file beside each photo, one a line.")
-    listing.notes += uncaptioned_note([photo for photo in photos if not values.get(photo)])
+    listing.notes += note_on([photo for photo in photos if not values.get(photo)], UNCAPTIONED)
     return listing
 
 
@@ -83,7 +84,3 @@ def listing_of_records(records: Sequence[Record], caption_column: str | None, so
         for record in records:
             record.values.setdefault(TEXT_FIELD, "")
     return listing_of(records, Fields("job", FILE_FIELD, caption_column), source)
-
-
-def uncaptioned_note(photos: Sequence[str]) -> list[str]:
-    return note_on(photos, "photos have no caption beside them and are left out")
