@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import TracebackType
 
 from novelcap.cache.keys import digest
 from novelcap.errors import InfrastructureError, cause_of
@@ -40,8 +39,6 @@ class Tracker:
         self._states: dict[str, str | None] = {}
         self._open: dict[str, RunResult] = {}
         self._epochs: dict[str, int] = {}  # how many are known to be logged
-        self._without_files: dict[str, str] = {}  # runs whose scores are written, with the state that they will have
-        self._unanswered: set[str] = set()  # keys of runs that the server may have created without saying so
         self._links: dict[str, str] = {}
         self._finished = self._gave_up = False
         self._earlier = search(self.client, self.experiment, _job_tags(workspace, job.name))
@@ -59,11 +56,8 @@ class Tracker:
     def __enter__(self) -> "Tracker":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         status = "KILLED" if isinstance(error, KeyboardInterrupt | SystemExit) else "FAILED"
-
         try:
             self._outbox.send(lambda: self._close_open_runs(status))
             self._outbox.drain(_WAIT_AT_EXIT)
@@ -78,9 +72,8 @@ class Tracker:
         self._outbox.send(self._log_curves)
 
     def record(self, run: RunResult) -> None:
-        """Ends the run. Its files follow its scores, which a server that refuses uploads then has all the same."""
+        """Ends the run, with its scores and its files."""
         self._outbox.send(lambda: self._store_scores(run))
-        self._outbox.send(lambda: self._store_files(run))
 
     def with_run_ids(self, runs: Sequence[RunResult]) -> list[RunResult]:
         """Waits for the records so far, and gives each run its id if it has one by then."""
@@ -148,21 +141,18 @@ class Tracker:
             if self._states.get(run_id) == state:
                 continue
             self._log_curve(run_id, part)
-            self._states[run_id] = _INCOMPLETE
             records.write(self.client, run_id, metrics=metrics, tags=tags | {_STATE: _INCOMPLETE})
             self.client.set_terminated(run_id, _STATUS[part.status])
             self._open.pop(run_id, None)
-            self._without_files[run_id] = state
+            self._states[run_id] = state
+            # On their own, so that a server that refuses uploads has the scores all the same.
+            self._outbox.send(partial(self._store_files, run_id, part, state))
 
-    def _store_files(self, run: RunResult) -> None:
-        for run_id, part in self._begin(run).items():
-            if run_id not in self._without_files:
-                continue
-            if part.splits:
-                records.write_outputs(self.client, run_id, part, self.job)
-            # Last, so that a kill before this point has the next run write it all again.
-            self.client.set_tag(run_id, _STATE, self._without_files[run_id])
-            self._states[run_id] = self._without_files.pop(run_id)
+    def _store_files(self, run_id: str, run: RunResult, state: str) -> None:
+        if run.splits:
+            records.write_outputs(self.client, run_id, run, self.job)
+        # Last, so that a kill before this point has the next run write it all again.
+        self.client.set_tag(run_id, _STATE, state)
 
     def _unmark_others(self, results: JobResults) -> None:
         """Runs that only an earlier report had, such as trials beyond a lowered limit, lose their marks."""
@@ -192,10 +182,9 @@ class Tracker:
 
     def _find_or_create(self, key: str, name: str, tags: dict[str, str]) -> str:
         if key not in self._ids:
-            created = search(self.client, self.experiment, {"novelcap.key": key}) if key in self._unanswered else []
-            self._unanswered.add(key)
-            tags = tags | _job_tags(self.workspace, self.job.name)
-            tags |= {"novelcap.key": key, "novelcap.format": FORMAT, "protocol": self.job.protocol}
+            identity = _job_tags(self.workspace, self.job.name) | {"novelcap.key": key}
+            created = search(self.client, self.experiment, identity)  # by an attempt whose answer was lost
+            tags = tags | identity | {"novelcap.format": FORMAT, "protocol": self.job.protocol}
             run = created[0] if created else self.client.create_run(self.experiment, tags=tags, run_name=name)
             self._ids[key] = run.info.run_id
         return self._ids[key]

@@ -5,19 +5,27 @@ import socket
 from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from novelcap.errors import UserError
 from novelcap.storage.files import read_versioned, write_json
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import is_server, open_store, tracking_uri
-from novelcap.tracking.views import runs_page
+from novelcap.tracking.finished import finished_jobs
+from novelcap.tracking.views import runs_page, saved_links
 
 DEFAULT_PORT = 5000
 _FORMAT = 1
 
 
-def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None]) -> None:
-    """Calls `on_ready` with the UI's address, and serves in this process until Ctrl-C or the end of the terminal."""
+def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None] | None = None) -> None:
+    """Prints the latest job's links, and serves in this process until Ctrl-C or the end of the terminal."""
+    client, experiment = open_store(workspace, create=False)
+    address = f"http://127.0.0.1:{port}"
+    lines = [f"{address}{runs_page(experiment)}  (Ctrl-C stops it)"]
+    for parent in finished_jobs(client, experiment)[:1]:
+        for title, path in saved_links(parent).items():
+            lines.append(f"{parent.data.tags['job']}: {title}: {address}{path}")
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -36,20 +44,22 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None]) -> N
         os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
         from novelcap.tracking.ui_page import create_app
 
-        _, experiment = open_store(workspace, create=False)
         app = create_app(front_page=runs_page(experiment))
         write_json(_port_file(workspace), {"format": _FORMAT, "port": port})
-        on_ready(f"http://127.0.0.1:{port}")
+        print("\n".join(lines), flush=True)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def server_address(workspace: Workspace) -> str | None:
+    """The tracking server's, without a login, or None if the store is no server."""
+    uri = tracking_uri(workspace)
+    parts = urlsplit(uri)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}" if is_server(uri) else None
 
 
 def ui_address(workspace: Workspace) -> str:
     """The tracking server's, or that of `novelcap ui` for this workspace."""
-    uri = tracking_uri(workspace)
-    if not is_server(uri):
-        return f"http://127.0.0.1:{running_port(workspace) or DEFAULT_PORT}"
-    scheme, _, rest = uri.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0].rstrip('/')}"
+    return server_address(workspace) or f"http://127.0.0.1:{running_port(workspace) or DEFAULT_PORT}"
 
 
 def running_port(workspace: Workspace) -> int | None:
