@@ -11,7 +11,7 @@ from typing import Any
 
 from novelcap.evaluation.benchmark import Benchmark
 from novelcap.evaluation.job_results import JobResults
-from novelcap.evaluation.run_result import RunResult
+from novelcap.evaluation.run_result import RunResult, Scores
 from novelcap.tracking import names
 
 _CAPTION_TABLE_ROWS = 1000
@@ -69,13 +69,9 @@ def write_epochs(client: Any, run_id: str, history: Sequence[Mapping[str, float]
 def write_outputs(client: Any, run_id: str, run: RunResult, job: TrackedJob) -> None:
     write(client, run_id, tags={f"ran.{stage['stage']}": stage["ran"] for stage in run.stages})
     tables = run.tables | {"stages": run.stages}
-    for name, split in run.splits.items():
-        references = dict(zip(job.benchmarks[name].ids, job.benchmarks[name].references, strict=True))
-        tables[f"objects_{name}"] = split.objects
-        tables[f"captions_{name}"] = [
-            {"image_id": image, "caption": caption, "references": " | ".join(references[image])}
-            for image, caption in islice(split.predictions().captions.items(), _CAPTION_TABLE_ROWS)
-        ]
+    for split, scores in run.splits.items():
+        tables[f"objects_{split}"] = scores.objects
+        tables[f"captions_{split}"] = _caption_table(scores, job.benchmarks[split])
     listed = []
     # MLflow's log_table appends, so its file and its tag are written directly.
     for name, lines in tables.items():
@@ -125,6 +121,18 @@ def write_report_file(client: Any, parent: str, path: Path) -> None:
         client.log_artifacts(parent, str(path), f"report/{path.name}")
 
 
+def _caption_table(scores: Scores, benchmark: Benchmark) -> list[dict[str, Any]]:
+    """The first images' captions, references and scores. A score that an image does not have is empty."""
+    references = dict(zip(benchmark.ids, benchmark.references, strict=True))
+    per_image = scores.per_image()
+    metrics = dict.fromkeys(metric for image_scores in per_image.values() for metric in image_scores)
+    lines = []
+    for image, caption in islice(scores.predictions().captions.items(), _CAPTION_TABLE_ROWS):
+        line = {"image_id": image, "caption": caption, "references": " | ".join(references[image])}
+        lines.append(line | {metric: per_image.get(image, {}).get(metric) for metric in metrics})
+    return lines
+
+
 def _write_datasets(client: Any, run_id: str, job: TrackedJob, splits: Sequence[str]) -> None:
     from mlflow import entities
 
@@ -150,11 +158,14 @@ def final_tags(run: RunResult) -> dict[str, Any]:
     labels = {"label.row": names.row_label(run)}
     if run.trial is not None:
         labels["label.trial"] = names.trial_label(run)
-    return marks | labels | {"error": run.error or "", "in_report": True}
+    hardware = {"cost.training_hardware": run.cost.training_hardware}
+    hardware["cost.captioning_hardware"] = run.cost.captioning_hardware
+    known_hardware = {name: text for name, text in hardware.items() if text}
+    return marks | labels | known_hardware | {"error": run.error or "", "in_report": True}
 
 
 def final_metrics(run: RunResult) -> dict[str, float]:
-    metrics: dict[str, float] = {}
+    metrics = {f"cost/{name}": value for name, value in run.cost.numbers().items()}
     for split, scores in run.splits.items():
         values: dict[str, float | None] = {**scores.metrics, "selection": scores.selection}
         objects = [name.removeprefix("f1/") for name in values if name.startswith("f1/")]

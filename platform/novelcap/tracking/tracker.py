@@ -38,18 +38,19 @@ class Tracker:
         self._ids: dict[str, str] = {}  # by key. The rest is by id
         self._states: dict[str, str | None] = {}
         self._open: dict[str, RunResult] = {}
+        self._running_since: dict[str, float] = {}
         self._epochs: dict[str, int] = {}  # how many are known to be logged
         self._links: dict[str, str] = {}
-        self._finished = self._gave_up = False
+        self._gave_up = False
         self._earlier = search(self.client, self.experiment, _job_tags(workspace, job.name))
         for run in self._earlier:
             self._ids[run.data.tags["novelcap.key"]] = run.info.run_id
             if run.info.status == "RUNNING":  # this process holds the job's lock, so that one was killed
-                self.client.set_terminated(run.info.run_id, "KILLED")
+                self._end(run.info.run_id, "KILLED")
             else:
                 self._states[run.info.run_id] = run.data.tags.get(_STATE)
         self.parent = self._find_or_create(job.key, job.name, {"kind": "job", "mlflow.note.content": job.description})
-        self.client.update_run(self.parent, status="RUNNING")
+        self._start(self.parent)
         ping = partial(self.client.get_experiment, self.experiment)
         self._outbox = Outbox(None if tracking_uri(workspace).startswith("sqlite") else ping, say)
 
@@ -119,7 +120,7 @@ class Tracker:
         tags = records.first_tags(run) | {"mlflow.parentRunId": parent}
         run_id = self._find_or_create(digest([parent, run.key]), names.run_name(run), tags)
         if not self._states.get(run_id) and run_id not in self._open:
-            self.client.update_run(run_id, status="RUNNING")
+            self._start(run_id)
             records.write(self.client, run_id, params=run.params)
             self._open[run_id] = run
         return run_id
@@ -137,12 +138,14 @@ class Tracker:
     def _store_scores(self, run: RunResult) -> None:
         for run_id, part in self._begin(run).items():
             tags, metrics = records.final_tags(part), records.final_metrics(part)
-            state = digest([FORMAT, tags, metrics])
+            seconds = 0.0 if part.is_reference else part.cost.seconds
+            state = digest([FORMAT, tags, metrics, seconds])
             if self._states.get(run_id) == state:
                 continue
             self._log_curve(run_id, part)
             records.write(self.client, run_id, metrics=metrics, tags=tags | {_STATE: _INCOMPLETE})
-            self.client.set_terminated(run_id, _STATUS[part.status])
+            # Runs wait for each other and for shared stages, or come from the cache. So the clock is a last resort.
+            self._end(run_id, _STATUS[part.status], seconds if part.status == "finished" else None)
             self._open.pop(run_id, None)
             self._states[run_id] = state
             # On their own, so that a server that refuses uploads has the scores all the same.
@@ -171,14 +174,25 @@ class Tracker:
         refused = bool(self._outbox.failures)
         tags = {_STATE: _INCOMPLETE if refused else results.state, "novelcap.finished": time.time()}
         records.write(self.client, self.parent, tags=tags)
-        self.client.set_terminated(self.parent, "FAILED" if refused or results.failures else "FINISHED")
-        self._finished = True
+        self._end(self.parent, "FAILED" if refused or results.failures else "FINISHED")
 
     def _close_open_runs(self, status: str) -> None:
-        for run_id in self._open:
-            self.client.set_terminated(run_id, status)
-        if not self._finished:
-            self.client.set_terminated(self.parent, status)
+        for run_id in list(self._running_since):
+            self._end(run_id, status)
+
+    def _start(self, run_id: str) -> None:
+        self.client.update_run(run_id, status="RUNNING")
+        self._running_since[run_id] = time.monotonic()
+
+    def _end(self, run_id: str, status: str, seconds: float | None = None) -> None:
+        """Sets the end so that MLflow's Duration is `seconds`, or else the sum of the times for which the run ran."""
+        info, now = self.client.get_run(run_id).info, time.monotonic()
+        if seconds is None:
+            end = (info.end_time or info.start_time) + 1000 * (now - self._running_since.get(run_id, now))
+        else:
+            end = info.start_time + 1000 * seconds
+        self.client.set_terminated(run_id, status, round(end))
+        self._running_since.pop(run_id, None)
 
     def _find_or_create(self, key: str, name: str, tags: dict[str, str]) -> str:
         if key not in self._ids:
