@@ -7,6 +7,7 @@ from PIL import Image
 
 import novelcap
 from novelcap.errors import UserError
+from novelcap.stages.predictions import Captioning
 from novelcap.stages.pretrained import PretrainedCaptionsStage, PretrainedSettings
 from novelcap.stages.runner import Runner
 
@@ -68,7 +69,7 @@ def saved(folder, *parts):
 
 def captions_stage(project, dataset, max_bad=0.0, **settings):
     options = PretrainedSettings(**{"name": "tiny", "max_tokens": 4, "precision": "float32"} | settings)
-    return PretrainedCaptionsStage(project.cache, dataset, "val", options, project.data, max_bad)
+    return PretrainedCaptionsStage(options, "val", Captioning(project.cache, dataset, project.data, max_bad, False))
 
 
 def test_a_chat_models_captions_are_its_answers_to_each_image(project, dataset):
