@@ -10,7 +10,7 @@ import pytest
 
 from novelcap.data.protocols import BENCHMARKS
 from novelcap.errors import UserError
-from novelcap.evaluation.run_result import RunResult, Scores
+from novelcap.evaluation.run_result import Cost, RunResult, Scores
 from novelcap.reports import exports
 from novelcap.reports.figures import figure4_overlay
 from novelcap.reports.folder import open_results
@@ -57,6 +57,13 @@ def test_the_default_table1_fits_a_papers_text_width(changes, tmp_path):
     assert too_wide(latex, tmp_path) == []
 
 
+def test_the_cost_fits_a_papers_text_width(tmp_path):
+    results, cost = like_table1(), Cost(123_000_000, 456_000_000, 7200.0, 12.3, None, "8 x NVIDIA H100 80GB HBM3")
+    latex = exports.table_latex(paper(replace(results, runs=[replace(run, cost=cost) for run in results.runs])))
+    assert "123 M & 456 M & 2 h & 12.3 ms & unknown" in latex
+    assert too_wide(latex, tmp_path) == []
+
+
 def test_too_many_chosen_columns_are_seen_to_stick_out(tmp_path):
     columns = ["f1_average", "meteor", "cider", *(f"f1/{name}" for name in TABLE1_OBJECTS)]
     assert too_wide(exports.table_latex(paper(like_table1(), columns=columns)), tmp_path)
@@ -64,7 +71,7 @@ def test_too_many_chosen_columns_are_seen_to_stick_out(tmp_path):
 
 def test_users_text_stays_text(tmp_path):
     table = paper(content := made_up(NASTY))
-    for text in (exports.table_csv(table), exports.results_csv(content)):
+    for text in (exports.table_csv(table), exports.as_csv(exports.flat_records(content))):
         lines = list(csv.reader(io.StringIO(text)))
         assert [line[0] for line in lines[1:]] == ["'=1+1", *list(NASTY)[1:]]
         assert not any(cell.startswith("=") for line in lines for cell in line)

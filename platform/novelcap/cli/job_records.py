@@ -10,6 +10,7 @@ import typer
 from novelcap.cli import options
 from novelcap.cli.cache import size_text
 from novelcap.errors import UserError
+from novelcap.storage.workspace import Workspace
 
 if TYPE_CHECKING:
     from novelcap.commands.housekeeping import StoredJob
@@ -30,7 +31,6 @@ def show(name: Name, workspace: options.Workspace = None) -> None:
     from novelcap.commands.housekeeping import find_job, own_entries
     from novelcap.reports.folder import PAGE, RESULTS, open_results
     from novelcap.reports.terminal import results_text
-    from novelcap.storage.workspace import Workspace
 
     opened = Workspace.at(workspace)
     job = find_job(opened, name)
@@ -58,7 +58,6 @@ def remove(
 ) -> None:
     """Delete a job's reports, model, studies and logs, and the cache that only it uses."""
     from novelcap.commands.housekeeping import find_job, own_entries, remove_job
-    from novelcap.storage.workspace import Workspace
 
     opened = Workspace.at(workspace)
     job = find_job(opened, name)
@@ -75,7 +74,6 @@ def remove(
 
 def local_status(name: str | None, workspace: str | None) -> None:
     from novelcap.commands.housekeeping import find_job, stored_jobs
-    from novelcap.storage.workspace import Workspace
 
     opened = Workspace.at(workspace)
     job = find_job(opened, name)
@@ -86,7 +84,6 @@ def local_logs(name: str | None, workspace: str | None, follow: bool) -> None:
     """Prints what the job's latest run has shown. With `follow`, it goes on until the job ends."""
     from novelcap.commands.housekeeping import find_job, is_running
     from novelcap.storage.places import place
-    from novelcap.storage.workspace import Workspace
 
     opened = Workspace.at(workspace)
     job = find_job(opened, name)

@@ -4,16 +4,17 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from novelcap.cli import options
+from novelcap.storage.workspace import Workspace, data_root
 
 if TYPE_CHECKING:
     from novelcap.driver.job import Outcome
-    from novelcap.storage.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -37,7 +38,6 @@ def run(
 ) -> None:
     """Run a job, going on from whatever is already computed."""
     from novelcap.config.loader import load_job
-    from novelcap.storage.workspace import Workspace, data_root
 
     file, opened = load_job(job, overrides or (), smoke=smoke, only_rows=row or ()), Workspace.at(workspace)
     with _stoppable():
@@ -59,33 +59,16 @@ def reproduce(
     address: options.Address = None,
 ) -> None:
     """Run the job of a report folder again, and say whether the results agree."""
-    from novelcap.reports.columns import columns
-    from novelcap.storage.workspace import Workspace, data_root
-
     opened = Workspace.at(workspace)
     with _stoppable():
         from novelcap.commands.reproduce import reproduce as repeat
 
-        outcome, agreements = repeat(
-            folder, opened, data_root(data), address, trust_code, lambda text: print(text, file=sys.stderr)
-        )
+        warn = partial(print, file=sys.stderr)
+        outcome, verdict = repeat(folder, opened, data_root(data), address, trust_code, warn)
     _print_outcome(outcome, opened)
-    differing = [result for result in agreements if not result.agrees]
-    if not differing:
-        total = sum(result.captions for result in agreements)
-        print(f"\nThe results agree: all {total:,} captions are the same, and so is every metric.")
-        return
-    lines = [["run", "split", "captions that differ", "largest change"]]
-    for result in differing:
-        moves = [
-            (abs(now - then), f"{name} {then:.1f} to {now:.1f}") for name, (then, now) in result.changed_metrics.items()
-        ]
-        changed = (
-            "not run" if result.changed_captions is None else f"{result.changed_captions:,} of {result.captions:,}"
-        )
-        lines.append([result.name, result.split, changed, max(moves)[1] if moves else ""])
-    print(f"\nThe results differ in {len(differing)} of {len(agreements)}:\n{columns(lines, left=4)}")
-    raise typer.Exit(1)
+    print(f"\n{verdict.text}")
+    if not verdict.agrees:
+        raise typer.Exit(1)
 
 
 @contextmanager
@@ -98,7 +81,7 @@ def _stoppable() -> Iterator[None]:
         os._exit(130)
 
 
-def _print_outcome(outcome: "Outcome", workspace: "Workspace") -> bool:
+def _print_outcome(outcome: "Outcome", workspace: Workspace) -> bool:
     """Returns whether any run failed."""
     from novelcap.reports.folder import PAGE, RESULTS, open_results
     from novelcap.reports.terminal import results_text

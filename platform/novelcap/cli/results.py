@@ -7,6 +7,7 @@ import typer
 
 from novelcap.cli import options
 from novelcap.errors import UserError
+from novelcap.storage.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -21,7 +22,6 @@ def report(
 ) -> None:
     """Rebuild a report from MLflow, or compare several jobs."""
     from novelcap.commands.rebuild import rebuild_report
-    from novelcap.storage.workspace import Workspace
 
     print(rebuild_report(Workspace.at(workspace), [_job_name(job) for job in jobs or []]) / "index.html")
 
@@ -50,7 +50,6 @@ def table(
     from novelcap.reports.folder import open_results
     from novelcap.reports.paper import paper_table
     from novelcap.reports.tables import main_tables
-    from novelcap.storage.workspace import Workspace
 
     tables = main_tables(open_results(find_report(_job_name(job), Workspace.at(workspace))))
     chosen = next((table for table in tables if split in (None, table.split)), None)
@@ -66,7 +65,6 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve the MLflow UI on this machine only."""
-    from novelcap.storage.workspace import Workspace
     from novelcap.tracking.client import is_server, open_store, tracking_uri
     from novelcap.tracking.finished import finished_jobs
     from novelcap.tracking.ui import serve, ui_address
@@ -82,9 +80,8 @@ def ui(
     def print_links(address: str) -> None:
         lines = [f"{address}{runs_page(experiment)}  (Ctrl-C stops it)"]
         for parent in latest:
-            lines += [
-                f"{parent.data.tags['job']}: {title}: {address}{path}" for title, path in saved_links(parent).items()
-            ]
+            for title, path in saved_links(parent).items():
+                lines.append(f"{parent.data.tags['job']}: {title}: {address}{path}")
         print("\n".join(lines), flush=True)
 
     serve(opened, port, print_links)

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,24 +16,15 @@ from novelcap.driver.provenance import code_versions
 from novelcap.driver.recipe import CODE, FORMAT, JOB, RECIPE, content_fingerprints, size_fingerprints
 from novelcap.earlier.reports import upgrade_recipe
 from novelcap.errors import UserError
+from novelcap.reports.columns import columns
 from novelcap.reports.folder import whole_results
 from novelcap.storage.files import read_versioned
 from novelcap.storage.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Agreement:
-    """One run and split of the report, against the same in the new run."""
-
-    name: str
-    split: str
-    captions: int
-    changed_captions: int | None  # None if the new run has no such result
-    changed_metrics: dict[str, tuple[float, float]]  # then and now
-
-    @property
-    def agrees(self) -> bool:
-        return self.changed_captions == 0 and not self.changed_metrics
+class Verdict(NamedTuple):
+    agrees: bool
+    text: str
 
 
 class _Result(NamedTuple):
@@ -51,7 +41,7 @@ def reproduce(
     address: str | None,
     trust_code: bool,
     say: Callable[[str], None],
-) -> tuple[Outcome, list[Agreement]]:
+) -> tuple[Outcome, Verdict]:
     if not (folder / JOB).is_file():
         raise UserError(f"{folder} is not a job's report folder: it has no {JOB}.")
     before = _read_results(folder)
@@ -63,8 +53,7 @@ def reproduce(
         for difference in _differences(recipe, file, workspace, data_root):
             say(f"warning: {difference}")
         outcome = run_job(file, workspace, data_root, address, threads=recipe.get("threads"))
-    after = _read_results(outcome.folder)
-    return outcome, [_compare(result, after.get(key)) for key, result in before.items()]
+    return outcome, _verdict(before, _read_results(outcome.folder))
 
 
 def _use_code(folder: Path, trust: bool) -> None:
@@ -111,12 +100,26 @@ def _read_results(folder: Path) -> dict[str, _Result]:
     return by_key
 
 
-def _compare(before: _Result, after: _Result | None) -> Agreement:
-    if after is None:
-        return Agreement(before.name, before.split, len(before.captions), None, {})
-    images = before.captions.keys() | after.captions.keys()
-    changed = sum(before.captions.get(image) != after.captions.get(image) for image in images)
-    measured = [name for name, then in before.metrics.items() if None not in (then, after.metrics.get(name))]
-    pairs = {name: (before.metrics[name], after.metrics[name]) for name in measured}
-    metrics = {name: (then, now) for name, (then, now) in pairs.items() if abs(then - now) > 0.01}
-    return Agreement(before.name, before.split, len(images), changed, metrics)
+def _verdict(before: dict[str, _Result], after: dict[str, _Result]) -> Verdict:
+    lines = []
+    for key, then in before.items():
+        changes = _changes(then, after[key]) if key in after else ["not run", ""]
+        if changes:
+            lines.append([then.name, then.split, *changes])
+    if lines:
+        table = columns([["run", "split", "captions that differ", "largest change"], *lines], left=4)
+        return Verdict(False, f"The results differ in {len(lines)} of {len(before)}:\n{table}")
+    total = sum(len(result.captions) for result in before.values())
+    return Verdict(True, f"The results agree: all {total:,} captions are the same, and so is every metric.")
+
+
+def _changes(then: _Result, now: _Result) -> list[str]:
+    """How many captions differ, and the metric that moved most. Empty if the two agree."""
+    images = then.captions.keys() | now.captions.keys()
+    changed = sum(then.captions.get(image) != now.captions.get(image) for image in images)
+    largest, move = 0.01, ""  # a smaller change is rounding
+    for name, old in then.metrics.items():
+        new = now.metrics.get(name)
+        if old is not None and new is not None and abs(new - old) > largest:
+            largest, move = abs(new - old), f"{name} {old:.1f} to {new:.1f}"
+    return [f"{changed:,} of {len(images):,}", move] if changed or move else []

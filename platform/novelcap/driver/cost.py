@@ -1,6 +1,6 @@
 """What a run cost, from the manifests of its stages. So a cached stage counts with the time that it once took."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from novelcap.cache.manifest import Manifest
 from novelcap.cache.stage import Stage, upstream
@@ -13,12 +13,13 @@ def cost_of(captions: Sequence[PredictionsStage]) -> Cost:
     """Of one model, whose finished captions of each split these are."""
     if not captions:
         return Cost()
-    networks, vision = {}, {}
+    networks, vision = {}, dict[tuple[str, ...], Manifest]()
     for stage, parameters in _behind(captions[0]):
         if parameters:
             networks[stage.key] = parameters
         elif isinstance(stage, ImageArrays):
-            vision[stage.key] = stage
+            # Two folders' features are one step of a photo's way, and the first folder's time stands for it.
+            vision.setdefault((stage.name, *(need.key for need in stage.needs)), _manifest(stage))
     behind = upstream(captions)
     trainings = [_manifest(stage) for stage in behind if stage.trains]
     decodings = [_manifest(stage) for stage in captions]
@@ -28,12 +29,10 @@ def cost_of(captions: Sequence[PredictionsStage]) -> Cost:
         trained_parameters=sum(trained for trained, _ in networks.values()) if networks else None,
         total_parameters=sum(total for _, total in networks.values()) if networks else None,
         training_seconds=_work_seconds(trainings) if networks else None,
-        vision_ms=_vision_ms(list(vision.values())) if networks else None,
+        vision_ms=_vision_ms(vision.values()) if networks else None,
         captioning_ms=None if captioning is None else 1000 * captioning / sum(len(stage.rows) for stage in captions),
         training_hardware=joined_hardware(manifest.hardware for manifest in trainings),
-        captioning_hardware=joined_hardware(
-            manifest.hardware for manifest in [*decodings, *map(_manifest, vision.values())]
-        ),
+        captioning_hardware=joined_hardware(manifest.hardware for manifest in [*decodings, *vision.values()]),
         seconds=sum(manifest.work_seconds or manifest.seconds for manifest in own),
     )
 
@@ -48,17 +47,12 @@ def _behind(stage: Stage) -> Iterator[tuple[Stage, list[int] | None]]:
             yield from _behind(need)
 
 
-def _vision_ms(stages: Sequence[Stage]) -> float | None:
-    """Stages with the same networks behind them, such as two folders' features, each handle some of the images."""
-    steps: dict[tuple[str, ...], list[Manifest]] = {}
-    for stage in stages:
-        steps.setdefault((stage.name, *(need.key for need in stage.needs)), []).append(_manifest(stage))
+def _vision_ms(manifests: Iterable[Manifest]) -> float | None:
     total = 0.0
-    for manifests in steps.values():
-        seconds, images = _work_seconds(manifests), sum(manifest.work_images for manifest in manifests)
-        if seconds is None or not images:
+    for manifest in manifests:
+        if manifest.work_seconds is None or not manifest.work_images:
             return None
-        total += 1000 * seconds / images
+        total += 1000 * manifest.work_seconds / manifest.work_images
     return total
 
 

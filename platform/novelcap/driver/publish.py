@@ -57,8 +57,7 @@ def publish(session: JobSession, runs: Sequence[Run], sweeps: list[SweepResult])
             model = Path(scratch) / "model"
             _export(session, best, model)
         report_files = [path for path in folder.iterdir() if path.name != EARLIER]
-        links = session.tracker.finish(results, report_files, _pyfunc_writer(model))
-    return links
+        return session.tracker.finish(results, report_files, _pyfunc_writer(model))
 
 
 def _pyfunc_writer(model: Path | None) -> ModelWriter | None:

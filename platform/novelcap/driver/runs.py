@@ -7,6 +7,7 @@ from novelcap.cache.keys import digest
 from novelcap.driver.cost import cost_of
 from novelcap.evaluation.run_result import Cost, RunResult, Scores
 from novelcap.inference.export import model_card
+from novelcap.planning.captioners import captioner_of
 from novelcap.planning.planner import Planner
 from novelcap.planning.plans import Plan
 from novelcap.planning.runs import Run, validation_score
@@ -87,7 +88,7 @@ def result_of(run: Run) -> RunResult:
         row=run.row,
         name=run.name,
         title=run.title,
-        model=run.kind,
+        model=captioner_of(plan.job).name,
         track=track_of(plan.job),
         params=run.params,
         seed=plan.seed,

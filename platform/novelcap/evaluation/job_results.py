@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from novelcap.data.protocols import QUALITY
 from novelcap.evaluation import headings
 from novelcap.evaluation.run_result import RunResult
 
@@ -81,11 +80,6 @@ class JobResults:
         """The name of every metric that any run has."""
         splits = [scores for run in self.runs for scores in run.splits.values()]
         return list(dict.fromkeys(name for scores in splits for name in scores.metrics))
-
-    @property
-    def quality(self) -> list[str]:
-        """The metrics of the text alone, which every table shows too."""
-        return [name for name in QUALITY if name in self.metrics]
 
     def trials(self, sweep: SweepResult) -> list[RunResult]:
         """Every seed of every trial of the sweep."""

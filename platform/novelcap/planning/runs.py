@@ -9,7 +9,7 @@ from novelcap.cache.keys import digest
 from novelcap.cache.stage import upstream
 from novelcap.config import dotted
 from novelcap.decoding import decode
-from novelcap.planning.captioners import captioner_of, model_params
+from novelcap.planning.captioners import model_params
 from novelcap.planning.plans import AnyPlan, Plan, PooledPlan
 from novelcap.stages.scores import ScoresStage
 
@@ -39,10 +39,6 @@ class Run:
     @property
     def title(self) -> str:
         return f"{self.name} seed={self.plan.seed}" if len(self.plan.job.seeds) > 1 else self.name
-
-    @property
-    def kind(self) -> str:
-        return captioner_of(self.plan.job).name
 
     @property
     def params(self) -> dict[str, Any]:

@@ -9,37 +9,24 @@ from novelcap.reports.columns import columns
 
 
 def census_line(census: Census) -> str:
-    def count(name: str) -> str:
-        ours, published = census.totals[name], census.published.get(name)
-        return f"{ours:,} {name}" + (f" (published: {published:,})" if published else "")
-
-    return ", ".join(map(count, census.totals))
+    published = {name: f" (published: {count:,})" for name, count in census.published.items()}
+    return ", ".join(f"{count:,} {name}{published.get(name, '')}" for name, count in census.totals.items())
 
 
 def census_tables(census: Census) -> str:
-    totals = [
-        ["", "here", "published"],
-        *(
-            [name, f"{count:,}", f"{census.published[name]:,}" if name in census.published else ""]
-            for name, count in census.totals.items()
-        ),
-    ]
-    table = columns([line[: 3 if census.published else 2] for line in totals])
-    if not census.per_object:
-        return table
-    objects = [[name, *(f"{count:,}" for count in counts.values())] for name, counts in census.per_object.items()]
-    forms = [", ".join(each) for each in census.forms.values()]
-    return f"{table}\n\n{_with_last_column([['object', *SPLITS], *objects], ['forms', *forms])}"
+    totals = [["", "here", "published" if census.published else ""]]
+    for name, count in census.totals.items():
+        totals.append([name, f"{count:,}", f"{census.published[name]:,}" if name in census.published else ""])
+    objects = [["object", *SPLITS, "forms"]]
+    for name, counts in census.per_object.items():
+        objects.append([name, *(f"{count:,}" for count in counts.values()), ", ".join(census.forms[name])])
+    return columns(totals) + (f"\n\n{columns(objects, last_left=True)}" if census.per_object else "")
 
 
 def candidates_table(candidates: Sequence[Candidate]) -> str:
-    counts = [
-        [each.name, *(f"{count:,}" for count in each.images.values()), f"{each.agreement:.0%}"] for each in candidates
-    ]
-    forms = [", ".join(f"{form} {count:,}" for form, count in each.forms.items()) for each in candidates]
-    return _with_last_column([["object", *SPLITS, "agreement"], *counts], ["forms in training captions", *forms])
-
-
-def _with_last_column(lines: Sequence[Sequence[str]], texts: Sequence[str]) -> str:
-    """Text of any length, aligned left, after columns of numbers."""
-    return "\n".join(f"{line}  {text}".rstrip() for line, text in zip(columns(lines).split("\n"), texts, strict=True))
+    lines = [["object", *SPLITS, "agreement", "forms in training captions"]]
+    for candidate in candidates:
+        counts = [f"{count:,}" for count in candidate.images.values()]
+        forms = ", ".join(f"{form} {count:,}" for form, count in candidate.forms.items())
+        lines.append([candidate.name, *counts, f"{candidate.agreement:.0%}", forms])
+    return columns(lines, last_left=True)

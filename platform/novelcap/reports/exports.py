@@ -29,10 +29,6 @@ def flat_records(results: JobResults) -> list[dict[str, Any]]:
     return flat
 
 
-def results_csv(results: JobResults) -> str:
-    return _csv(flat_records(results))
-
-
 def table_csv(paper: PaperTable) -> str:
     """In full precision, with what the notes of the other formats say as columns."""
     titles = {metric: title for panel in paper.panels for metric, title in panel.titles.items()}
@@ -56,10 +52,10 @@ def table_csv(paper: PaperTable) -> str:
             line["hardware"] = cost.hardware_text(row.cost)
         reasons = dict.fromkeys(reason for scores in row.scores for reason in scores.departures)
         lines.append(line | {"track": row.track, "comparable": not reasons, "departures": "; ".join(reasons)})
-    return _csv(lines)
+    return as_csv(lines)
 
 
-def _csv(entries: Sequence[dict[str, Any]]) -> str:
+def as_csv(entries: Sequence[dict[str, Any]]) -> str:
     def cell(value: Any) -> Any:
         if isinstance(value, list | dict):
             value = json.dumps(value, ensure_ascii=False)
@@ -80,12 +76,11 @@ def table_markdown(paper: PaperTable) -> str:
     blocks = []
     for panel in paper.panels:
         lines = [list(map(_markdown, [panel.corner, *panel.titles.values()])), ["---", *["---:"] * len(panel.titles)]]
-        for row, name in paper.rows_of(panel).items():
-            heading = paper.shown.heading_above(row)
+        for heading, name, cells in paper.lines(panel):
             if heading:
                 lines.append([f"*{_markdown(heading)}*", *[""] * len(panel.titles)])
-            lines.append([_markdown(name), *map(value, paper.cells(panel, row))])
-        blocks.append("".join(f"| {' | '.join(cells)} |\n" for cells in lines))
+            lines.append([_markdown(name), *map(value, cells)])
+        blocks.append("".join(f"| {' | '.join(line)} |\n" for line in lines))
     if paper.notes:
         blocks.append(_markdown(paper.notes) + "\n")
     return "\n".join(blocks)
@@ -121,8 +116,7 @@ def _latex_panel(paper: PaperTable, panel: Panel) -> list[str]:
         return (rf"\textbf{{{text}}}" if cell.best else text) + _LATEX_MARKS[cell.mark]
 
     body: list[str] = []
-    for row, name in paper.rows_of(panel).items():
-        heading, cells = paper.shown.heading_above(row), paper.cells(panel, row)
+    for heading, name, cells in paper.lines(panel):
         if heading or not body:
             body.append(r"\midrule")
         if heading:

@@ -1,6 +1,6 @@
 """A table laid out for a paper: the chosen rows and columns under the chosen names, with marks and notes."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -49,19 +49,17 @@ class PaperTable:
     def shows_cost(self) -> bool:
         return any(column in cost.TITLES for panel in self.panels for column in panel.titles)
 
-    def rows_of(self, panel: Panel) -> dict[Row, str]:
-        """The references and the paper's own rows have no cost, so a panel of costs alone leaves them out."""
-        if panel.titles.keys() <= cost.TITLES.keys():
-            return {row: name for row, name in self.names.items() if row in self.table.contenders}
-        return self.names
-
-    def cells(self, panel: Panel, row: Row) -> list[Cell]:
-        return [self._cell(row, metric, panel.per_object) for metric in panel.titles]
+    def lines(self, panel: Panel) -> Iterator[tuple[str, str, list[Cell]]]:
+        """Each row's name and cells, after any heading above it. Only contenders have a line of costs alone."""
+        for row, name in self.names.items():
+            if row in self.table.contenders or not panel.titles.keys() <= cost.TITLES.keys():
+                cells = [self._cell(row, metric, panel.per_object) for metric in panel.titles]
+                yield self.shown.heading_above(row), name, cells
 
     @cached_property
     def notes(self) -> str:
         """Sentences that say how to read it."""
-        cells = [cell for panel in self.panels for row in self.names for cell in self.cells(panel, row)]
+        cells = [cell for panel in self.panels for _, _, line in self.lines(panel) for cell in line]
         tracks, notes = self.shown.tracks, []
         if len(tracks) > 1:
             notes.append("Tracks may use different data, so bold marks the best within a track.")
@@ -123,8 +121,7 @@ def paper_table(
         panels = _panels(table, corner, table.headline(brief=False) or table.quality, _METRICS_A_PANEL)
         objects = [metric for metric in table.metrics if is_per_object(metric)]
         if len(objects) <= _MOST_OBJECTS:
-            by_object = _panels(table, "F1 by object", objects, _OBJECTS_A_PANEL)
-            panels += [replace(panel, per_object=True) for panel in by_object]
+            panels += _panels(table, "F1 by object", objects, _OBJECTS_A_PANEL, per_object=True)
         if cost_columns(table):
             panels.append(Panel("Cost", cost.TITLES))
     against = by_name[_choice(baseline, by_name, "row")[0]] if baseline else None
@@ -142,11 +139,9 @@ def cost_columns(table: Table) -> list[str]:
     return list(cost.TITLES) if any(row.cost.numbers() for row in table.ours) else []
 
 
-def _panels(table: Table, corner: str, metrics: Sequence[str], size: int) -> list[Panel]:
-    return [
-        Panel(corner, {metric: table.results.title(metric) for metric in metrics[start : start + size]})
-        for start in range(0, len(metrics), size)
-    ]
+def _panels(table: Table, corner: str, metrics: Sequence[str], size: int, per_object: bool = False) -> list[Panel]:
+    groups = [metrics[start : start + size] for start in range(0, len(metrics), size)]
+    return [Panel(corner, {metric: table.results.title(metric) for metric in group}, per_object) for group in groups]
 
 
 def _rows_by_name(table: Table) -> Mapping[str, Row]:

@@ -17,7 +17,7 @@ def render(folder: Path) -> None:
     results = read_results(folder / RESULTS, details["resampled"])
     tables = main_tables(results)
     table_files = _table_files(tables[0]) if tables else {}
-    for name, text in (table_files | {"results.csv": exports.results_csv(results)}).items():
+    for name, text in (table_files | {"results.csv": exports.as_csv(exports.flat_records(results))}).items():
         write_text(folder / name, text)
     sweeps = [sweep for sweep in results.sweeps if any(row.values for row in trial_rows(results, sweep))]
     charts = {sweep.row: _page_charts(results, sweep) for sweep in sweeps}

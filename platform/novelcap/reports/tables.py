@@ -10,6 +10,7 @@ import yaml
 
 from novelcap.config import shipped
 from novelcap.config.dotted import setting_text
+from novelcap.data.protocols import QUALITY
 from novelcap.evaluation.job_results import JobResults, SweepResult
 from novelcap.evaluation.run_result import Cost, RunResult, Scores
 from novelcap.evaluation.significance import Difference, Estimate, p_text, paired_tests
@@ -102,7 +103,8 @@ class Table:
 
     @property
     def quality(self) -> list[str]:
-        return [metric for metric in self.results.quality if metric not in self.headline()]
+        """The metrics of the text alone, which every table shows too."""
+        return [metric for metric in QUALITY if metric in self.metrics and metric not in self.headline()]
 
     @property
     def tracks(self) -> list[str]:
