@@ -85,14 +85,13 @@ def _print_outcome(outcome: "Outcome", workspace: Workspace) -> bool:
     """Returns whether any run failed."""
     from novelcap.reports.folder import PAGE, RESULTS, open_results
     from novelcap.reports.terminal import results_text
-    from novelcap.tracking.client import is_server, tracking_uri
-    from novelcap.tracking.ui import running_port, ui_address
+    from novelcap.tracking.ui import running_port, server_address, ui_address
 
     results = open_results(outcome.folder / RESULTS)
     print(results_text(results))
     print(f"\nReport: {workspace.stored(outcome.folder) / PAGE}")
     if outcome.links:
-        serving = is_server(tracking_uri(workspace)) or running_port(workspace)
+        serving = server_address(workspace) or running_port(workspace)
         print("MLflow:" if serving else "MLflow, once `novelcap ui` is running:")
     for title, path in outcome.links.items():
         print(f"  {title}: {ui_address(workspace)}{path}")

@@ -65,26 +65,14 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve the MLflow UI on this machine only."""
-    from novelcap.tracking.client import is_server, open_store, tracking_uri
-    from novelcap.tracking.finished import finished_jobs
-    from novelcap.tracking.ui import serve, ui_address
-    from novelcap.tracking.views import runs_page, saved_links
+    from novelcap.tracking.ui import serve, server_address
 
     opened = Workspace.at(workspace)
-    if is_server(tracking_uri(opened)):
-        print(f"MLFLOW_TRACKING_URI is a server, which has its own UI: {ui_address(opened)}")
-        return
-    client, experiment = open_store(opened, create=False)
-    latest = finished_jobs(client, experiment)[:1]
-
-    def print_links(address: str) -> None:
-        lines = [f"{address}{runs_page(experiment)}  (Ctrl-C stops it)"]
-        for parent in latest:
-            for title, path in saved_links(parent).items():
-                lines.append(f"{parent.data.tags['job']}: {title}: {address}{path}")
-        print("\n".join(lines), flush=True)
-
-    serve(opened, port, print_links)
+    server = server_address(opened)
+    if server:
+        print(f"MLFLOW_TRACKING_URI is a server, which has its own UI: {server}")
+    else:
+        serve(opened, port)
 
 
 def _job_name(argument: str) -> str:
