@@ -83,6 +83,21 @@ def test_joined_it_keeps_each_words_share_and_the_trained_scores_of_other_words(
     assert scores[rows, star].mean() == pytest.approx(share, abs=0.01)
 
 
+def test_detectors_of_format_1_give_the_same_scores(project, siglip):
+    stage = project.plan(OPEN).captioner.objects[0]
+    Runner().ensure([stage])
+    features, rows = {name: stage.features.rows(name, CPU) for name in ("pooled", "regions")}, np.arange(8)
+    named, mil = stage.detector.folder, stage.detector.trained.folder
+    details = json.loads((named / "detector.json").read_text())["details"]
+    for folder, own_fields in ((named, details | {"widths": [32, 32]}), (mil, {"width": 32})):
+        expected = load_detector(folder, CPU).detect(features, rows, [])
+        about = json.loads((folder / "detector.json").read_text())
+        earlier = {"format": 1, "kind": about["kind"], "words": about["words"]}
+        earlier["settings"] = {"names": None} | about["settings"]
+        (folder / "detector.json").write_text(json.dumps(earlier | own_fields))
+        assert load_detector(folder, CPU).detect(features, rows, []).equal(expected)
+
+
 def test_names_need_a_siglip_backbone(project):
     with pytest.raises(UserError, match=r"detector\.names needs a SigLIP backbone"):
         project.plan({"detector.names": {}})

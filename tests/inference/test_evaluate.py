@@ -6,10 +6,9 @@ from PIL import Image
 
 import novelcap
 from helpers import cached_project
-from novelcap.commands.evaluate import evaluate_model
+from novelcap.commands.evaluate import caveats_of, evaluate_model
 from novelcap.config.loader import load_job
 from novelcap.earlier.models import upgrade_card
-from novelcap.inference.caveats import caveats_of
 from novelcap.inference.export import export_model, model_card
 from novelcap.storage.workspace import Workspace
 

@@ -23,10 +23,10 @@ def _image_paths(given: list[Path]) -> list[Path]:
     for path in given:
         if not path.exists():
             raise UserError(f"There is no file or folder {path}.")
-        found = [path / name for name in image_files(path)] if path.is_dir() else [path]
-        if not found:
+        inside = [path / name for name in image_files(path)] if path.is_dir() else [path]
+        if not inside:
             raise UserError(f"{path} holds no image files.")
-        paths += found
+        paths += inside
     return paths
 
 
@@ -56,17 +56,17 @@ def caption(
 
         with with_objects(*located, names, trust_code) as (card, root):
             if len(paths) < A_FEW_PHOTOS:
-                found = SavedModel(card, root, trust_code=trust_code).describe(paths)
+                results = SavedModel(card, root, trust_code=trust_code).describe(paths)
             else:
-                found = caption_files(card, root, paths, opened, address=address, trust_code=trust_code)
+                results = caption_files(card, root, paths, opened, address=address, trust_code=trust_code)
     if as_json:
-        print(json.dumps([asdict(each) for each in found], indent=1, ensure_ascii=False))
-    for each in found:
-        if each.error:
-            print(f"warning: Skipped {each.image} ({each.error}).", file=sys.stderr)
+        print(json.dumps([asdict(result) for result in results], indent=1, ensure_ascii=False))
+    for result in results:
+        if result.error:
+            print(f"warning: Skipped {result.image} ({result.error}).", file=sys.stderr)
         elif not as_json:
-            print(f"{each.image}\t{each.caption}")
-    if all(each.error for each in found):
+            print(f"{result.image}\t{result.caption}")
+    if all(result.error for result in results):
         raise UserError("None of the images could be read.")
 
 
@@ -136,8 +136,8 @@ def teach(
         from novelcap.inference.teach import teach as add_lesson
 
         outcome = add_lesson(card, root, word, photos, out, like or (), trust_code)
-    for each in outcome.skipped:
-        print(f"warning: Skipped {each}.", file=sys.stderr)
+    for photo in outcome.skipped:
+        print(f"warning: Skipped {photo}.", file=sys.stderr)
     how = "It is found by its name."
     if outcome.found is not None:
         how = f"Of the {outcome.photos} photos, {outcome.found:.0%} are recognised from the others."

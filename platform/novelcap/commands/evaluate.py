@@ -7,14 +7,15 @@ from novelcap.cache.entries import Cache
 from novelcap.cache.keys import digest
 from novelcap.commands.find_model import locate
 from novelcap.config.schema import Job
-from novelcap.errors import UserError
+from novelcap.data.dataset import Dataset
+from novelcap.errors import UserError, examples
 from novelcap.evaluation.evaluator import Evaluator
 from novelcap.evaluation.predictions import Predictions
 from novelcap.inference.batch import caption_files
-from novelcap.inference.caveats import caveats_of
 from novelcap.planning.planner import read_data
 from novelcap.reports.results_file import FORMAT
 from novelcap.stages.image_files import refuse_too_many_bad
+from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.files import write_json
 from novelcap.storage.workspace import Workspace
 
@@ -35,19 +36,16 @@ def evaluate_model(
     evaluator = Evaluator(dataset, job.evaluate, job.select, data_root)
     rows = dataset.evaluation_rows(split)
     with locate(reference, workspace) as (card, root):
-        found = caption_files(
-            card, root, [dataset.path(row) for row in rows], workspace, job.decode, job.resources, address, trust_code
-        )
-        caveats = caveats_of(card, dataset)
-    bad = [f"{each.image} ({each.error})" for each in found if each.error]
+        paths = [dataset.path(row) for row in rows]
+        results = caption_files(card, root, paths, workspace, job.decode, job.resources, address, trust_code)
+    bad = [f"{result.image} ({result.error})" for result in results if result.error]
     images = dataset.classes or dataset.captioned
     refuse_too_many_bad(bad, len(rows), images.root, job.data.max_bad_images)
-    captions = {
-        dataset.photos[row].id: each.caption for row, each in zip(rows, found, strict=True) if each.caption is not None
-    }
-    predictions = evaluator.as_scored(Predictions(captions, "trained", caveats))
+    ids = [dataset.photos[row].id for row in rows]
+    captions = {id_: result.caption for id_, result in zip(ids, results, strict=True) if result.caption is not None}
+    predictions = evaluator.as_scored(Predictions(captions, "trained", caveats_of(card, dataset)))
     scores, departures = evaluator.score(split, predictions), evaluator.departures(split, predictions)
-    captioned_rows = rows[[dataset.photos[row].id in captions for row in rows]]
+    captioned_rows = rows[[id_ in captions for id_ in ids]]
     notes = [*dataset.captioned.notes, *evaluator.scorer(split, captioned_rows).notes()]
     outcome = {
         "format": FORMAT,
@@ -71,3 +69,13 @@ def evaluate_model(
     write_json(folder / "captions.json", predictions.records())
     write_json(folder / "scores.json", outcome, indent=1)
     return outcome, folder
+
+
+def caveats_of(card: dict[str, Any], dataset: Dataset) -> list[str]:
+    """Why the model's scores on `dataset` are not comparable with published ones."""
+    record = TrainingRecord(card["trained_on"], card["held_out"], card["selected_on"], card["random_backbone"])
+    caveats = record.caveats(dataset)
+    taught = [lesson["word"] for lesson in card.get("lessons", [])]
+    if taught:
+        caveats.append(f"the model was taught {examples(taught, 8)} from example photos")
+    return caveats

@@ -27,7 +27,7 @@ def model_card(plan: Plan, name: str) -> dict[str, Any] | None:
 
     captioner, job = plan.captioner, plan.job
     detectors = [stage.detector for stage in (*captioner.objects, *plan.captions["val"].constrainers)]
-    if not captioner.features.backbone or not all(detector.chosen.scores_any_photo for detector in detectors):
+    if not captioner.features.backbone or any("rows" in detector.chosen.reads for detector in detectors):
         return None
     return {
         "format": FORMAT,

@@ -1,16 +1,13 @@
 """The stages that make a job's detectors and score every image with them."""
 
-from dataclasses import replace
-
 from novelcap.config.schema import Job
 from novelcap.data.labels import ImageWords
-from novelcap.errors import UserError, examples
+from novelcap.errors import UserError
 from novelcap.planning.shared_inputs import SharedInputs
 from novelcap.registry import Track, is_built_in
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.detector import DetectorStage, PreparedDetectorStage, TrainedDetectorStage
 from novelcap.stages.features import Features
-from novelcap.stages.named_detector import NamesStage
 from novelcap.stages.objects import ObjectsStage
 from novelcap.storage.digests import content_digest
 from novelcap.vision.chosen_detector import ChosenDetector
@@ -58,20 +55,17 @@ class DetectorPlanner:
     def _detector(
         self, job: Job, chosen: ChosenDetector, features: Features, seed: int, for_training: bool = True
     ) -> DetectorStage:
-        part, settings = chosen.choice.part, chosen.choice.settings
-        data = self._job_data(job, part.data_files(settings), for_training)
-        words = _checked_words(chosen, data)
+        data = self._job_data(job, chosen.part.data_files(chosen.settings), for_training)
         _refuse_missing_inputs(job, chosen)
-        if part.trains:
-            backbone = self._to_fine_tune(job, chosen)
-            return TrainedDetectorStage(self.cache, chosen, words, self.image_words, features, backbone, seed)
-        names, trained = None, None
-        prompting, base = part.asks_for_names(settings), part.builds_on(settings)
-        if prompting:
-            names = NamesStage(self.cache, job.backbone, prompting, self.image_words.names_of(words), data.root)
-        if base:
-            trained = self._detector(job, replace(chosen, choice=base), features, seed)
-        return PreparedDetectorStage(self.cache, chosen, words, data, features, names, trained)
+        if not chosen.part.trains:
+            base = chosen.part.builds_on(chosen.settings)
+            trained = self._detector(job, ChosenDetector.named(base, job), features, seed) if base else None
+            return PreparedDetectorStage(self.cache, chosen, data, features, job.backbone, trained)
+        backbone = None
+        if chosen.finetune:
+            size = chosen.finetune.image_size or job.backbone.image_size
+            backbone = BackboneStage(self.cache, job.backbone.model_copy(update={"image_size": size}), data.root)
+        return TrainedDetectorStage(self.cache, chosen, data, features, backbone, seed)
 
     def _job_data(self, job: Job, files: list[str], for_training: bool) -> JobData:
         usual_words = self.image_words.for_mil(job.detector.words, job.text.min_count)
@@ -89,41 +83,17 @@ class DetectorPlanner:
             self._contents[name] = content_digest(path, memory=self.cache.digests)
         return self._contents[name]
 
-    def _to_fine_tune(self, job: Job, chosen: ChosenDetector) -> BackboneStage | None:
-        finetune = chosen.recipe.finetune
-        if not finetune:
-            return None
-        resized = job.backbone.model_copy(update={"image_size": finetune.image_size or job.backbone.image_size})
-        return BackboneStage(self.cache, resized, self.inputs.data_root)
-
-
-def _checked_words(chosen: ChosenDetector, data: JobData) -> list[str]:
-    name = chosen.choice.name
-    words = list(chosen.choice.part.choose_words(chosen.choice.settings, data))
-    if not words or len(set(words)) < len(words):
-        raise UserError(f"The detector {name} must have at least one word, and each word only once.")
-    unknown = [word for word in words if not data.can_say(word)]
-    if unknown:
-        raise UserError(
-            f"The detector {name} has words that the captioner cannot say: {examples(unknown)}. "
-            "In `choose_words`, keep only those for which `data.can_say(word)`."
-        )
-    return words
-
 
 def _refuse_missing_inputs(job: Job, chosen: ChosenDetector) -> None:
-    part, name = chosen.choice.part, chosen.choice.name
-    reads = part.inputs(chosen.choice.settings)
-    finetunes = part.trains and chosen.recipe.finetune
     needs_photos = {
-        f"{part.section}.finetune": finetunes,
-        f"{part.section}.names": part.asks_for_names(chosen.choice.settings),
-        f"The detector {name}": "photos" in reads,
+        f"{chosen.part.section}.finetune": chosen.finetune,
+        f"{chosen.part.section}.names": chosen.part.asks_for_names(chosen.settings),
+        f"The detector {chosen.name}": "photos" in chosen.reads,
     }
     for needy, needs in needs_photos.items():
         if needs and job.backbone.features:
             raise UserError(f"{needy} needs the photos and the backbone, which backbone.features replaces. Drop one.")
-    if "regions" in reads and not job.backbone.grid and not finetunes:
+    if "regions" in chosen.reads and not job.backbone.grid and not chosen.finetune:
         raise UserError(
             "backbone.grid is 0, so no regions are kept for the detector. Raise it, or set detector.finetune."
         )

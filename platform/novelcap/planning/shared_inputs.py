@@ -40,7 +40,8 @@ class SharedInputs:
 
     def corpus(self, job: Job, name: str) -> CorpusStage:
         settings = job.data.corpora[name]
-        if (key := digest([name, settings])) not in self._corpora:
+        key = digest([name, settings])
+        if key not in self._corpora:
             self._corpora[key] = CorpusStage(self.cache, name, settings, self.data_root, self.dataset, job.smoke)
         return self._corpora[key]
 
@@ -50,7 +51,7 @@ class SharedInputs:
         path = self.path(job.data.glove)
         matches = sorted(path.parent.glob(path.name)) if "*" in path.name else []
         if len(matches) > 1:
-            raise UserError(f"data.glove matches {examples(each.name for each in matches)}. Name one of them.")
+            raise UserError(f"data.glove matches {examples(match.name for match in matches)}. Name one of them.")
         return matches[0] if matches else path
 
     def path(self, name: str) -> Path:

@@ -16,9 +16,10 @@ from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
 from novelcap.cache.source import write_user_modules
 from novelcap.cache.stage import Source, Stage
-from novelcap.data.labels import ImageWords
+from novelcap.config import schema
 from novelcap.data.splits import stable_order
 from novelcap.devices import to_device
+from novelcap.errors import UserError, examples
 from novelcap.registry import SOURCE, is_built_in
 from novelcap.stages.backbone import BackboneStage
 from novelcap.stages.features import Features
@@ -49,12 +50,24 @@ class DetectorStage(Stage):
     rows: np.ndarray  # the training images that it learns from or measures
     features: Features
 
-    def _plan(self, chosen: ChosenDetector, words: list[str], image_words: ImageWords) -> None:
-        self.chosen, self.words, self.image_words, self.dataset = chosen, words, image_words, image_words.dataset
-        self.kind, self.settings, self.recipe = chosen.choice.name, chosen.choice.settings, chosen.recipe
+    def _choose_words(self, chosen: ChosenDetector, data: JobData) -> None:
+        self.chosen, self.data, self.dataset = chosen, data, data.image_words.dataset
+        self.words = list(chosen.part.choose_words(chosen.settings, data))
+        if not self.words or len(set(self.words)) < len(self.words):
+            raise UserError(f"The detector {chosen.name} must have at least one word, and each word only once.")
+        unknown = [word for word in self.words if not data.can_say(word)]
+        if unknown:
+            raise UserError(
+                f"The detector {chosen.name} has words that the captioner cannot say: {examples(unknown)}. "
+                "In `choose_words`, keep only those for which `data.can_say(word)`."
+            )
+
+    def _shared_inputs(self) -> dict[str, Any]:
+        train = self.dataset.digest("train")
+        return {"words": self.words, "rows": self.rows, "train": train, "objects": self.dataset.objects}
 
     def _labels(self, rows: np.ndarray, merge_forms: bool) -> Labels:
-        return Labels(self.image_words.label_sets(rows, self.words, merge_forms), len(self.words))
+        return Labels(self.data.image_words.label_sets(rows, self.words, merge_forms), len(self.words))
 
     def _save_extras(self) -> None:
         """What a saved model needs beside the weights: a user's source, and ordinary photos for `teach`."""
@@ -75,38 +88,27 @@ class TrainedDetectorStage(DetectorStage, Trained):
         self,
         cache: Cache,
         chosen: ChosenDetector,
-        words: list[str],
-        image_words: ImageWords,
+        data: JobData,
         features: Features,
         backbone: BackboneStage | None,
         seed: int,
     ) -> None:
         """`backbone` is the one to fine-tune, if any."""
-        self._plan(chosen, words, image_words)
-        self.part = cast(type[TrainedDetector], chosen.choice.part)
+        self._choose_words(chosen, data)
+        self.settings, self.recipe = chosen.settings, chosen.recipe
+        self.part = cast(type[TrainedDetector], chosen.part)
         self.backbone, self.streams_images, self.seed = backbone, backbone is not None, seed
         self.training = self.recipe.train
         self.rows = self.part.training_rows(self.settings, self.dataset)
         reads_classes = (self.rows >= len(self.dataset.captioned.photos)).any()
         self.features = features if reads_classes else Features(features.stages[:1])
-        inputs = {
-            "kind": self.kind,
-            "settings": non_defaults(self.settings, mode="json", exclude=set(self.part.word_settings)),
-            "words": words,
-            "rows": self.rows,
-            "train": self.dataset.digest("train"),
-            "objects": self.dataset.objects,
-            "seed": seed,
-        }
+        settings = non_defaults(self.settings, mode="json", exclude=set(self.part.word_settings))
+        inputs = self._shared_inputs() | {"kind": chosen.name, "settings": settings, "seed": seed}
         # The settings of a built-in detector hold its recipe, and its first version is left out as a default is.
         if not is_built_in(self.part) or self.part.version > 1:
-            inputs |= {"part": chosen.choice.identity(cache.digests), "recipe": self.recipe}
-        needs: list[Stage] = [*self.features.stages]
-        code = chosen.choice.modules
-        if backbone:
-            needs.append(backbone)
-            code += backbone.code
-        super().__init__(cache, needs, inputs, self.kind, code)
+            inputs |= {"part": chosen.identity(cache.digests), "recipe": self.recipe, "files": data.contents}
+        needs = [stage for stage in (*self.features.stages, backbone) if stage]
+        super().__init__(cache, needs, inputs, chosen.name, chosen.modules + (backbone.code if backbone else []))
 
     def task(self, session: Session) -> DetectorTask:
         torch.manual_seed(self.seed)
@@ -119,8 +121,8 @@ class TrainedDetectorStage(DetectorStage, Trained):
             network, inputs = self._on_features(rows, session, labels.shares(rows))
         if session.worker.leads:
             finetune = self.recipe.finetune
-            describe_detector(self.kind, network.head.setup, self.folder, finetune.fit if finetune else None)
-        novel = set(self.image_words.novel)
+            describe_detector(self.chosen.name, network.head.setup, self.folder, finetune.fit if finetune else None)
+        novel = set(self.data.image_words.novel)
         exclusive = [index for index, word in enumerate(self.words) if word in novel]
         data = DetectorData(rows, labels, inputs, exclusive, calibration)
         return DetectorTask(network, self.recipe, data, session.worker)
@@ -177,28 +179,22 @@ class PreparedDetectorStage(DetectorStage):
         self,
         cache: Cache,
         chosen: ChosenDetector,
-        words: list[str],
         data: JobData,
         features: Features,
-        names: NamesStage | None,
+        backbone: schema.Backbone,
         trained: DetectorStage | None,
     ) -> None:
-        """`names` and `trained` are what the detector `asks_for_names` and `builds_on`."""
-        self._plan(chosen, words, data.image_words)
-        self.data, self.features, self.names, self.trained = data, features, names, trained
-        self.rows = self.dataset.captioned_rows("train")
-        inputs = {
-            "part": chosen.choice.identity(cache.digests),
-            "words": words,
-            "rows": self.rows,
-            "train": self.dataset.digest("train"),
-            "objects": self.dataset.objects,
-            "files": data.contents,
-        }
-        if not chosen.scores_any_photo:
+        """`trained` is the detector that it `builds_on`."""
+        self._choose_words(chosen, data)
+        self.features, self.trained, self.rows = features, trained, self.dataset.captioned_rows("train")
+        self.names, prompting = None, chosen.part.asks_for_names(chosen.settings)
+        if prompting:
+            self.names = NamesStage(cache, backbone, prompting, data.image_words.names_of(self.words), data.root)
+        inputs = self._shared_inputs() | {"part": chosen.identity(cache.digests), "files": data.contents}
+        if "rows" in chosen.reads:
             inputs["images"] = [(photo.id, photo.file) for photo in self.dataset.photos]
-        needs = [stage for stage in (names, *features.stages, trained) if stage]
-        super().__init__(cache, needs, inputs, self.kind, chosen.choice.modules)
+        needs = [stage for stage in (self.names, *features.stages, trained) if stage]
+        super().__init__(cache, needs, inputs, self.chosen.name, chosen.modules)
 
     def network(self) -> DetectorNetwork:
         """The parameters of one that builds on a trained detector are that one's."""
@@ -210,7 +206,7 @@ class PreparedDetectorStage(DetectorStage):
         ]
 
     def inspect(self, thorough: bool) -> list[str]:
-        return self.chosen.choice.part.notes(self.settings, self.data)
+        return self.chosen.part.notes(self.chosen.settings, self.data)
 
     @torch.no_grad()
     def finish(self) -> dict[str, Any]:
@@ -220,15 +216,17 @@ class PreparedDetectorStage(DetectorStage):
             self.data,
             self.features.usable(self.rows),
             features=lambda name, rows: arrays[name][rows],
-            shares=lambda rows, merge_forms: self._labels(rows, merge_forms).shares(rows),
+            shares=lambda rows: self._labels(rows, self.chosen.recipe.merge_forms).shares(rows),
             names=self.names.vectors() if self.names else None,
             trained=load_detector(self.trained.folder, _CPU).head if self.trained else None,
         )
-        setup = DetectorSetup(self.settings, self.words, {name: array.shape[-1] for name, array in arrays.items()})
-        detector = self.chosen.choice.part.prepared(setup, material)
-        describe_detector(self.kind, detector.setup, self.folder)
+        setup = DetectorSetup(
+            self.chosen.settings, self.words, {name: array.shape[-1] for name, array in arrays.items()}
+        )
+        detector = self.chosen.part.prepared(setup, material)
+        describe_detector(self.chosen.name, detector.setup, self.folder)
         save_weights(detector, self.folder / WEIGHTS)
         self._save_extras()
         for name, content in self.data.contents.items():
             refuse_changed(within(self.data.root, name), content, memory=self.cache.digests)
-        return {"warnings": detector.notes(self.settings, self.data)}
+        return {"warnings": detector.notes(self.chosen.settings, self.data)}

@@ -17,9 +17,9 @@ class ObjectsStage(ImageArrays):
     def __init__(self, cache: Cache, detector: DetectorStage, features: Features) -> None:
         self.detector, self.features, self.words = detector, features, detector.words
         self.images = len(detector.dataset.photos)
-        if detector.chosen.opens_photos:
+        if detector.chosen.finetune or "photos" in detector.chosen.reads:
             self.timed_on_cpu = 8
-        super().__init__(cache, [detector, *features.stages], {}, detector.kind, detector.code)
+        super().__init__(cache, [detector, *features.stages], {}, detector.chosen.name, detector.code)
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         device = default_device()

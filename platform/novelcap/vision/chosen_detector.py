@@ -7,7 +7,7 @@ from novelcap.config import schema
 from novelcap.errors import UserError
 from novelcap.registry import Choice, Track, widest
 from novelcap.vision.detectors import DETECTORS
-from novelcap.vision.detectors.contract import Detector
+from novelcap.vision.detectors.contract import Detector, Input
 from novelcap.vision.part_settings import choose_from, inherited_keys
 
 
@@ -21,16 +21,16 @@ class Recipe(schema.Settings):
 
 
 @dataclass(frozen=True)
-class ChosenDetector:
-    """A detector, and the section of the job that chose it."""
+class ChosenDetector(Choice[Detector]):
+    """A detector, with the section of the job that chose it."""
 
-    choice: Choice[Detector]
     section: schema.Settings
 
     @classmethod
     def named(cls, name: str, job: schema.Job, options: dict[str, Any] | None = None) -> "ChosenDetector":
         section = dict(job)[DETECTORS.find(name).section]
-        return cls(choose_from(section, DETECTORS, name, options or {}, "detector.options"), section)
+        choice = choose_from(section, DETECTORS, name, options or {}, "detector.options")
+        return cls(name, choice.part, choice.settings, section)
 
     @classmethod
     def of_caption_words(cls, job: schema.Job) -> "ChosenDetector":
@@ -52,24 +52,22 @@ class ChosenDetector:
         return Recipe(**self.section.model_dump(include=set(Recipe.model_fields)))
 
     @property
-    def scores_any_photo(self) -> bool:
-        return "rows" not in self.choice.part.inputs(self.choice.settings)
+    def reads(self) -> tuple[Input, ...]:
+        return self.part.inputs(self.settings)
 
     @property
-    def opens_photos(self) -> bool:
-        part = self.choice.part
-        return bool(self.recipe.finetune) if part.trains else "photos" in part.inputs(self.choice.settings)
+    def finetune(self) -> schema.Finetune | None:
+        return self.recipe.finetune if self.part.trains else None
 
     @property
     def track(self) -> Track:
-        beyond_the_paper = self.choice.part.trains and (self.recipe.merge_forms or self.recipe.calibration_share)
-        return widest([self.choice.track, "closed" if beyond_the_paper else "paper"])
+        beyond_the_paper = self.part.trains and (self.recipe.merge_forms or self.recipe.calibration_share)
+        return widest([super().track, "closed" if beyond_the_paper else "paper"])
 
     @property
     def params(self) -> dict[str, Any]:
         """The job's settings that bear on it, under their section's name."""
-        part = self.choice.part
-        keys = {"kind", "options", *inherited_keys(part, self.section)}
-        if part.trains:
+        keys = {"kind", "options", *inherited_keys(self.part, self.section)}
+        if self.part.trains:
             keys.update(["words", *Recipe.model_fields])
-        return {part.section: self.section.model_dump(include=keys)}
+        return {self.part.section: self.section.model_dump(include=keys)}

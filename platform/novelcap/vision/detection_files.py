@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -28,12 +27,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _WANTED = "Each detection needs an image, a label and a score, as in `image_id,label,score`."
 
 
-@dataclass
-class DetectionFile:
-    """What one file or folder says."""
-
-    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by image and label, the best of its boxes
-    categories: list[Any] = field(default_factory=list)  # COCO's list of labels, if the file has one
+Scores = dict[str, dict[str, float]]  # by image and label, the best of its boxes
 
 
 class _Columns(Fields):
@@ -46,9 +40,10 @@ class _Columns(Fields):
         return [[name] for name in present(_LABEL, names)]
 
 
-def read_detections(path: Path) -> DetectionFile:
-    """From COCO's detection results, a table, or a folder with an .npz for each image."""
-    detections, file_names = DetectionFile(), {}
+def read_detections(path: Path) -> tuple[Scores, list[Any]]:
+    """From COCO's results, a table, or a folder with an .npz for each image. Also the file's `categories`, if any."""
+    file_names: dict[str, str] = {}
+    categories: list[Any] = []
     records: Iterable[Record]
     if path.is_dir():
         records = _from_arrays(path)
@@ -59,13 +54,13 @@ def read_detections(path: Path) -> DetectionFile:
     else:
         text = read_text(path)
         if text.lstrip()[:1] in ("[", "{", ""):
-            items, file_names, detections.categories = _json_parts(parse_json_or_lines(text, path), path)
+            items, file_names, categories = _json_parts(parse_json_or_lines(text, path), path)
             records = _numbered(items, f"{path}, record")
         else:
             _columns_of(re.split(r"""["' ]*[,\t;|]["' ]*""", _first_line(text)), str(path))
             records = tables.text_records(text, path, _Columns("results"))
     # An image that is listed and has no detection was looked at all the same.
-    detections.scores = {name: {} for name in file_names.values()}
+    scores: Scores = {name: {} for name in file_names.values()}
     columns: dict[tuple[str, ...], tuple[str, str, str | None]] = {}
     for where, values in records:
         names = tuple(values)
@@ -73,12 +68,12 @@ def read_detections(path: Path) -> DetectionFile:
             columns[names] = _columns_of(names, where)
         image_column, label_column, score_column = columns[names]
         image = image_id(values[image_column], where)
-        best = detections.scores.setdefault(file_names.get(image, image), {})
+        best = scores.setdefault(file_names.get(image, image), {})
         for label, score in _pairs(values[label_column], values[score_column] if score_column else None, where):
             best[label] = max(score, best.get(label, 0.0))
-    if not any(detections.scores.values()):
+    if not any(scores.values()):
         raise UserError(f"{path} holds no detections. {_WANTED}")
-    return detections
+    return scores, categories
 
 
 def label_id(value: Any) -> str:

@@ -19,7 +19,7 @@ from novelcap.data.dataset import Dataset
 from novelcap.data.labels import ImageWords
 from novelcap.data.standardize import Standardize
 from novelcap.errors import UserError
-from novelcap.registry import Choice, Part
+from novelcap.registry import Part
 
 # pooled (batch, width), regions (batch, regions, width), or photos: a list of upright RGB PIL images.
 # rows (batch,) are the images' numbers in the job's data set, for a detector that knows no other images.
@@ -67,7 +67,7 @@ class Material:
     data: JobData
     rows: np.ndarray  # the training images that could be read
     features: Callable[[str, np.ndarray], Tensor]  # the `pooled` features or the `regions` of some rows
-    shares: Callable[[np.ndarray, bool], Tensor]  # each word's share of some rows, with or without `merge_forms`
+    shares: Callable[[np.ndarray], Tensor]  # each word's share of some rows
     names: NameVectors | None  # if it `asks_for_names`
     trained: nn.Module | None  # the detector that it `builds_on`
 
@@ -135,8 +135,8 @@ class Detector(Part, nn.Module):
         return False
 
     @classmethod
-    def builds_on(cls, settings: Any) -> "Choice[Detector] | None":
-        """A detector to train first, which `prepared` is given."""
+    def builds_on(cls, settings: Any) -> str | None:
+        """The name of a detector to train first, which `prepared` is given."""
         return None
 
     @classmethod

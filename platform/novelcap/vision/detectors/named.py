@@ -15,10 +15,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from novelcap.config import schema
-from novelcap.config.schema.vision import MilSettings, NamedSettings
+from novelcap.config.schema.vision import NamedSettings
 from novelcap.data.english import looks_plural
 from novelcap.errors import UserError
-from novelcap.registry import Choice
 from novelcap.vision.detectors.contract import Detector, DetectorSetup, Input, JobData, Material
 from novelcap.vision.detectors.mil import Mil
 from novelcap.vision.name_vectors import name_vectors
@@ -59,10 +58,8 @@ class Named(Detector):
         return settings.names
 
     @classmethod
-    def builds_on(cls, settings: NamedSettings) -> Choice[Detector] | None:
-        if settings.names and settings.names.share == 1:
-            return None
-        return Choice(Mil.name, Mil, MilSettings(**settings.model_dump(exclude={"names"})))
+    def builds_on(cls, settings: NamedSettings) -> str | None:
+        return None if settings.names and settings.names.share == 1 else Mil.name
 
     @classmethod
     def inputs(cls, settings: NamedSettings) -> tuple[Input, ...]:
@@ -95,7 +92,7 @@ class Named(Detector):
                 detector.log_odds(material.features("pooled", batch), material.features("regions", batch))
                 for batch in np.split(rows, range(_AT_ONCE, len(rows), _AT_ONCE))
             ]
-            detector.shift_to(material.shares(rows, setup.settings.merge_forms), torch.cat(log_odds))
+            detector.shift_to(material.shares(rows), torch.cat(log_odds))
         return detector
 
     def forward(self, pooled: Tensor, regions: Tensor | None = None) -> Tensor:

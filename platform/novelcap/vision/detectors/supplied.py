@@ -6,11 +6,11 @@ only the job's own images, so a row that uses it saves no model for other photos
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from novelcap.data.folders import is_image_name
 from novelcap.data.readers.common import Photo, image_id
 from novelcap.errors import UserError, examples
 from novelcap.storage.paths import within
-from novelcap.vision.detection_files import read_detections
+from novelcap.vision.detection_files import Scores, read_detections
 from novelcap.vision.detectors.contract import Detector, DetectorSetup, JobData, Material
 from novelcap.vision.label_words import LabelWords, Names, named, names_in_json, read_label_names
 
@@ -68,10 +68,8 @@ class Supplied(Detector):
         return detector
 
 
-@dataclass(frozen=True)
-class _File:
-    path: Path
-    scores: dict[str, dict[str, float]]  # by image and label
+class _File(NamedTuple):
+    scores: Scores
     names: Names
     notes: list[str]
 
@@ -82,10 +80,10 @@ def _read(paths: tuple[Path, ...], labels: Path | None, contents: tuple[str, ...
     given_names = read_label_names(labels) if labels else {}
     files = []
     for path in paths:
-        detections = read_detections(path)
-        used = {label for scores in detections.scores.values() for label in scores}
-        names, notes = named(used, names_in_json(detections.categories, path) or given_names, path)
-        files.append(_File(path, detections.scores, names, notes))
+        scores, categories = read_detections(path)
+        used = {label for detected in scores.values() for label in detected}
+        names, notes = named(used, names_in_json(categories, path) or given_names, path)
+        files.append(_File(scores, names, notes))
     return files
 
 

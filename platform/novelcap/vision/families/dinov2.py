@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from novelcap.config.schema.vision import Checkpoint
 from novelcap.errors import UserError
-from novelcap.vision.families.contract import BackboneFamily, BackboneNetwork
+from novelcap.vision.families.contract import BackboneNetwork
+from novelcap.vision.families.hub_vit import HubVit, renamed
 from novelcap.vision.families.timm_models import TimmNetwork
 from novelcap.vision.images import Preprocessing
 
@@ -38,19 +38,11 @@ class Dinov2Network(TimmNetwork):
         return torch.cat([token, patches.mean((2, 3))], dim=1), patches
 
 
-class Dinov2(BackboneFamily):
+class Dinov2(HubVit):
     name = "dinov2"
-    settings_class = Checkpoint
     track = "paper"
     prefixes = ("facebook/dinov2-",)
-
-    @classmethod
-    def names(cls) -> list[str]:
-        return list(_ARCHITECTURES)
-
-    @property
-    def repository(self) -> str:
-        return str(self.settings.name)
+    architectures = _ARCHITECTURES
 
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(224, "crop", 224 / 256)
@@ -68,17 +60,9 @@ class Dinov2(BackboneFamily):
 
 
 def timm_weights(checkpoint: dict[str, Tensor], size: int) -> dict[str, Tensor]:
-    """timm has no reader of this layout, and transformers is an optional dependency."""
     from timm.layers import resample_abs_pos_embed
 
-    weights = {}
-    for name, tensor in checkpoint.items():
-        for old, new in _RENAMED.items():
-            name = name.replace(old, new)
-        weights[name] = tensor
-    for name in [name for name in weights if ".query." in name]:
-        parts = [weights.pop(name.replace("query", part)) for part in ("query", "key", "value")]
-        weights[name.replace("attention.attention.query", "attn.qkv")] = torch.cat(parts)
+    weights = renamed(checkpoint, _RENAMED, [f"attention.attention.{layer}" for layer in ("query", "key", "value")])
     weights.pop("embeddings.mask_token", None)
     positions, side = weights.pop("embeddings.position_embeddings"), size // _PATCH
     weights["pos_embed"] = resample_abs_pos_embed(positions, [side, side], antialias=False)

@@ -6,15 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from novelcap.config.schema.vision import Checkpoint
 from novelcap.errors import UserError
-from novelcap.vision.families.contract import BackboneFamily, BackboneNetwork
+from novelcap.vision.families.contract import BackboneNetwork
+from novelcap.vision.families.hub_vit import HubVit, renamed
 from novelcap.vision.families.timm_models import TimmNetwork
 from novelcap.vision.images import Preprocessing
 
-# timm's name for each, and the side of its input.
 _ARCHITECTURES = {
-    f"google/{version}-{size}-patch{patch}-{side}": (f"vit_{size}_patch{patch}_siglip_{side}", side)
+    f"google/{version}-{size}-patch{patch}-{side}": f"vit_{size}_patch{patch}_siglip_{side}"
     for version in ("siglip", "siglip2")
     for size, patch, side in (("base", 16, 224), ("base", 16, 384), ("large", 16, 256), ("so400m", 14, 384))
 }
@@ -42,25 +41,17 @@ class SiglipNetwork(TimmNetwork):
         super().__init__(timm.create_model(architecture, num_classes=0, act_layer="gelu_tanh", **sizes))
 
 
-class Siglip(BackboneFamily):
+class Siglip(HubVit):
     name = "siglip"
     version = 2
-    settings_class = Checkpoint
     track = "open"
     prefixes = ("google/siglip",)
+    architectures = _ARCHITECTURES
     has_text_half = True
-
-    @classmethod
-    def names(cls) -> list[str]:
-        return list(_ARCHITECTURES)
-
-    @property
-    def repository(self) -> str:
-        return str(self.settings.name)
 
     def preprocessing(self) -> Preprocessing:
         # As the checkpoints' preprocessor_config.json says.
-        _, size = _ARCHITECTURES[self.settings.name]
+        size = int(self.settings.name.rpartition("-")[2])
         interpolation = "bilinear" if self.settings.model.startswith("siglip2") else "bicubic"
         half = (0.5, 0.5, 0.5)
         return Preprocessing(size, "crop", 1.0, interpolation, half, half, crop_mode="squash")
@@ -72,24 +63,15 @@ class Siglip(BackboneFamily):
 
     def network(self, size: int, weights: str | Path, revision: str | None) -> BackboneNetwork:
         tensors = self.tensors(weights, revision)
-        architecture, _ = _ARCHITECTURES[self.settings.name]
-        network = SiglipNetwork(architecture)
+        network = SiglipNetwork(_ARCHITECTURES[self.settings.name])
         if tensors is not None:
             network.model.load_state_dict(timm_weights(tensors))
         return network
 
 
 def timm_weights(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
-    """timm has no reader of this layout, and transformers is an optional dependency."""
-    weights = {}
-    for name, tensor in checkpoint.items():
-        if name.startswith(_PREFIX):
-            for old, new in _RENAMED.items():
-                name = name.replace(old, new)
-            weights[name.removeprefix(_PREFIX)] = tensor
-    for name in [name for name in weights if ".q_proj." in name]:
-        parts = [weights.pop(name.replace("q_proj", part)) for part in ("q_proj", "k_proj", "v_proj")]
-        weights[name.replace("self_attn.q_proj", "attn.qkv")] = torch.cat(parts)
+    image_half = {name.removeprefix(_PREFIX): tensor for name, tensor in checkpoint.items() if name.startswith(_PREFIX)}
+    weights = renamed(image_half, _RENAMED, [f"self_attn.{layer}_proj" for layer in "qkv"])
     for kind in ("weight", "bias"):
         query, key, value = weights.pop(f"head.attention.in_proj_{kind}").chunk(3)
         weights[f"attn_pool.q.{kind}"], weights[f"attn_pool.kv.{kind}"] = query, torch.cat([key, value])
