@@ -78,5 +78,6 @@ def test_bad_features_are_named(project, arrays, damage, message):
 
 
 def test_what_needs_photos_is_refused(project):
+    (project.data / "npy").mkdir()
     with pytest.raises(UserError, match=r"detector\.finetune needs the photos"):
         project.plan({"backbone.features": "npy", "detector.finetune": {}})

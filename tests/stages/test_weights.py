@@ -164,7 +164,7 @@ def test_features_of_the_last_release_are_copied_except_for_a_photo_that_was_rew
 from pathlib import Path
 from novelcap.cache.entries import Cache
 from novelcap.config.loader import load_job
-from novelcap.planning.planner import Planner
+from novelcap.stages.plan import Planner
 from novelcap.stages.runner import Runner
 
 job = load_job("planned.yaml").job
