@@ -50,7 +50,7 @@ class Backbone(nn.Module):
 
     def train_from(self, first_block: int) -> None:
         """Readies it for fine-tuning: the blocks before `first_block`, counting from 1, are frozen."""
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
         blocks = self.network.blocks()
         if first_block > len(blocks):
             raise UserError(f"finetune.from_block is {first_block}, but the backbone has {len(blocks)} blocks.")
