@@ -29,6 +29,14 @@ def computing_with(threads: int, gpu: bool = True) -> Iterator[None]:
         _may_use_gpu.reset(token)
 
 
+def hardware_name(device: torch.device | None) -> str:
+    """Such as `NVIDIA H100 80GB HBM3`, or for anything but a GPU `AMD EPYC, 4 threads`."""
+    if device and device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {threads} thread{'s' * (threads > 1)}"
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
     enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)

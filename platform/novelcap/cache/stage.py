@@ -29,8 +29,6 @@ from novelcap.storage.pickling import Sendable
 from novelcap.storage.places import place
 
 if TYPE_CHECKING:  # it loads PyTorch, which reading a job's data can do without
-    import torch
-
     from novelcap.training.workers import Worker
 
 # Settings that change what a stage computes, but not what that costs.
@@ -311,7 +309,7 @@ class Sharded(Stage):
 
     def hardware(self) -> str:
         """What this process computes its shards on."""
-        from novelcap.devices import default_device
+        from novelcap.devices import default_device, hardware_name
 
         return hardware_name(default_device() if self.uses_gpu else None)
 
@@ -335,16 +333,6 @@ class Sharded(Stage):
 
     def progress(self) -> tuple[int, int] | None:
         return (self.shards - len(self.missing_shards()), self.shards) if self.entry.start() else None
-
-
-def hardware_name(device: "torch.device | None") -> str:
-    """Such as `NVIDIA H100 80GB HBM3`, or for anything but a GPU `AMD EPYC, 4 threads`."""
-    import torch
-
-    if device and device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    threads = torch.get_num_threads()
-    return f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {threads} thread{'s' * (threads > 1)}"
 
 
 def upstream(stages: Iterable[Stage], only_missing: bool = False) -> list[Stage]:

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from novelcap.cache.manifest import MANIFEST
-from novelcap.cache.stage import Engines, Ran, Stage, hardware_name
+from novelcap.cache.stage import Engines, Ran, Stage
 from novelcap.cache.work import Step, Work
 from novelcap.config.schema import Training
-from novelcap.devices import computing_with
+from novelcap.devices import computing_with, hardware_name
 from novelcap.storage.files import read_json, write_json
 from novelcap.storage.weights import save_weights
 from novelcap.training import loop
@@ -34,7 +34,6 @@ class Session:
     """Where a training runs."""
 
     worker: Worker
-    observer: Observer = field(default_factory=Observer)
     stream: Stream = map
 
 
@@ -86,10 +85,6 @@ class Trained(Stage):
     def share_out(self, engines: Engines) -> Ran:
         return engines.run_training(self)
 
-    def fit(self, session: Session) -> None:
-        task = self.task(session)
-        loop.fit(task, self.training, self.folder, self.seed, session.worker, session.observer, self.patience)
-
     def train(
         self, worker: Worker, place: str, on_epoch: Callable[[History], None] | None = None, stream: Stream = map
     ) -> None:
@@ -130,7 +125,9 @@ class Trained(Stage):
         if worker.leads:
             write_json(entry.home / "threads.json", threads)
         with computing_with(threads):
-            self.fit(Session(worker, Observer(on_step, after_epoch, after_checkpoint), stream))
+            task = self.task(Session(worker, stream))
+            observer = Observer(on_step, after_epoch, after_checkpoint)
+            loop.fit(task, self.training, self.folder, self.seed, worker, observer, self.patience)
             record_effort()
 
     def history(self) -> History:
