@@ -13,8 +13,8 @@ from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.errors import UserError, redact
 from novelcap.models.registry import TRAINED_CAPTIONERS
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking.client import is_server, open_store, tracking_uri
-from novelcap.tracking.ui import ui_address
+from novelcap.tracking.client import open_store, tracking_uri
+from novelcap.tracking.ui import server_address
 
 
 def examine(workspace: Workspace, data_root: Path, address: str | None) -> list[tuple[str, list[Finding]]]:
@@ -57,6 +57,6 @@ def _open_tracking(workspace: Workspace) -> str:
 
 def _server(workspace: Workspace) -> str | None:
     try:
-        return ui_address(workspace) if is_server(tracking_uri(workspace)) else None
+        return server_address(workspace)
     except UserError:
         return None  # the driver's own check says why

@@ -20,8 +20,7 @@ from novelcap.evaluation.job_results import SweepResult
 from novelcap.planning.runs import Run
 from novelcap.reports.census import census_line
 from novelcap.storage.workspace import Workspace
-from novelcap.tracking.client import is_server, tracking_uri
-from novelcap.tracking.ui import ui_address
+from novelcap.tracking.ui import server_address
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def run_job(
     for name in recompute:
         if name not in stage_names:
             raise UserError(f"--recompute: there is no stage '{name}'. {nearest(name, stage_names)}")
-    server = ui_address(workspace) if is_server(tracking_uri(workspace)) else None
+    server = server_address(workspace)
     cache = Cache(workspace.create().cache, frozenset(recompute), on_cluster=bool(cluster_address(address)))
     prepared = prepare(file, cache, data_root, threads)
     name = file.job.name
