@@ -29,6 +29,8 @@ from novelcap.storage.pickling import Sendable
 from novelcap.storage.places import place
 
 if TYPE_CHECKING:  # it loads PyTorch, which reading a job's data can do without
+    import torch
+
     from novelcap.training.workers import Worker
 
 # Settings that change what a stage computes, but not what that costs.
