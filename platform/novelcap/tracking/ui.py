@@ -2,7 +2,6 @@
 
 import os
 import socket
-from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,7 +17,7 @@ DEFAULT_PORT = 5000
 _FORMAT = 1
 
 
-def serve(workspace: Workspace, port: int, on_ready: Callable[[str], None] | None = None) -> None:
+def serve(workspace: Workspace, port: int) -> None:
     """Prints the latest job's links, and serves in this process until Ctrl-C or the end of the terminal."""
     client, experiment = open_store(workspace, create=False)
     address = f"http://127.0.0.1:{port}"
