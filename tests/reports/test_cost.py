@@ -17,7 +17,7 @@ from novelcap.stages.runner import Runner
 from novelcap.storage.files import write_json
 from novelcap.vision.saved_detector import load_detector
 from reports.examples import made_up, write_report
-from reports.screen import show, texts
+from reports.screen import in_view, show, texts
 
 
 def costs(project):
@@ -64,7 +64,9 @@ def test_a_resumed_training_counts_its_earlier_work(table, tmp_path):
 
 
 def test_the_page_and_the_table_command_show_it(table, cli, browser):
-    show(browser, table.report("table"))
+    show(browser, table.report("table"), width=390)
+    browser.execute_script("cost.scrollIntoView()")
+    assert set(in_view(browser, "#costs thead th")) == set(cost.TITLES.values())
     assert texts(browser, "#costs tbody th") == list(TABLE_ROWS)
     assert "unknown" not in " ".join(texts(browser, "#costs td"))
     assert "Trained parameters" in cli(table, "table", "table", "--format", "md")[1]
