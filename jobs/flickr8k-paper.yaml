@@ -1,9 +1,9 @@
-# coco-table1's optimisers, rates, loss scales and fine-tuned detector, on a CPU. Only the data, the backbone, sizes,
-# batches and numbers of steps differ, so a paper-scale setting that does not learn shows here first.
+# coco-table1's captioners on a CPU, with its VGG-16 features, optimisers, rates and loss scales. Only the data, the
+# detector, sizes, batches and numbers of steps differ, so a paper-scale setting that does not learn shows here first.
 format: 1
 name: flickr8k-paper
 extends: coco-table1.yaml
-description: The four models with the paper-scale training settings, on held-out Flickr8k
+description: The four models with VGG-16 and the paper-scale training settings, on held-out Flickr8k
 data:
   paired:
     kind: flickr8k
@@ -14,12 +14,13 @@ data:
       test: flickr8k/Flickr8k_text/Flickr_8k.testImages.txt
   held_out: heldout-flickr8k
   glove: glove/glove.6B.50d*
-# SGD's steps grow with the square of the features' norm, which with the a1_in1k weights is a twelfth of these weights'.
-# The regions are cached only so that `detector.finetune=null` can be compared.
-backbone: {name: timm/resnet18.tv_in1k, image_size: 160, grid: 5}
+# Fine-tuning VGG would take weeks here. This detector is a linear layer on the frozen fc7, which is its one region.
+backbone.grid: 1
 detector:
-  finetune: {image_size: 160}
-  train: {step_every: 16000}
+  finetune: null
+  bias: null
+  loss_weight: 1
+  train: {epochs: 10, max_steps: null, batch_size: 64, optimizer: adam, rate: 0.001, weight_decay: 0, schedule: cosine}
 lexical:
   concepts: null
   train: {batch_size: 32}
@@ -39,9 +40,8 @@ rows:
     train.patience: null
   NOC (one-hot+GloVe):
     model: {kind: noc, dropout: 0, noc: {image_rate: 0.1}}
-    text.train: {epochs: 6, schedule: step, step_every: 5000}
+    text.train: {schedule: step, step_every: 2500}
     train:
-      epochs: 5
       patience: null
       batch_size: 8
       text_batch_size: 8
@@ -54,4 +54,4 @@ rows:
   LSTM-C (one-hot+GloVe):
     model: {embedding: 200, hidden: 320}
     text.train: {epochs: 3, batch_size: 32}
-    train: {epochs: 14, batch_size: 32}
+    train: {batch_size: 32}
