@@ -96,13 +96,14 @@ def _download(reference: str, workspace: Workspace, scratch: Path) -> tuple[dict
         if not reference.startswith(("models:/", "runs:/")) or _RUN.fullmatch(reference):
             match = _RUN.fullmatch(reference)
             run = client.get_run(match[1]) if match else finished_job(client, experiment, reference)
-            if "backbone.features" in run.data.params:
-                raise UserError(
-                    f"There is no model '{reference}' for photos: it was trained on backbone.features, "
-                    "and novelcap cannot compute those."
-                )
             if run.data.tags.get("best") == "true":
                 run = client.get_run(run.data.tags["mlflow.parentRunId"])
+            stored = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+            if stored.isdisjoint([CARD, "model"]):
+                raise UserError(
+                    f"There is no model '{reference}' for photos. None is saved for a row that trains nothing, "
+                    "or that was trained on backbone.features or detector.scores, which novelcap cannot compute."
+                )
             if run.data.tags.get("kind") != "job":
                 # Only a job's best model is stored whole in MLflow. The others' parts are in the cache.
                 downloaded = Path(client.download_artifacts(run.info.run_id, CARD, str(scratch)))
