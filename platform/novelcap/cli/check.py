@@ -76,13 +76,14 @@ def _print_estimate(estimate: "Estimate", free_bytes: int | None) -> None:
         return
     table = [["stage", "work", "on", "runs", "time each", "disk", "peak memory"]]
     for line in estimate.lines:
-        disk, memory = size_text(line.times * line.disk), size_text(line.memory) if line.memory else ""
+        disk = size_text(round(line.times * line.disk))
+        memory = size_text(round(line.memory)) if line.memory else ""
         table.append(
             [line.label, line.amount, _workers(line.allocation), str(line.times), duration(line.seconds), disk, memory]
         )
     print(f"\n{columns(table, 3)}\n", *estimate.notes, sep="\n")
     nodes = f"{estimate.nodes.cpus} CPUs and {estimate.nodes.gpus} GPUs"
-    print(f"In all about {duration(estimate.seconds)} on {nodes}, and {size_text(estimate.disk)} of disk.")
+    print(f"In all about {duration(estimate.seconds)} on {nodes}, and {size_text(round(estimate.disk))} of disk.")
     if free_bytes is not None and estimate.disk > free_bytes:
         print(f"warning: the workspace's disk has only {size_text(free_bytes)} free.", file=sys.stderr)
 

@@ -8,7 +8,7 @@ from novelcap.driver.prepare import Prepared
 
 def check_inputs(prepared: Prepared, every_image: bool) -> list[str]:
     """Warnings. What cannot be survived is raised."""
-    warnings = []
+    warnings: list[str] = []
     for stage in prepared.stages():
         warnings += stage.metadata.get("warnings", []) if stage.done else stage.inspect(every_image)
     return list(dict.fromkeys(warnings))
