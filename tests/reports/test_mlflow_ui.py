@@ -146,7 +146,8 @@ def test_the_compare_page_has_the_headline_metrics_on_its_first_screen(swept, pr
     for column, row in enumerate(rows, 1):
         scores = [row["metrics"][metric] for metric in ("cider", "f1_average", "meteor")]
         assert [float(text) for text in shown[column::3]] == pytest.approx(scores, abs=0.06)
-    assert {row["name"] for row in rows} <= set(in_view(browser, "td.data-value"))
+    names = [text.removesuffix(" seed=0") for text in in_view(browser, "td.data-value")[:2]]
+    assert names == [row["name"] for row in rows]
 
 
 def test_inside_mlflow_the_reports_links_work_and_its_exports_are_named(printed, browser):
