@@ -7,11 +7,12 @@ from torch.nn import functional
 
 from novelcap.config import dotted
 from novelcap.config.loader import load_job
-from novelcap.training.loop import WEIGHTS
+from novelcap.storage.files import read_json
+from novelcap.training.loop import HISTORY, WEIGHTS
 from novelcap.vision.detectors.contract import DetectorSetup
 from novelcap.vision.detectors.mil import Mil
 
-SIZES_AND_STEPS = {"image_size", "embedding", "hidden", "epochs", "max_steps", "step_every"}
+SIZES_AND_STEPS = {"embedding", "hidden", "epochs", "max_steps", "step_every"}
 BATCHES = {"batch_size", "text_batch_size", "image_batch_size"}
 
 
@@ -79,13 +80,24 @@ def test_the_copy_rate_scales_the_step_of_the_copy_weights_alone(project):
     torch.testing.assert_close(middle["copy.weight"], (slow["copy.weight"] + fast["copy.weight"]) / 2)
 
 
-def test_flickr8k_paper_changes_only_the_data_the_backbone_sizes_batches_and_steps():
-    small, full = rows("flickr8k-paper"), rows("coco-table1")
-    assert {job.model.kind for job in small.values()} == {"lrcn", "dcc", "noc", "lstm_c"}
-    for name, job in small.items():
+@pytest.mark.parametrize("small_job", ["flickr8k-paper", "flickr8k-paper-wide"])
+def test_the_papers_settings_on_a_cpu_change_only_the_data_the_detector_sizes_batches_and_steps(small_job):
+    full = {job.model.kind: job for name, job in rows("coco-table1").items() if "(one-hot)" not in name}
+    for job in rows(small_job).values():
         ours, theirs = (
-            dotted.flatten(each.model_dump(exclude={"name", "description", "data", "backbone"}))
-            for each in (job, full[name])
+            dotted.flatten(settings.model_dump(exclude={"name", "description", "data", "detector", "sweep"}))
+            for settings in (job, full[job.model.kind])
         )
-        changed = {key for key in ours if ours[key] != theirs[key]} - {"lexical.concepts"}
+        changed = {key for key in ours if ours[key] != theirs[key]}
+        changed -= {"lexical.concepts", "backbone.grid", "backbone.layer"}
         assert {key.rpartition(".")[2] for key in changed} <= SIZES_AND_STEPS | BATCHES
+        assert job.backbone.layer == "fc7"
+
+
+def test_each_epoch_records_how_much_is_copied(project):
+    def copied_share(changes):
+        history = read_json(project.trained(changes | {"train.epochs": 1}).captioner.folder / HISTORY)
+        return history[-1].get("copied_share")
+
+    assert copied_share({"model.lambda": 1}) < copied_share({"model.lambda": 0.5}) < copied_share({"model.lambda": 0})
+    assert copied_share({"model.kind": "lrcn"}) is None
