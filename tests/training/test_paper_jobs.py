@@ -7,8 +7,7 @@ from torch.nn import functional
 
 from novelcap.config import dotted
 from novelcap.config.loader import load_job
-from novelcap.storage.files import read_json
-from novelcap.training.loop import HISTORY, WEIGHTS
+from novelcap.training.loop import WEIGHTS
 from novelcap.vision.detectors.contract import DetectorSetup
 from novelcap.vision.detectors.mil import Mil
 
@@ -96,7 +95,7 @@ def test_the_papers_settings_on_a_cpu_change_only_the_data_the_detector_sizes_ba
 
 def test_each_epoch_records_how_much_is_copied(project):
     def copied_share(changes):
-        history = read_json(project.trained(changes | {"train.epochs": 1}).captioner.folder / HISTORY)
+        history = project.trained(changes | {"train.epochs": 1}).captioner.history()
         return history[-1].get("copied_share")
 
     assert copied_share({"model.lambda": 1}) < copied_share({"model.lambda": 0.5}) < copied_share({"model.lambda": 0})

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from novelcap.config.schema import CaptionerTraining
@@ -16,6 +17,8 @@ from novelcap.training.captioner_data import CaptionerData
 from novelcap.training.imagination import Imagination
 from novelcap.training.loop import Task
 from novelcap.training.workers import Worker
+
+_PAIRS_FOR_COPIED_SHARE = 128
 
 
 def _divisor(lengths: np.ndarray, token_weight: float | None) -> float:
@@ -157,4 +160,15 @@ class CaptionerTask(Task):
         metrics = self.score(finished) if self.model.selectable(epoch, epochs) else {}
         if self.settings.keep == "last" and epoch < epochs - 1:
             metrics.pop("selection", None)
-        return finished, metrics
+        return finished, metrics | self._copied_share(finished)
+
+    @torch.no_grad()
+    def _copied_share(self, model: Captioner) -> dict[str, float]:
+        """How much of the words' probability is copied, on the same few pairs each time. Near 0, copying is idle."""
+        if type(model).copy_shares is Captioner.copy_shares:
+            return {}
+        data = self.data
+        pairs = data.pairs[:: math.ceil(len(data.pairs) / _PAIRS_FOR_COPIED_SHARE)]
+        text = text_batch(*data.captions.padded(pairs), self.worker.device)
+        shares = model.eval().copy_shares(data.images(data.caption_rows[pairs]), text)
+        return {} if shares is None else {"copied_share": 100 * shares.float().mean().item()}
