@@ -21,7 +21,8 @@ class InfrastructureError(Exception):
 def nearest(name: str, valid: Iterable[str]) -> str:
     """A sentence that suggests the valid name closest to `name`, or lists the valid ones."""
     names = sorted(valid)
-    if close := difflib.get_close_matches(name, names, n=1, cutoff=0.6):
+    close = difflib.get_close_matches(name, names, n=1, cutoff=0.6)
+    if close:
         return f"Did you mean '{close[0]}'?"
     return f"Valid names: {examples(names, 20)}." if names else "None is defined."
 
@@ -35,7 +36,8 @@ def cause_of(error: BaseException) -> str:
     """One line on why something failed. Ray puts a remote traceback before the line that matters."""
     if isinstance(error, UserError | InfrastructureError):
         return redact(str(error))
-    if database := database_error(error):
+    database = database_error(error)
+    if database:
         return redact(" ".join(str(database).split()))
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return redact(lines[-1] if len(lines) > 1 else f"{type(error).__name__}: {error}")
@@ -43,10 +45,11 @@ def cause_of(error: BaseException) -> str:
 
 def database_error(error: BaseException) -> BaseException | None:
     """The database's own error. SQLAlchemy wraps it, and ends its message with a link to its manual."""
-    for each in _chain(error):
-        if isinstance(each, sqlite3.Error):
-            return each
-        if isinstance(original := getattr(each, "orig", None), BaseException):
+    for cause in _chain(error):
+        if isinstance(cause, sqlite3.Error):
+            return cause
+        original = getattr(cause, "orig", None)
+        if isinstance(original, BaseException):
             return original
     return None
 
@@ -63,7 +66,7 @@ def database_mend(error: BaseException) -> str:
 
 def is_disk_full(error: BaseException) -> bool:
     """By its words, since Ray, NumPy, safetensors and SQLite each wrap the system's error in their own."""
-    return any(re.search(_DISK_FULL, str(each)) for each in _chain(error))
+    return any(re.search(_DISK_FULL, str(cause)) for cause in _chain(error))
 
 
 def is_infrastructure_error(error: BaseException) -> bool:

@@ -57,7 +57,7 @@ def test_a_file_invalidates_exactly_what_it_affects(project, edited, expected):
         unzip(path, path.read_bytes().replace(b"1", b"2"))
     else:
         path = project.data / "scenes" / "annotations" / f"captions_{'train' if edited == 'train' else 'val'}2014.json"
-        content, image = json.loads(path.read_text()), int(dataset.photos[dataset.captioned_rows(edited)[0]].id)
+        content, image = json.loads(path.read_text()), int(dataset.photos[dataset.captioned_indices(edited)[0]].id)
         next(each for each in content["annotations"] if each["image_id"] == image)["caption"] += " Again."
         path.write_text(json.dumps(content))
     assert changed(before, stage_keys(project)) == expected

@@ -107,7 +107,7 @@ def test_in_figure_4_the_language_model_trains_beside_the_fine_tuning_and_the_tr
     dataset = project.plan().captioner.dataset
     for split, name in lists.items():
         (project.data / name).write_text(
-            "".join(f"{dataset.photos[row].id}\n" for row in dataset.captioned_rows(split))
+            "".join(f"{dataset.photos[row].id}\n" for row in dataset.captioned_indices(split))
         )
     small = {"backbone": TINY_JOB["backbone"], "data": TINY_JOB["data"], "data.paired.splits": lists}
     file = project.root / "figure4.yaml"

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from novelcap.commands.settings_reference import settings_reference
 from novelcap.config import shipped
 from novelcap.config.dotted import setting_names
 from novelcap.config.loader import load_job
-from novelcap.commands.settings_reference import settings_reference
 from novelcap.config.yaml_reader import as_yaml, parse_yaml
 from novelcap.errors import UserError, redact
 

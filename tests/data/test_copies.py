@@ -90,14 +90,14 @@ def test_a_buckets_etags_serve_only_if_they_are_digests(monkeypatch, etags_are_m
 
 def test_a_drawn_split_keeps_copies_together(tmp_path):
     dataset = dataset_of(tmp_path, STORED_THRICE)
-    assert [len(dataset.captioned_rows(split)) for split in ("train", "val", "test")] == [48, 6, 6]
+    assert [len(dataset.captioned_indices(split)) for split in ("train", "val", "test")] == [48, 6, 6]
     assert all(len(splits) == 1 for splits in splits_by_content(tmp_path, dataset.photos).values())
     assert "40 images are copies of others" in dataset.captioned.notes[-1]
 
 
 def test_folds_keep_copies_together_and_test_every_image(tmp_path):
     pooled = cross_validation(dataset_of(tmp_path, STORED_THRICE, folds=3), Paired(kind="table", folds=3))
-    assert pooled.captioned_rows("test").tolist() == list(range(60))
+    assert pooled.captioned_indices("test").tolist() == list(range(60))
     for fold in pooled.folds:
         assert all(len(splits) == 1 for splits in splits_by_content(tmp_path, fold.photos).values())
 
@@ -126,7 +126,7 @@ def test_a_split_of_nothing_but_copies_is_refused(tmp_path):
 def test_a_photo_loses_its_pairs_if_a_copys_caption_names_the_object(tmp_path):
     rows = [("a.jpg", "one", "a rabbit", "train"), ("b.jpg", "one", "a pet", "train"), *OWN_SPLIT[2:4], OWN_SPLIT[6]]
     dataset = dataset_of(tmp_path, rows, ["rabbit"])
-    assert [dataset.photos[row].id for row in dataset.paired_rows] == ["c.jpg"]
+    assert [dataset.photos[row].id for row in dataset.paired_indices] == ["c.jpg"]
 
 
 def test_class_folders_share_no_photo_between_splits(tmp_path):
@@ -143,7 +143,7 @@ def test_pairs_lose_the_copies_of_a_classs_evaluation_images(tmp_path):
     write(tmp_path, {f"classes/otter/{number}.jpg": f"otter {number}" for number in range(4)})
     rows = [(f"{number}.jpg", f"otter {number}", "an animal", "train") for number in range(4)]
     dataset = dataset_of(tmp_path, [*rows, OWN_SPLIT[3], OWN_SPLIT[6]], classes=Classes(root="classes"))
-    paired = {dataset.path(row).read_text() for row in dataset.paired_rows}
-    assert paired == {dataset.path(row).read_text() for row in dataset.class_rows("train")}
+    paired = {dataset.path(row).read_text() for row in dataset.paired_indices}
+    assert paired == {dataset.path(row).read_text() for row in dataset.class_indices("train")}
     assert len(paired) == 2
     assert "list of ImageNet classes is not public" in dataset.departures[0]

@@ -40,7 +40,7 @@ def test_text_that_holds_a_reference_is_found(lines, flags):
 @pytest.mark.parametrize("shape", ["tokens", "paragraphs", "wrapped"])
 def test_a_corpus_keeps_no_reference_in_any_shape(project, shape):
     dataset = project.plan().captioner.dataset
-    references = [dataset.photos[row].captions[0] for row in dataset.captioned_rows("test")]
+    references = [dataset.photos[row].captions[0] for row in dataset.captioned_indices("test")]
     text = {
         "tokens": "\n".join(f"{number}.jpg#0\t{text}" for number, text in enumerate(references)),
         "paragraphs": "\n".join(f"so it goes. {text.lower()} and so on." for text in references),

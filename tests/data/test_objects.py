@@ -111,10 +111,10 @@ def test_forms_are_shown_and_none_leaks(tmp_path):
     rows = "".join(f"{at}.jpg,{text},{split}\n" for at, (text, split) in enumerate(captions.items()))
     (tmp_path / "captions.csv").write_text("image,caption,split\n" + rows)
     listed = load_dataset(Data(paired=Paired(kind="table"), held_out=["knife"]), tmp_path)
-    assert (len(listed.paired_rows), listed.captioned.notes) == (1, [])
+    assert (len(listed.paired_indices), listed.captioned.notes) == (1, [])
     assert census_tables(Census.of(listed)).endswith("knife       2    1     1  knife, knives")
     spelt_out = load_dataset(Data(paired=Paired(kind="table"), held_out={"knife": ["blade"]}), tmp_path)
-    assert len(spelt_out.paired_rows) == 1
+    assert len(spelt_out.paired_indices) == 1
 
 
 def test_a_noun_that_a_verb_always_follows_is_suggested():

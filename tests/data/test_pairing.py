@@ -97,7 +97,7 @@ def test_a_file_name_is_found_however_its_accents_are_stored(write):
 
 def test_a_jobs_row_follows_the_same_rules(project, write):
     dataset = load_dataset(schema.Data(paired={"kind": "coco", "root": "scenes"}), project.data)
-    truth = {dataset.photos[row].id: dataset.photos[row].captions[0] for row in dataset.evaluation_rows("val")}
+    truth = {dataset.photos[row].id: dataset.photos[row].captions[0] for row in dataset.evaluation_indices("val")}
 
     def row(content):
         return FileCaptionsStage(project.cache, dataset, "val", write(content))

@@ -75,7 +75,7 @@ def test_no_pair_has_a_held_out_word(images):
         held_out = any(
             f" {form} " in f" {' '.join(text)} " for text in spaced for form in ("zebra", "zebras", "king crab")
         )
-        assert (row in dataset.paired_rows) != held_out
+        assert (row in dataset.paired_indices) != held_out
         assert held_out or not {"zebra", "zebras", "king_crab"} & {
             word for text in texts for word in dataset.tokenizer(text)
         }
@@ -95,7 +95,7 @@ def test_a_list_whose_names_fit_several_folders_is_refused(tmp_path):
 def test_a_job_may_hold_nothing_out(project):
     dataset = load_dataset(Data(paired=Paired(kind="coco", root="scenes")), project.data)
     assert (dataset.objects, dataset.protocol) == ((), "plain")
-    assert len(dataset.paired_rows) == len(dataset.captioned_rows("train"))
+    assert len(dataset.paired_indices) == len(dataset.captioned_indices("train"))
 
 
 def test_nocaps_keeps_every_pair_and_its_uncaptioned_test_images(tmp_path):
@@ -116,7 +116,7 @@ def test_nocaps_keeps_every_pair_and_its_uncaptioned_test_images(tmp_path):
         ("0", "nocaps/val/0.jpg", "val"),
         ("1", "nocaps/test/1.jpg", "test"),
     ]
-    assert (dataset.protocol, len(dataset.paired_rows)) == ("nocaps", 2)
+    assert (dataset.protocol, len(dataset.paired_indices)) == ("nocaps", 2)
     assert dataset.photos[2].fields == {"domain": "out-domain"}
     census = Census.of(dataset)
     census.refuse_unusable_objects()
@@ -141,7 +141,7 @@ def test_held_out_flickr8k(real_data):
 def test_cocos_positives_are_neural_baby_talks(real_data, half):
     dataset = load_dataset(load_job("coco-mini-table1").job.data, real_data)
     theirs = json.loads((real_data / "dcc-lists" / "split_noc_coco.json").read_text())[half]
-    rows = zip(dataset.evaluation_rows(half), dataset.objects_in(half), strict=True)
+    rows = zip(dataset.evaluation_indices(half), dataset.objects_in(half), strict=True)
     whole = {dataset.photos[row].id: bool(objects) for row, objects in rows if len(dataset.photos[row].captions) >= 5}
     assert sum(whole.values()) > 50
     assert whole == {key: key in theirs for key in whole}

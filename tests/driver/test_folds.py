@@ -41,7 +41,7 @@ def row_of(project, name, split):
 def test_every_image_is_tested_once_by_a_model_that_never_saw_it(project):
     models = project.plan(FOLDS).models
     rows = [
-        {split: set(each.captioner.dataset.captioned_rows(split)) for split in ("train", "val", "test")}
+        {split: set(each.captioner.dataset.captioned_indices(split)) for split in ("train", "val", "test")}
         for each in models
     ]
     assert sorted(row for fold in rows for row in fold["test"]) == list(range(150))
@@ -50,7 +50,7 @@ def test_every_image_is_tested_once_by_a_model_that_never_saw_it(project):
         assert [len(each) for each in fold.values()] == [80, 20, 50]
         assert set.union(*fold.values()) == set(range(150))
         assert set(model.captioner.objects[0].detector.rows) == fold["train"]
-        assert set(model.captioner.dataset.paired_rows) < fold["train"]
+        assert set(model.captioner.dataset.paired_indices) < fold["train"]
 
 
 def test_folds_share_only_the_features_and_the_corpus(project):

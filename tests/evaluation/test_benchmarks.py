@@ -85,7 +85,7 @@ def test_a_job_holds_out_selects_and_scores_by_it(project):
     evaluator = project.plan(dotted.flatten(yaml.safe_load(block("yaml")))).captioner.evaluator
     dataset = evaluator.dataset
     assert (dataset.protocol, evaluator.selection) == ("shapes", ["f1_average"])
-    assert not any("star" in " ".join(dataset.photos[row].captions) for row in dataset.paired_rows)
+    assert not any("star" in " ".join(dataset.photos[row].captions) for row in dataset.paired_indices)
     assert "f1/star" in evaluator.names and "meteor" not in evaluator.names
 
 

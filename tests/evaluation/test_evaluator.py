@@ -28,11 +28,11 @@ def evaluator_of(dataset, project):
 
 def shifted(dataset, split="val"):
     """For each image, a reference of the one before it."""
-    return {dataset.photos[row].id: dataset.photos[row - 1].captions[0] for row in dataset.evaluation_rows(split)}
+    return {dataset.photos[row].id: dataset.photos[row - 1].captions[0] for row in dataset.evaluation_indices(split)}
 
 
 def test_the_default_selection_is_f1_and_cider_on_the_training_words(evaluator_of, dataset):
-    evaluator, rows, captions = evaluator_of(), dataset.evaluation_rows("val"), list(shifted(dataset).values())
+    evaluator, rows, captions = evaluator_of(), dataset.evaluation_indices("val"), list(shifted(dataset).values())
     words = [[" ".join(Tokenizer()(text)) for text in dataset.photos[row].captions] for row in rows]
     own = {at: [" ".join(Tokenizer()(text))] for at, text in enumerate(captions)}
     epoch = evaluator.epoch_scorer(rows)(captions)
@@ -43,7 +43,7 @@ def test_the_default_selection_is_f1_and_cider_on_the_training_words(evaluator_o
 
 
 def test_a_metric_where_lower_is_better_is_subtracted(evaluator_of, dataset):
-    evaluator, rows = evaluator_of(["bleu4", "repeated_phrases"]), dataset.evaluation_rows("val")
+    evaluator, rows = evaluator_of(["bleu4", "repeated_phrases"]), dataset.evaluation_indices("val")
     epoch = evaluator.epoch_scorer(rows)(["a red star a red star"] * len(rows))
     assert epoch["selection"] == epoch["bleu4"] - 100
     assert [evaluator.sign(name) for name in evaluator.objectives(["val/empty", "f1/star", "selection"])] == [-1, 1, 1]
@@ -95,7 +95,7 @@ def test_a_files_row_scores_as_the_file_does_against_the_written_references(eval
 
 
 def test_the_human_row_skips_an_image_with_one_reference(evaluator_of, dataset, project):
-    del dataset.photos[dataset.evaluation_rows("val")[0]].captions[1:]
+    del dataset.photos[dataset.evaluation_indices("val")[0]].captions[1:]
     stage = ScoresStage(HumanCaptionsStage(project.cache, dataset, "val"), evaluator_of())
     Runner().ensure([stage])
     assert stage.departures()[-1] == "1 val images with a single reference were skipped"
@@ -104,7 +104,7 @@ def test_the_human_row_skips_an_image_with_one_reference(evaluator_of, dataset, 
 
 def test_a_split_with_hidden_references_gets_the_metrics_that_need_none(evaluator_of, dataset):
     captions = shifted(dataset, "test")
-    for row in dataset.evaluation_rows("test"):
+    for row in dataset.evaluation_indices("test"):
         dataset.photos[row].captions = []
     scores = evaluator_of().score("test", Predictions(captions, "trained"))
     assert list(scores.metrics) == ["repeated_phrases", "empty", "length", "vocabulary_size"]

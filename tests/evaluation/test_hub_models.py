@@ -78,7 +78,7 @@ def test_a_chat_models_captions_are_its_answers_to_each_image(project, dataset):
     Runner().ensure([stage := captions_stage(project, dataset, prompt="describe")])
     rows, captions = stage.captions()
     expected = []
-    for row in dataset.evaluation_rows("val"):
+    for row in dataset.evaluation_indices("val"):
         image = Image.open(dataset.path(row)).convert("RGB")
         inputs = processor(text="user <image> describe assistant", images=[image], return_tensors="pt")
         answer = model.eval().generate(**inputs, max_new_tokens=4)[0, inputs["input_ids"].shape[1] :]
@@ -94,7 +94,7 @@ def test_a_chat_models_captions_are_its_answers_to_each_image(project, dataset):
 
 def test_a_plain_model_captions_too_and_bad_images_are_counted(project, dataset):
     saved(project.data / "tiny", *plain_model())
-    dataset.path(dataset.evaluation_rows("val")[0]).write_bytes(b"no image")
+    dataset.path(dataset.evaluation_indices("val")[0]).write_bytes(b"no image")
     with pytest.raises(UserError, match=r"1 of the \d+ val images cannot be read"):
         Runner().ensure([captions_stage(project, dataset)])
     Runner().ensure([stage := captions_stage(project, dataset, max_bad=0.2)])

@@ -34,7 +34,7 @@ def nocaps_layout(project, dataset):
     ]:
         (project.data / folder).mkdir(parents=True)
         images, annotations = [], []
-        for key, row in enumerate(dataset.captioned_rows(split), 4500 if split == "test" else 0):
+        for key, row in enumerate(dataset.captioned_indices(split), 4500 if split == "test" else 0):
             shutil.copy(dataset.path(row), project.data / folder / f"{key}.png")
             images.append(
                 {"id": key, "file_name": f"{key}.png"} | ({} if split == "train" else {"domain": DOMAINS[key % 3]})
@@ -69,7 +69,7 @@ def test_the_nocaps_job_scores_each_domain_and_writes_the_file_for_evalai(projec
 
     assert "cider" not in test["metrics"]
     submitted = json.loads((report / "captions/lstm-c-test.json").read_text())
-    assert [each["image_id"] for each in submitted] == list(range(4500, 4500 + len(dataset.captioned_rows("test"))))
+    assert [each["image_id"] for each in submitted] == list(range(4500, 4500 + len(dataset.captioned_indices("test"))))
     assert all(each.keys() == {"image_id", "caption"} and each["caption"] for each in submitted)
 
 
@@ -88,7 +88,7 @@ def test_plain_captioning_keeps_every_pair_and_selects_by_cider(project):
 def test_a_job_of_untrained_rows_alone_needs_no_photos(project, dataset, write_captions):
     files = {}
     for split in ("val", "test"):
-        photos = [dataset.photos[row] for row in dataset.evaluation_rows(split)]
+        photos = [dataset.photos[row] for row in dataset.evaluation_indices(split)]
         files[split] = str(write_captions(f"{split}.json", {photo.id: photo.captions[0] for photo in photos}))
     for row in range(len(dataset.photos)):
         dataset.path(row).unlink()

@@ -55,7 +55,7 @@ def test_a_report_shows_it_under_its_title(write_captions):
 def test_it_selects_in_a_job_and_its_source_is_in_the_keys(project, dataset):
     job = yaml.safe_load(block("yaml"))
     evaluator = Evaluator(dataset, schema.Evaluate(**job["evaluate"]), schema.Select(**job["select"]), project.data)
-    rows = dataset.evaluation_rows("val")
+    rows = dataset.evaluation_indices("val")
     epoch = evaluator.epoch_scorer(rows)([dataset.photos[row].captions[0] for row in rows])
     assert (epoch["grounded"], epoch["selection"]) == (100, epoch["cider"] + 100)
     assert evaluator.code == evaluator.selection_code == ["my_metrics"]
@@ -75,7 +75,7 @@ def test_it_reads_only_the_settings_that_it_declares_and_the_keys_hold_them(proj
         settings = schema.Evaluate(metrics=["my_metrics:Grounded"], options=options)
         return Evaluator(dataset, settings, schema.Select(metrics=["grounded"]), project.data)
 
-    scaled, rows = evaluator({"grounded": {"scale": 7}}), dataset.evaluation_rows("val")
+    scaled, rows = evaluator({"grounded": {"scale": 7}}), dataset.evaluation_indices("val")
     assert scaled.epoch_scorer(rows)([dataset.photos[row].captions[0] for row in rows])["grounded"] == 7
     assert scaled.selection_key != evaluator({}).selection_key
     for wrong, meant in (({"grounded": {"scal": 7}}, "scale"), ({"ground": {}}, "grounded")):

@@ -116,7 +116,7 @@ def test_paragraphs_get_the_reason_for_their_cider_and_may_be_cut(expected):
 
 
 def test_a_job_that_cuts_them_says_so_and_shows_what_it_scored(project, dataset, write):
-    rows = dataset.evaluation_rows("val")
+    rows = dataset.evaluation_indices("val")
     paragraphs = {dataset.photos[row].id: f"Shape {row} is here.{RAMBLING}" for row in rows}
     captions = FileCaptionsStage(project.cache, dataset, "val", write("long.json", paragraphs))
     whole, cut = (

@@ -63,7 +63,7 @@ def test_alone_it_scores_the_standardised_match_and_trains_nothing(project, sigl
     tokens = tokenizer(["a star", "the star"], padding="max_length", max_length=4, return_tensors="pt")["input_ids"]
     name = normalize(model.get_text_features(tokens).pooler_output).mean(0)
     match = normalize(stage.features.rows("pooled", CPU)[np.arange(stage.images)]) @ name
-    usual = match[stage.detector.dataset.captioned_rows("train")]
+    usual = match[stage.detector.dataset.captioned_indices("train")]
     expected = torch.sigmoid(3 * ((match - usual.mean()) / usual.std(correction=0) - 2.5))
     for form in ("star", "stars"):
         np.testing.assert_allclose(stage.array("scores")[:, stage.words.index(form)], expected, atol=2e-3)
@@ -74,7 +74,7 @@ def test_joined_it_keeps_each_words_share_and_the_trained_scores_of_other_words(
     Runner().ensure([stage])
     assert stage.detector.trained.key == project.plan(OPEN | {"detector.names": None}).captioner.objects[0].detector.key
     dataset, scores = stage.detector.dataset, stage.array("scores")
-    rows = dataset.captioned_rows("train")
+    rows = dataset.captioned_indices("train")
     alone = load_detector(stage.detector.trained.folder, CPU)(stage.features.rows("regions", CPU)[rows])
     red, star = stage.words.index("red"), stage.words.index("star")
     np.testing.assert_allclose(scores[rows, red], alone[:, red], atol=1e-3)

@@ -42,7 +42,7 @@ class Job:
         dataset = Planner(load_job(project.job()).job, project.cache, project.data).dataset
         rows = {"Human": {"model.kind": "human"}} | {name: {"predictions": {}} for name in self.ROWS}
         for split in ("val", "test"):
-            photos = [dataset.photos[index] for index in dataset.evaluation_rows(split)]
+            photos = [dataset.photos[index] for index in dataset.evaluation_indices(split)]
             perfect = {photo.id: photo.captions[0] for photo in photos}
             self.missed = [key for key, text in perfect.items() if "star" in text.split()][:2]
             self.alarmed = [key for key, text in perfect.items() if "ring" not in text][-3:]

@@ -61,7 +61,7 @@ def test_evaluation_images_and_captions_change_no_weight(project, protocol):
 
 def test_a_corpus_loses_references_and_can_keep_only_novel_sentences(project):
     dataset = project.plan().captioner.dataset
-    reference = dataset.photos[dataset.captioned_rows("test")[0]].captions[0]
+    reference = dataset.photos[dataset.captioned_indices("test")[0]].captions[0]
     lines = [reference.upper(), "Too short.", *["The quasar is a bright star."] * 2, *["Nothing of note is here."] * 2]
     (project.data / "text.txt").write_text("\n".join(lines))
     for keep, kept in (("all", 4), ("novel", 2)):
@@ -95,7 +95,7 @@ def test_a_pattern_must_match_one_file_of_vectors(project):
 
 def test_bad_images_are_skipped_and_listed_up_to_the_limit(project):
     dataset = project.plan().captioner.dataset
-    cut, missing = dataset.paired_rows[0], dataset.captioned_rows("test")[0]
+    cut, missing = dataset.paired_indices[0], dataset.captioned_indices("test")[0]
     dataset.path(cut).write_bytes(dataset.path(cut).read_bytes()[:700])
     dataset.path(missing).unlink()
     with pytest.raises(UserError, match=r"1 of the 150 images .* limit of 0\.5%"):

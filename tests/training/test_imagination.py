@@ -19,7 +19,7 @@ from novelcap.training.workers import Worker
 def prepared(project, changes=TRANSFORMER):
     stage = project.plan(changes).captioner
     Runner().ensure(stage.needs)
-    return stage, stage.training_data(stage.image_inputs(CPU), stage.dataset.paired_rows)
+    return stage, stage.training_data(stage.image_inputs(CPU), stage.dataset.paired_indices)
 
 
 def imagination(stage, data, **settings):
@@ -74,7 +74,7 @@ def test_errors_come_from_paired_images_and_sentences_from_removed_ones(project)
     stage, data = prepared(project)
     model = SimpleNamespace(unpaired=(), setup=SimpleNamespace(vocabulary=stage.vocabulary.vocabulary()))
     batches = CaptionerTask(model, data, stage.job.train, Worker(), None).imagined_batches(np.random.default_rng(0), 9)
-    assert np.isin(data.caption_rows[np.concatenate(batches)[:, 1]], stage.dataset.paired_rows).all()
+    assert np.isin(data.caption_rows[np.concatenate(batches)[:, 1]], stage.dataset.paired_indices).all()
     assert len(data.unpaired.corpora[0]) == len(data.captions) - len(data.pairs)
 
 

@@ -34,13 +34,14 @@ class PackedTrial:
     """Each of the `shared` objects is stored as its number. A data set takes seconds to pickle, so it travels once."""
 
     def __init__(self, trial: Trial, shared: Sequence[object]) -> None:
-        numbers = {_identity(each): number for number, each in enumerate(shared)}
+        numbers = {_identity(value): number for number, value in enumerate(shared)}
 
         class Packer(cloudpickle.Pickler):
             def persistent_id(self, value: object) -> int | None:
                 return numbers.get(_identity(value))
 
-        Packer(buffer := io.BytesIO()).dump(trial)
+        buffer = io.BytesIO()
+    Packer(buffer).dump(trial)
         self.number, self.content = trial.number, buffer.getvalue()
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ def check_inputs(prepared: Prepared, every_image: bool) -> list[str]:
 def near_form_notes(dataset: Dataset) -> list[str]:
     """A line for each held-out object whose near forms, such as "skateboarder", stay in the pairs."""
     held_out = [novel for novel in dataset.objects if novel.removal]
-    near = near_forms(held_out, (dataset.photos[row] for row in dataset.paired_rows))
+    near = near_forms(held_out, (dataset.photos[row] for row in dataset.paired_indices))
     return [near_forms_note(novel.name, terms) for novel, terms in zip(held_out, near, strict=True) if terms]
 
 

@@ -34,7 +34,7 @@ def evaluate_model(
         raise UserError(f"{job.name} tests every image, and a model has trained on some. Add data.paired.folds=null.")
     dataset = read_data(job, Cache(workspace.create().cache), data_root)
     evaluator = Evaluator(dataset, job.evaluate, job.select, data_root)
-    rows = dataset.evaluation_rows(split)
+    rows = dataset.evaluation_indices(split)
     with locate(reference, workspace) as (card, root):
         paths = [dataset.path(row) for row in rows]
         results = caption_files(card, root, paths, workspace, job.decode, job.resources, address, trust_code)
@@ -45,8 +45,8 @@ def evaluate_model(
     captions = {id_: result.caption for id_, result in zip(ids, results, strict=True) if result.caption is not None}
     predictions = evaluator.as_scored(Predictions(captions, "trained", caveats_of(card, dataset)))
     scores, departures = evaluator.score(split, predictions), evaluator.departures(split, predictions)
-    captioned_rows = rows[[id_ in captions for id_ in ids]]
-    notes = [*dataset.captioned.notes, *evaluator.scorer(split, captioned_rows).notes()]
+    captioned_indices = rows[[id_ in captions for id_ in ids]]
+    notes = [*dataset.captioned.notes, *evaluator.scorer(split, captioned_indices).notes()]
     outcome = {
         "format": FORMAT,
         "model": card["name"],

@@ -22,7 +22,7 @@ class Census:
     @classmethod
     def of(cls, dataset: Dataset) -> "Census":
         shown = {split: dataset.objects_in(split) for split in ("val", "test")}
-        totals = {"training images": len(dataset.removed_by), "paired training images": len(dataset.paired_rows)}
+        totals = {"training images": len(dataset.removed_by), "paired training images": len(dataset.paired_indices)}
         if dataset.classes or not dataset.rules.holds_out:
             shown["train"] = dataset.objects_in("train")
         else:

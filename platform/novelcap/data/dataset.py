@@ -41,10 +41,7 @@ class ImageSet:
 
 @dataclass
 class Dataset(Sendable):
-    """An image is known by its index: the captioned ones come first, then those of the class folders.
-
-    A method named `..._rows` gives such indices, which are also the images' rows in every array of features.
-    """
+    """An image is known by its index: the captioned ones come first, then those of the class folders."""
 
     captioned: ImageSet
     objects: tuple[NovelObject, ...]
@@ -74,15 +71,15 @@ class Dataset(Sendable):
         first = len(self.captioned.photos)
         return self.classes.path(image - first) if self.classes and image >= first else self.captioned.path(image)
 
-    def captioned_rows(self, split: str) -> np.ndarray:
+    def captioned_indices(self, split: str) -> np.ndarray:
         return np.flatnonzero([photo.split == split for photo in self.captioned.photos])
 
-    def class_rows(self, split: str) -> np.ndarray:
+    def class_indices(self, split: str) -> np.ndarray:
         in_split = [photo.split == split for photo in self.classes.photos] if self.classes else []
         return np.flatnonzero(in_split) + len(self.captioned.photos)
 
-    def evaluation_rows(self, split: str) -> np.ndarray:
-        return self.class_rows(split) if self.classes else self.captioned_rows(split)
+    def evaluation_indices(self, split: str) -> np.ndarray:
+        return self.class_indices(split) if self.classes else self.captioned_indices(split)
 
     def label_of(self, images: np.ndarray) -> np.ndarray:
         return np.asarray(self.labels, dtype=np.int64)[images - len(self.captioned.photos)]
@@ -91,7 +88,7 @@ class Dataset(Sendable):
     def removed_by(self) -> dict[int, set[int]]:
         """By captioned training image, the objects whose removal words its captions, or its copies', have."""
         matcher = Matcher([held_out.removal for held_out in self.objects])
-        removed = {int(image): matcher(*self.photos[image].captions) for image in self.captioned_rows("train")}
+        removed = {int(image): matcher(*self.photos[image].captions) for image in self.captioned_indices("train")}
         copied = [image for image in removed if self.photos[image].original]
         for indices in with_their_copies([self.photos[image] for image in copied]).values():
             copies = [copied[index] for index in indices]
@@ -99,13 +96,13 @@ class Dataset(Sendable):
         return removed
 
     @cached_property
-    def paired_rows(self) -> np.ndarray:
+    def paired_indices(self) -> np.ndarray:
         """The training images that keep their captions."""
         return np.array([image for image, objects in self.removed_by.items() if not objects], dtype=np.int64)
 
     def objects_in(self, split: str, images: np.ndarray | None = None) -> list[set[int]]:
         """The novel objects of each of the split's evaluation images, or of `images` among them."""
-        images = self.evaluation_rows(split) if images is None else images
+        images = self.evaluation_indices(split) if images is None else images
         if self.classes:
             return [{int(label)} for label in self.label_of(images)]
         matcher = Matcher([held_out.positive for held_out in self.objects])
@@ -114,7 +111,7 @@ class Dataset(Sendable):
     def digest(self, split: str) -> str:
         """Changes when the split's images, their order, captions or classes do. A caption's spacing does not count."""
         if split not in self._digests:
-            labels = [self.labels[image - len(self.captioned.photos)] for image in self.class_rows(split)]
+            labels = [self.labels[image - len(self.captioned.photos)] for image in self.class_indices(split)]
             content = hashlib.sha256(repr(labels).encode())
             for image, photo in enumerate(self.photos):
                 if photo.split == split:
@@ -152,7 +149,7 @@ def load_dataset(settings: Data, data_root: Path, smoke: bool = False, listing: 
         return _few_images(dataset)
     if not settings.paired.folds:
         dataset.departures = rules.departures(captioned.photos, seeded) + dataset.departures
-    if not len(dataset.paired_rows):
+    if not len(dataset.paired_indices):
         raise UserError("Every training image names a novel object, so no pair is left to train on.")
     return dataset
 
@@ -189,7 +186,7 @@ def _few_images(dataset: Dataset) -> Dataset:
     photos = []
     for split in SPLITS:
         groups: tuple[list[Photo], list[Photo]] = ([], [])
-        for image in dataset.captioned_rows(split)[:2000]:
+        for image in dataset.captioned_indices(split)[:2000]:
             groups[bool(matcher(*dataset.photos[image].captions))].append(dataset.photos[image])
         novel = groups[1][: smoke_sizes.IMAGES[split] // 2]
         photos += novel + groups[0][: smoke_sizes.IMAGES[split] - len(novel)]

@@ -30,9 +30,9 @@ class CrossValidation(Dataset):
     def published_counts(self) -> Mapping[str, int]:
         return {}
 
-    def captioned_rows(self, split: str) -> np.ndarray:
+    def captioned_indices(self, split: str) -> np.ndarray:
         folds = self.folds[:1] if split == "train" else self.folds
-        return np.sort(np.concatenate([fold.captioned_rows(split) for fold in folds]))
+        return np.sort(np.concatenate([fold.captioned_indices(split) for fold in folds]))
 
     def digest(self, split: str) -> str:
         return hashlib.sha256(repr([fold.digest(split) for fold in self.folds]).encode()).hexdigest()[:20]
@@ -60,7 +60,7 @@ def cross_validation(dataset: Dataset, settings: Paired) -> CrossValidation:
         splits[np.concatenate(tested)] = "test"
         splits[np.concatenate(parts[(number + 1) % count][:validating])] = "val"
         folds.append(with_splits(splits.tolist()))
-        if not len(folds[-1].paired_rows):
+        if not len(folds[-1].paired_indices):
             raise UserError(f"Every training image of fold {number + 1} names a novel object, so it has no pairs.")
     everything = with_splits(["test"] * images).captioned
     everything.notes = [*everything.notes, "the training counts are the first fold's, and the others are all folds'."]

@@ -22,12 +22,12 @@ class ImageWords(Sendable):
 
     @cached_property
     def counts(self) -> Counter[str]:
-        return Counter(word for image in self.dataset.captioned_rows("train") for word in self._words(image))
+        return Counter(word for image in self.dataset.captioned_indices("train") for word in self._words(image))
 
     @cached_property
     def nouns(self) -> set[str]:
         photos, tokenizer = self.dataset.photos, self.dataset.tokenizer
-        images = self.dataset.captioned_rows("train")
+        images = self.dataset.captioned_indices("train")
         return likely_nouns((tokenizer(caption) for image in images for caption in photos[image].captions), min_count=1)
 
     @property

@@ -32,7 +32,7 @@ def code_versions() -> dict[str, str]:
 
 def without_passwords(settings: Any) -> Any:
     if isinstance(settings, dict):
-        return {key: without_passwords(each) for key, each in settings.items()}
+        return {key: without_passwords(value) for key, value in settings.items()}
     return redact(settings) if isinstance(settings, str) else settings
 
 

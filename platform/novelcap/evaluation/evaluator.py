@@ -64,7 +64,7 @@ class Evaluator(Sendable):
     def benchmark(self, split: str, rows: np.ndarray | None = None) -> Benchmark:
         """`rows` are rows of the data set, where not all of the split's images have a caption."""
         dataset = self.dataset
-        rows = dataset.evaluation_rows(split) if rows is None else rows
+        rows = dataset.evaluation_indices(split) if rows is None else rows
         benchmark = Benchmark(
             dataset.protocol,
             [dataset.photos[row] for row in rows],
@@ -84,14 +84,14 @@ class Evaluator(Sendable):
 
     def score(self, split: str, predictions: Predictions, intervals: bool = True) -> Scores:
         """Images without a caption are left out, and `departures` says so."""
-        rows = self.dataset.evaluation_rows(split)
+        rows = self.dataset.evaluation_indices(split)
         captioned = rows[[self.dataset.photos[row].id in predictions.captions for row in rows]]
         return self.scorer(split, captioned)(predictions, self.settings.resamples if intervals else 0)
 
     def departures(self, split: str, predictions: Predictions) -> list[str]:
         """Why the scores of these predictions cannot stand beside published ones."""
         reasons = list(self.dataset.departures)
-        skipped = len(self.dataset.evaluation_rows(split)) - len(predictions.captions)
+        skipped = len(self.dataset.evaluation_indices(split)) - len(predictions.captions)
         if skipped and predictions.origin == "references":
             reasons.append(f"{skipped} {split} images with a single reference were skipped")
         elif skipped:

@@ -59,13 +59,13 @@ def paired_tests(rows: Mapping[int, Estimate]) -> dict[tuple[int, int], Differen
         _Uncertainty.of(rows[first].mean_resampled() - rows[second].mean_resampled(), [rows[first], rows[second]])
         for first, second in pairs
     ]
-    raw = [each.p_value() for each in uncertainties]
-    found = {}
-    for (first, second), each, p, corrected in zip(pairs, uncertainties, raw, _holm(raw), strict=True):
-        difference, floor = rows[first].value - rows[second].value, each.floor
-        found[first, second] = Difference(difference, each.interval(), max(p, floor), max(corrected, floor), floor)
-        found[second, first] = found[first, second].reversed()
-    return found
+    raw = [uncertainty.p_value() for uncertainty in uncertainties]
+    tests = {}
+    for (first, second), uncertainty, p, corrected in zip(pairs, uncertainties, raw, _holm(raw), strict=True):
+        difference, floor = rows[first].value - rows[second].value, uncertainty.floor
+        test = Difference(difference, uncertainty.interval(), max(p, floor), max(corrected, floor), floor)
+        tests[first, second], tests[second, first] = test, test.reversed()
+    return tests
 
 
 def p_text(p: float, floor: float) -> str:

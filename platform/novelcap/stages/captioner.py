@@ -126,7 +126,7 @@ class CaptionerStage(Trained):
 
     def task(self, session: Session) -> Task:
         images, kind = self.image_inputs(session.worker.device), captioner_class(self.job.model.kind)
-        paired = self.features.usable(self.dataset.paired_rows)
+        paired = self.features.usable(self.dataset.paired_indices)
         detections, region_width = images.detections, images.regions.shape[2] if images.regions else 0
         torch.manual_seed(self.seed)
         declared = readable_part(kind, self.job.model)
@@ -142,7 +142,7 @@ class CaptionerStage(Trained):
         return CaptionerTask(model, data, self.job.train, session.worker, self.validation(images), self.seed)
 
     def validation_steps(self, task: Any) -> list[Step]:
-        rows = self.dataset.evaluation_rows("val")
+        rows = self.dataset.evaluation_indices("val")
         sample = rows[:_TIMED_IMAGES]
         images, settings = task.data.images(sample), self.at_usual_length(self.decoding)
         return [Step(lambda: decode(task.model, images, settings), len(rows) / len(sample))]
@@ -158,7 +158,7 @@ class CaptionerStage(Trained):
         return ImageInputs(self.dataset, self.features, detections, self.extra_inputs)
 
     def validation(self, images: ImageInputs) -> Callable[[Captioner], dict[str, float]]:
-        rows = self.features.usable(self.dataset.evaluation_rows("val"))
+        rows = self.features.usable(self.dataset.evaluation_indices("val"))
         scorer = self.evaluator.epoch_scorer(rows)
         return lambda model: scorer(
             [caption.text for part in chunks(rows) for caption in decode(model, images(part), self.decoding)]
@@ -168,11 +168,13 @@ class CaptionerStage(Trained):
         """`labelled` fills in the images' words even if the model's own training does not need them."""
         dataset, vocabulary = self.dataset, images.detections.vocabulary
         captions, caption_rows = self.vocabulary.captions()
-        training = self.features.usable(np.concatenate([dataset.captioned_rows("train"), dataset.class_rows("train")]))
+        training = self.features.usable(
+            np.concatenate([dataset.captioned_indices("train"), dataset.class_indices("train")])
+        )
         kind, weights = captioner_class(self.job.model.kind), _corpus_weights(self.job, self.vocabulary)
         words, written = {}, []
         if issubclass(kind, GeneratingCaptioner):
-            written = [text for row in dataset.captioned_rows("train") for text in dataset.photos[row].captions]
+            written = [text for row in dataset.captioned_indices("train") for text in dataset.photos[row].captions]
         if labelled or "images" in kind.unpaired or self.job.train.imagined:
             # A class image has no sentence. With the end token as a label, its caption would end at once.
             words = {

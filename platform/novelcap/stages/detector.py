@@ -186,7 +186,7 @@ class PreparedDetectorStage(DetectorStage):
     ) -> None:
         """`trained` is the detector that it `builds_on`."""
         self._choose_words(chosen, data)
-        self.features, self.trained, self.rows = features, trained, self.dataset.captioned_rows("train")
+        self.features, self.trained, self.rows = features, trained, self.dataset.captioned_indices("train")
         self.names, prompting = None, chosen.part.asks_for_names(chosen.settings)
         if prompting:
             self.names = NamesStage(cache, backbone, prompting, data.image_words.names_of(self.words), data.root)

@@ -18,7 +18,7 @@ class PooledCaptionsStage(PredictionsStage):
 
     def __init__(self, dataset: Dataset, folds: Sequence[CaptionsStage]) -> None:
         self.dataset, self.folds, self.split = dataset, folds, folds[0].split
-        self.rows = dataset.evaluation_rows(self.split)
+        self.rows = dataset.evaluation_indices(self.split)
         # A sweep over models may pick one with a detector in some folds only.
         if all(fold.detector_stages for fold in folds):
             self.detector_stages = [stage for fold in folds for stage in fold.detector_stages]

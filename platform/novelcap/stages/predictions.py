@@ -75,7 +75,7 @@ class PhotoCaptionsStage(PredictionsStage, Sharded):
     def __init__(
         self, job: "Captioning", split: str, model_name: str, inputs: dict[str, Any], needs: Sequence[Stage] = ()
     ) -> None:
-        self.dataset, self.split, self.rows = job.dataset, split, job.dataset.evaluation_rows(split)
+        self.dataset, self.split, self.rows = job.dataset, split, job.dataset.evaluation_indices(split)
         self.items, self.max_bad = len(self.rows), job.max_bad_images
         self.paths = [self.dataset.path(row) for row in self.rows]
         self.files = [self.dataset.photos[row].file for row in self.rows]

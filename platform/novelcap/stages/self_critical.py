@@ -28,6 +28,6 @@ class SelfCriticalStage(CaptionerStage):
         model = load_captioner(self.first.folder, images.detections.vocabulary, worker.device)
         if worker.leads:
             describe_captioner(model.setup, self.folder)
-        data = self.training_data(images, self.features.usable(self.dataset.paired_rows), labelled=True)
+        data = self.training_data(images, self.features.usable(self.dataset.paired_indices), labelled=True)
         supervised = CaptionerTask(model, data, self.job.train, worker, self.validation(images), self.seed)
         return SelfCriticalTask(supervised, self.settings, self.decoding)

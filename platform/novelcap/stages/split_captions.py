@@ -53,7 +53,7 @@ class CaptionsStage(PredictionsStage, Sharded):
     ) -> None:
         """`constrainers` are the detectors that constrained search obeys."""
         self.captioner, self.settings, self.constrainers, self.split = captioner, settings, constrainers, split
-        self.dataset, self.rows = captioner.dataset, captioner.dataset.evaluation_rows(split)
+        self.dataset, self.rows = captioner.dataset, captioner.dataset.evaluation_indices(split)
         self.detectors = constrainers or captioner.objects  # those whose scores are reported beside the captions'
         if self.detectors:
             self.detector_stages = [captioner.vocabulary, *captioner.features.stages, *self.detectors]
@@ -107,6 +107,6 @@ class CaptionsStage(PredictionsStage, Sharded):
         return TrainingRecord.of(self.captioner).caveats(self.dataset)
 
     def detected(self, split: str) -> tuple[np.ndarray, np.ndarray]:
-        rows = self.captioner.features.usable(self.dataset.evaluation_rows(split))
+        rows = self.captioner.features.usable(self.dataset.evaluation_indices(split))
         detections = Detections(self.detectors, self.captioner.vocabulary.vocabulary(), torch.device("cpu"))
         return rows, detections.of_objects(rows).numpy()

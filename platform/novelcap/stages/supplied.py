@@ -47,7 +47,7 @@ class FileCaptionsStage(PredictionsStage):
 
     def __init__(self, cache: Cache, dataset: Dataset, split: str, path: Path, smoke: bool = False) -> None:
         """A `smoke` run has only a few of the file's images."""
-        self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
+        self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_indices(split)
         photos = [dataset.photos[row] for row in self.rows]
         try:
             results = read_results(path, photos, source=f"the {split} split", by_id=smoke, common=smoke)
@@ -77,13 +77,13 @@ class HumanCaptionsStage(PredictionsStage):
     origin = "references"
 
     def __init__(self, cache: Cache, dataset: Dataset, split: str) -> None:
-        self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_rows(split)
+        self.dataset, self.split, self.rows = dataset, split, dataset.evaluation_indices(split)
         super().__init__(cache, [], {"origin": self.origin, "references": dataset.digest(split)}, f"{split} by people")
 
     @staticmethod
     def possible(dataset: Dataset, split: str) -> bool:
         """Not where the references are hidden, as in nocaps' test split."""
-        return any(len(dataset.photos[row].captions) > 1 for row in dataset.evaluation_rows(split))
+        return any(len(dataset.photos[row].captions) > 1 for row in dataset.evaluation_indices(split))
 
     def check(self) -> None:
         if not self.possible(self.dataset, self.split):

@@ -65,7 +65,7 @@ class TrainingRecord:
         only_for_model = Matcher([[form for form in forms if form not in shared] for forms in self.held_out.values()])
         names = list(self.held_out)
         unseen = {
-            names[index] for row in dataset.paired_rows for index in only_for_model(*dataset.photos[row].captions)
+            names[index] for row in dataset.paired_indices for index in only_for_model(*dataset.photos[row].captions)
         }
         caveats = []
         if seen:

@@ -41,7 +41,7 @@ class VocabularyStage(Stage):
         self.glove_content = content_digest(glove_file(glove), memory=cache.digests) if glove else None
         inputs = settings.model_dump(include={"min_count", "max_vocabulary", "max_words"}) | {
             "train": dataset.digest("train"),
-            "paired": dataset.paired_rows,
+            "paired": dataset.paired_indices,
             "objects": dataset.objects,
             "captions_are_text": self.captions_are_text,
             "glove": glove and [glove.name, self.glove_content],
@@ -51,7 +51,7 @@ class VocabularyStage(Stage):
     def check(self) -> None:
         if self.glove:
             read_glove(self.glove, (), max_rows=1000)
-            photos = (self.dataset.photos[row] for row in self.dataset.paired_rows[:_PHOTOS_CHECKED])
+            photos = (self.dataset.photos[row] for row in self.dataset.paired_indices[:_PHOTOS_CHECKED])
             words = {word for photo in photos for text in photo.captions for word in self.dataset.tokenizer(text)}
             novel = {token for novel in self.dataset.objects for token in novel.tokens}
             refuse_foreign_words(self.glove, set(filter(str.isalpha, words)) | novel)
@@ -103,14 +103,14 @@ class VocabularyStage(Stage):
 
     def _caption_rows(self) -> np.ndarray:
         photos = self.dataset.photos
-        return np.array([row for row in self.dataset.captioned_rows("train") for _ in photos[row].captions])
+        return np.array([row for row in self.dataset.captioned_indices("train") for _ in photos[row].captions])
 
     def _tokenized(self) -> list[list[str]]:
-        photos = [self.dataset.photos[row] for row in self.dataset.captioned_rows("train")]
+        photos = [self.dataset.photos[row] for row in self.dataset.captioned_indices("train")]
         return [self.dataset.tokenizer(text) for photo in photos for text in photo.captions]
 
     def _build(self, captions: list[list[str]], external: Counter[str], glove: Path | None) -> Vocabulary:
-        paired = np.flatnonzero(np.isin(self._caption_rows(), self.dataset.paired_rows))
+        paired = np.flatnonzero(np.isin(self._caption_rows(), self.dataset.paired_indices))
         return build_vocabulary(
             captions,
             [captions[index] for index in paired],
@@ -158,7 +158,7 @@ class VocabularyStage(Stage):
         text = self.text(weights)
         corpora = list(text.corpora)
         if self.captions_are_text:
-            removed = ~np.isin(self.captions()[1], self.dataset.paired_rows)
+            removed = ~np.isin(self.captions()[1], self.dataset.paired_indices)
             corpora[0] = corpora[0].subset(np.flatnonzero(removed))
         kept = [number for number, corpus in enumerate(corpora) if len(corpus)]
         if not kept:

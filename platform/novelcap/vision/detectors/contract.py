@@ -203,7 +203,7 @@ class TrainedDetector(Detector):
     @classmethod
     def training_rows(cls, settings: Any, dataset: Dataset) -> np.ndarray:
         """The images that it trains on."""
-        return dataset.captioned_rows("train")
+        return dataset.captioned_indices("train")
 
     def start_at(self, priors: Tensor, regions: int) -> None:
         """Called before training, with each word's share of the images, and the number of regions in an image."""

@@ -36,7 +36,7 @@ class Lexical(Head):
 
     @classmethod
     def training_rows(cls, settings: schema.Lexical, dataset: Dataset) -> np.ndarray:
-        return np.concatenate([dataset.captioned_rows("train"), dataset.class_rows("train")])
+        return np.concatenate([dataset.captioned_indices("train"), dataset.class_indices("train")])
 
     @torch.no_grad()
     def start_at(self, priors: Tensor, regions: int) -> None:

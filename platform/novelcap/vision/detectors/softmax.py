@@ -27,8 +27,8 @@ class Softmax(Head):
 
     @classmethod
     def training_rows(cls, settings: schema.Classifier, dataset: Dataset) -> np.ndarray:
-        classes = dataset.class_rows("train")
-        return np.concatenate([dataset.paired_rows, classes]) if settings.background else classes
+        classes = dataset.class_indices("train")
+        return np.concatenate([dataset.paired_indices, classes]) if settings.background else classes
 
     def forward(self, features: Tensor) -> Tensor:
         return self.logits(features).softmax(1)[:, : len(self.words)]

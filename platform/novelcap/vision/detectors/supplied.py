@@ -151,8 +151,8 @@ class MatchedDetections:
         """An image in which nothing was found may be absent. Most of a split being absent means that it was not run."""
         dataset = self.dataset
         present = [row for rows in self.rows for row in rows.values()]
-        needed = {split: dataset.evaluation_rows(split) for split in ("val", "test")}
-        needed["train"] = dataset.captioned_rows("train")
+        needed = {split: dataset.evaluation_indices(split) for split in ("val", "test")}
+        needed["train"] = dataset.captioned_indices("train")
         covered = {split: np.isin(rows, present) for split, rows in needed.items() if len(rows)}
         best_share = max(is_there.mean() for is_there in covered.values())
         for split in splits:
