@@ -41,7 +41,7 @@ class PackedTrial:
                 return numbers.get(_identity(value))
 
         buffer = io.BytesIO()
-    Packer(buffer).dump(trial)
+        Packer(buffer).dump(trial)
         self.number, self.content = trial.number, buffer.getvalue()
 
     def __repr__(self) -> str:
