@@ -10,6 +10,7 @@ from novelcap.inference.carried_source import carried_modules, plugin_modules
 # The serving test hides every package that these do not bring.
 _ALWAYS = (
     "filelock",
+    "jmespath",
     "mlflow",
     "numpy",
     "pillow",
