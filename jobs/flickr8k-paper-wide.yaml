@@ -1,4 +1,4 @@
-# Does LSTM-C start to copy at the paper's width, under coco-base's optimiser? It takes about 90 minutes of one core.
+# Does LSTM-C start to copy at the paper's width, under coco-base's optimiser? It takes over an hour of one core.
 format: 1
 name: flickr8k-paper-wide
 extends: flickr8k-paper.yaml
