@@ -1,4 +1,5 @@
-# The recipe of flickr8k-modern at COCO's size. Nothing here was tuned on COCO: sweep transformer.yaml there first.
+# The recipe of flickr8k-modern at COCO's size. It carries over to coco-40k-table1's sample unchanged, but these sizes
+# are not tuned: sweep transformer.yaml first.
 format: 1
 name: coco-modern
 extends: coco-best.yaml
