@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster test-gpu bench golden docs lint check
+.PHONY: demo test test-upgrade test-cluster test-gpu bench golden docs lint check
 
 demo: .venv/ready
 	$(BIN)/novelcap demo
@@ -9,6 +9,10 @@ demo: .venv/ready
 # A file's tests share their servers and their Ray, so they stay in one process.
 test: .venv/ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+
+# Each release fills a workspace, so it needs the history of a git clone.
+test-upgrade: .venv/ready
+	$(BIN)/pytest tests/compatibility $(PYTEST_ARGS)
 
 # Needs Linux, PostgreSQL's server and SeaweedFS. Whatever it starts lives and dies in namespaces of its own.
 test-cluster: .venv/ready

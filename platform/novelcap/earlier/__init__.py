@@ -2,5 +2,5 @@
 
 A reader hands what it has read to an `upgrade_` function here, and gets it back as today's novelcap would have written
 it. Nothing is rewritten on disk. There is a module for each kind of stored thing, which imports only what that thing's
-reader may import. `tests/compatibility` opens what each release stores.
+reader may import. `make test-upgrade` opens what each release stores.
 """
