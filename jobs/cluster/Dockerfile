@@ -6,7 +6,7 @@ FROM python:3.11-slim-bookworm
 
 # Java scores the captions. KubeRay's health probes call wget.
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends default-jre-headless wget \
+ && apt-get install --yes --no-install-recommends default-jdk-headless wget \
  && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml constraints.txt README.md /src/
