@@ -63,7 +63,9 @@ class FileCaptionsStage(PredictionsStage):
             for row, photo in zip(self.rows, photos, strict=True)
             if photo.id in results.captions
         }
-        self._warnings = [] if smoke else results.notes + results.warnings
+        messages = [] if smoke else results.notes + results.warnings
+        # They are in the key, which must stay the same when the data folder moves.
+        self._warnings = [message.replace(str(path), path.name) for message in messages]
         inputs = {"origin": self.origin, "rows": self.rows, "captions": self._captions, "warnings": self._warnings}
         super().__init__(cache, [], inputs, f"{split} from {path.name}")
 
