@@ -17,6 +17,7 @@ from novelcap.evaluation.run_result import RunResult
 from novelcap.evaluation.scoring import Scorer
 from novelcap.evaluation.significance import Difference
 from novelcap.package import __version__
+from novelcap.registry import TRACKS
 from novelcap.reports import notes
 from novelcap.reports.columns import columns
 from novelcap.reports.folder import PAGE, RESULTS, replacing_report, stored_results, write_results
@@ -26,7 +27,6 @@ from novelcap.reports.terminal import results_text
 from novelcap.storage.text_files import is_system_file
 from novelcap.storage.workspace import Workspace
 
-_TRACKS = ("paper", "closed", "open")
 _HUMAN = "Human"
 _JOB = "compare"
 
@@ -56,8 +56,8 @@ def name_systems(
             raise UserError(f"Give {flag} once for each of the {len(paths)} --results, in their order, or not at all.")
     systems = list(map(System, names, paths, tracks))
     for system in systems:
-        if system.track not in _TRACKS:
-            raise UserError(f"There is no track '{system.track}'. {nearest(system.track, _TRACKS)}")
+        if system.track not in TRACKS:
+            raise UserError(f"There is no track '{system.track}'. {nearest(system.track, TRACKS)}")
         if any(other.name == system.name and other.track != system.track for other in systems):
             raise UserError(f"The files named '{system.name}' are seeds of one system, so give them one track.")
     return systems

@@ -1,6 +1,5 @@
 """A stage that trains a model, on one worker or many."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -73,8 +72,7 @@ class Trained(Stage):
         take_step(max(batches, key=task.size_of))
         usual = _usual_batch(task, batches)
 
-        steps = int(min(self.training.epochs * task.steps_per_epoch, self.training.max_steps or math.inf))
-        epochs = math.ceil(steps / task.steps_per_epoch)
+        steps, epochs = loop.steps_and_epochs(task, self.training)
         timed = [Step(lambda: take_step(usual), steps)]
         for validate, times in self.validation_steps(task):
             validate()

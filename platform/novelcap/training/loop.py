@@ -80,6 +80,12 @@ class Observer:
     on_checkpoint: Callable[[], None] = field(default=lambda: None)
 
 
+def steps_and_epochs(task: Task, settings: Training) -> tuple[int, int]:
+    """The length of a training that does not stop early. `max_steps` may cut its last epoch short."""
+    steps = int(min(settings.epochs * task.steps_per_epoch, settings.max_steps or math.inf))
+    return steps, math.ceil(steps / task.steps_per_epoch)
+
+
 def best_epoch(history: History) -> int:
     """Ties go to the earlier epoch."""
     scored = [index for index, epoch in enumerate(history) if "selection" in epoch]
@@ -118,8 +124,7 @@ class _Run:
         self.model = task.model.to(worker.device)
         self.parameters = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         self.optimizer = make_optimizer(self.parameters, settings)
-        self.steps = int(min(settings.epochs * task.steps_per_epoch, settings.max_steps or math.inf))
-        self.epochs = math.ceil(self.steps / task.steps_per_epoch)
+        self.steps, self.epochs = steps_and_epochs(task, settings)
         self.progress, self.saved_at = Progress(), time.monotonic()
         # A damaged file costs the training's progress, not the job.
         if is_whole(folder / CHECKPOINT) and (is_whole(folder / WEIGHTS) or not (folder / WEIGHTS).exists()):
