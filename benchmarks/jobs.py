@@ -65,7 +65,7 @@ def make_features(job: Path, width: int, regions: tuple[int, int]) -> None:
                 return {"bad": {}}
 
             for index in stage.missing_shards():
-                stage.run_shard(work, index, self.place)
+                stage.run_shards(work, [index], self.place)
             return Ran("a generator")
 
     Generated().ensure(prepared(job).plans[0].captioner.features.stages)

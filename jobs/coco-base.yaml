@@ -18,17 +18,18 @@ detector:
   dropout: 0.5
   loss_weight: 0.02  # its authors' 20, which goes with a mean over the 1,000 words
   finetune: {from_block: 3, image_size: 565, fit: pad, head_rate: 10, mirror: true}
+  # Its authors' 240,000 images, one a step, in batches of 16 that move the weights as far for each image.
   train:
     epochs: 3
-    max_steps: 240000
-    batch_size: 1
+    max_steps: 15000
+    batch_size: 16
     optimizer: sgd
-    rate: 1.5625e-5
-    momentum: 0.99
+    rate: 3.7e-3
+    momentum: 0.85
     weight_decay: 5e-4
     clip: null
     schedule: step
-    step_every: 80000
+    step_every: 5000
     step_factor: 0.1
 lexical:
   concepts: dcc-lists/lexicalList_parseCoco_JJ100_NN300_VB100.txt

@@ -17,7 +17,7 @@ import novelcap  # noqa: E402
 from helpers import TABLE_ROWS, Project  # noqa: E402
 from novelcap.cli.main import main  # noqa: E402
 from novelcap.data.scenes import draw_scenes  # noqa: E402
-from novelcap.stages.runner import Runner  # noqa: E402
+from sweeps.stand_in import without_ray  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -93,9 +93,4 @@ def cli(monkeypatch, capfd):
 @pytest.fixture
 def in_process(monkeypatch, no_ray):
     """For tests that are not about Ray: whatever a command would send there is computed in this process."""
-
-    def ensure(cluster, targets):
-        Runner().ensure(stage for stage, _ in targets)
-        return {}
-
-    monkeypatch.setattr("novelcap.cluster.scheduler.Cluster.ensure", ensure)
+    without_ray(monkeypatch)

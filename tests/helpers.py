@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import yaml
 
+import novelcap
 from novelcap.cache.entries import Cache
 from novelcap.cache.stage import upstream
 from novelcap.config import dotted
@@ -182,3 +183,12 @@ def small_batch(model, sentences=PAIRED):
     detected = len(model.setup.detected_words)
     images = Images(torch.randn(len(sentences), model.setup.feature_width), torch.rand(len(sentences), detected))
     return images, text_batch(*encoded.padded(np.arange(len(sentences))), CPU)
+
+
+def captions_of_job_and_saved_model(project, changes):
+    project.compute(job := project.job(changes))
+    novelcap.run(job, workspace=project.workspace, data=project.data)
+    stage = project.plan(changes).captions["val"]
+    rows, captions = stage.captions()
+    saved = novelcap.load_model("tiny", workspace=project.workspace)
+    return list(captions), saved.caption([stage.dataset.path(row) for row in rows])

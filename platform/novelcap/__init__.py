@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from novelcap.evaluation.metric import Metric as Metric
     from novelcap.models.contract import Captioner as Captioner
     from novelcap.models.contract import GeneratingCaptioner as GeneratingCaptioner
+    from novelcap.models.spelling import spelt_by as spelt_by
     from novelcap.vision.detectors.contract import Detector as Detector
     from novelcap.vision.detectors.contract import DetectorSetup as DetectorSetup
     from novelcap.vision.detectors.contract import TrainedDetector as TrainedDetector
@@ -50,6 +51,7 @@ _MODULES = {
     "run": "api.jobs",
     "score": "api.scoring",
     "score_images": "api.scoring",
+    "spelt_by": "models.spelling",
 }
 __all__ = ["UserError", "__version__"]
 __all__ += _MODULES

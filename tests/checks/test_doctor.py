@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from novelcap.checks.node import Needs, check_node, versions
 from novelcap.cli.main import app
 from novelcap.commands import doctor as module
-from novelcap.models.registry import TRAINED_CAPTIONERS
+from novelcap.models.registry import kinds_without_download
 from novelcap.storage.workspace import Workspace
 
 
@@ -26,7 +26,7 @@ def test_a_sound_machine_passes_every_check(doctor):
     found = json.loads(done.stdout)
     assert (done.exit_code, found["ok"]) == (0, True)
     checks = {each["check"].rpartition(", ")[2]: each["status"] for each in found["checks"]}
-    for name in ("tracking", "versions", "workspace", "node cache", "data", *TRAINED_CAPTIONERS.built_in):
+    for name in ("tracking", "versions", "workspace", "node cache", "data", *kinds_without_download()):
         assert checks[name] == "ok"
 
 

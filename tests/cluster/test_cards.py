@@ -1,7 +1,10 @@
 """A job on GPUs, as far as a machine without one can show: Ray is told that it has two, and the costs are made up."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
+from safetensors.torch import load_file
 
 import novelcap
 from novelcap.cache.stage import upstream
@@ -14,6 +17,7 @@ from novelcap.cluster.start import embedded_ray
 from novelcap.config.loader import load_job
 from novelcap.driver.prepare import prepare
 from novelcap.errors import InfrastructureError, UserError
+from novelcap.stages.runner import Runner
 
 pytestmark = pytest.mark.ray
 CARD = Card("Imagined card", 20 * 10**9)
@@ -52,6 +56,19 @@ def test_each_worker_of_a_training_checks_its_own_card(monkeypatch):
     assert tried == [1]
 
 
+def test_two_workers_fine_tune_as_one_does(project):
+    """On CPUs, but here, since each worker needs a further one that reads its images."""
+    detector = {"finetune": {"from_block": 2, "mirror": False}, "train": {"optimizer": "sgd", "max_steps": 2}}
+    plan = project.plan({"detector": detector, "resources.detector": {"workers": 2, "cpus": 1, "gpus": 0}})
+    Runner().ensure([stage := plan.captioner.objects[0].detector])
+    alone = {name: tensor.clone() for name, tensor in load_file(stage.folder / "weights.safetensors").items()}
+    assert stage.entry.remove()
+    with Cluster(None) as cluster:
+        assert cluster.ensure([(stage, plan.job.resources)]) == {}
+    assert stage.manifest().workers == 2
+    torch.testing.assert_close(load_file(stage.folder / "weights.safetensors"), alone, atol=1e-5, rtol=1e-4)
+
+
 def test_a_stage_too_large_for_the_card_is_refused_before_any_work(project, each_step_takes):
     each_step_takes(25)
     plan = project.plan()
@@ -85,5 +102,5 @@ def test_trials_share_a_card_by_their_memory(project, each_step_takes, gigabytes
     job = project.job({"resources.train": request_}, sweep={"space": project.space({"model.lambda": {"grid": [0, 1]}})})
     (sweep,) = prepare(load_job(job), project.cache, project.data).sweeps
     with Cluster(None) as cluster:
-        found = cluster.allocate_trial(sweep.main_stage, sweep.trial_stages(), sweep.job.resources, trials)
+        found = cluster.allocate_trial(SimpleNamespace(plan=sweep, at_once=trials))
     assert (found.gpus, found.cpus) == (gpus, cpus)

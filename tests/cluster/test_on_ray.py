@@ -8,6 +8,7 @@ import optuna
 import psutil
 import pytest
 import torch
+from bs4 import BeautifulSoup
 from safetensors.torch import load_file
 
 import novelcap
@@ -137,6 +138,10 @@ def test_trials_with_two_workers(project):
     (trial,) = project.mlflow_runs(kind="trial")
     assert trial.data.tags["ran.captioner LSTM-C"] == "Ray Train on 2 workers (127.0.0.1, 1 CPU)"
     assert trial.data.tags["ran.captions val"] == "Ray Data on 1 worker (127.0.0.1, 1 CPU)"
+    page = BeautifulSoup((project.report() / "index.html").read_text(), "html.parser")
+    lanes = [[bar.text for bar in lane.select("span")] for lane in page.select("#timeline .lane")]
+    assert sum("captioner LSTM-C" in lane for lane in lanes) == 2
+    assert not any("features" in label for lane in lanes for label in lane)  # an earlier run computed those
 
 
 def test_many_photos_are_captioned_by_ray_data_and_pruning_waits(table, monkeypatch, tmp_path):

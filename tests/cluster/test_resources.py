@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 from novelcap.cluster.resources import Allocation, Nodes
 from novelcap.cluster.scheduler import Cluster
-from novelcap.config.schema import Request
+from novelcap.config.schema import Request, Resources
 from novelcap.errors import UserError
 
 LAPTOP, GPUS = Nodes([(2, 0)]), Nodes([(4, 0), (16, 4), (16, 4)])
@@ -27,6 +29,19 @@ def test_fine_tuning_on_a_gpu_gives_most_of_its_cpus_to_the_readers():
     assert (whole := nodes.for_training(Request(workers=4), reads_images=True)).total_cpus == nodes.cpus
     assert Nodes([(8, 1)] * 3).shrunk(whole) == Allocation(3, 2, 1, readers=18)
     assert LAPTOP.for_training(Request(), reads_images=True) == Allocation(1, 1, 0, readers=1)
+
+
+@pytest.mark.parametrize(("gpus", "workers"), [(0, 1), (1, 1), (2, 2), (4, 3), (8, 6), (16, 8), (64, 16)])
+def test_a_fine_tunings_workers_follow_from_the_cluster(gpus, workers):
+    stage = SimpleNamespace(resources="detector", trains=True, streams_images=True, most_workers=16)
+    nodes = Nodes([(8, 1)] * gpus or [(16, 0)])
+    assert nodes.allocate(stage, Resources()).workers == workers
+    assert nodes.allocate(stage, Resources(detector={"workers": 1})).workers == 1
+
+
+def test_extraction_takes_more_cpus_beside_a_card_than_a_training():
+    node = Nodes([(48, 2)])
+    assert (node.for_shards(Request(), 30, uses_gpu=True).cpus, node.for_training(Request()).cpus) == (24, 8)
 
 
 def test_fractions_do_not_span_cards():

@@ -1,20 +1,27 @@
 """Drives the real scheduler through simulated time, on nodes that place workers as Ray does."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import Mock
 
+import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import TINY_JOB
-from novelcap.cache.stage import Sharded, Stage
+from novelcap.cache.manifest import Manifest
+from novelcap.cache.stage import Sharded, Stage, upstream
 from novelcap.cluster.resources import Nodes
 from novelcap.cluster.schedule import Schedule
+from novelcap.cluster.trial import Trial
 from novelcap.config import dotted
 from novelcap.config.loader import load_job
 from novelcap.config.schema import Resources
 from novelcap.driver.prepare import prepare
 from novelcap.stages.trained import Trained
+from novelcap.storage.workspace import Workspace
+from novelcap.sweeps.trials import Trials
 
 
 class Stated:
@@ -31,7 +38,7 @@ class InDriver(Stated, Stage):
 
 
 class Training(Stated, Trained):
-    pass
+    most_workers = 16
 
 
 class Extraction(Stated, Sharded):
@@ -48,29 +55,47 @@ class Node:
 
 
 class Simulation:
-    """Each step is a minute. A sharded stage's workers wait in Ray's queue until a node has room."""
+    """Each step is a minute. Workers wait in Ray's queue until a node has room, and a training's begin together."""
 
-    def __init__(self, targets, sizes, resources=None):
-        cluster = Nodes(sizes)
+    def __init__(self, targets, sizes, sweeps=(), minutes_of=lambda stage: stage.minutes, on_end=lambda stage: None):
+        cluster, self.minutes_of, self.on_end = Nodes(sizes), minutes_of, on_end
         self.schedule = Schedule(
-            [(each, resources or Resources()) for each in targets], cluster.for_stage, lambda: cluster
+            [(stage, Resources()) for stage in targets],
+            cluster.for_stage,
+            lambda: cluster,
+            sweeps,
+            lambda sweep: cluster.for_stage(sweep.plan.main_stage, Resources()),
         )
-        self.free = [Node(*size) for size in sizes]
+        self.free, self.gpus = [Node(*size) for size in sizes], cluster.gpus
         self.left, self.queue, self.placed = {}, [], []
-        self.minute, self.started = 0, {}
+        self.minute, self.gpu_minutes, self.started, self.ended = 0, 0, {}, set()
+
+    @property
+    def busy(self):
+        return self.gpu_minutes / (self.gpus * self.minute)
 
     def run(self):
-        while self.schedule.waiting or self.schedule.running:
-            for stage, allocation in self.schedule.start():
-                ended = {earlier.key for earlier in self.started if earlier not in self.left}
-                assert all(need.key in ended for need in stage.needs)
-                self.left[stage], self.started[stage] = stage.minutes, self.minute
-                if allocation:
-                    self.queue += [(stage, allocation.cpus + allocation.readers, allocation.gpus)] * allocation.workers
+        while True:
+            for work, allocation in self.schedule.start():
+                self.start(work, allocation)
+            if not self.left:
+                return self
             self.place()
-            self.assert_nothing_waits_beside_a_free_gpu()
+            self.assert_nothing_waits_beside_free_gpus()
             self.work()
-        return self
+
+    def stages_of(self, work):
+        return upstream(work.targets, only_missing=True) if isinstance(work, Trial) else [work]
+
+    def start(self, work, allocation):
+        stages = self.stages_of(work)
+        known = self.ended | {stage.key for stage in stages}
+        assert all(need.key in known for stage in stages for need in stage.needs)
+        self.left[work], self.started[work] = sum(map(self.minutes_of, stages)), self.minute
+        if allocation:
+            self.gpu_minutes += self.left[work] * allocation.gpus
+            cpus = allocation.total_cpus // allocation.workers
+            self.queue += [(work, cpus, allocation.gpus)] * allocation.workers
 
     def place(self):
         for worker in list(self.queue):
@@ -79,50 +104,104 @@ class Simulation:
                 self.queue.remove(worker)
                 self.placed.append((*worker, node))
 
-    def assert_nothing_waits_beside_a_free_gpu(self):
+    def assert_nothing_waits_beside_free_gpus(self):
         for stage in self.schedule.ready():
             if (allocation := self.schedule.allocation(stage)) and allocation.gpus:
-                assert not any(node.gpus >= allocation.gpus for node in self.free), (self.minute, stage.name)
+                wanted = allocation.total_gpus if stage.trains else allocation.gpus
+                assert sum(node.gpus for node in self.free) < wanted, (self.minute, stage.name)
+
+    def speed_of(self, work):
+        """In minutes of one worker. A training waits for the worker with the largest part of its batch."""
+        workers = sum(worker[0] is work for worker in self.placed)
+        if isinstance(work, Trained):
+            return (
+                0
+                if any(worker[0] is work for worker in self.queue)
+                else work.most_workers / -(-work.most_workers // workers)
+            )
+        return workers if isinstance(work, Trial) or work.resources else 1
 
     def work(self):
         self.minute += 1
-        for stage in list(self.left):
-            self.left[stage] -= sum(worker[0] is stage for worker in self.placed) if stage.resources else 1
-            if self.left[stage] <= 0:
-                for _, cpus, gpus, node in (each for each in self.placed if each[0] is stage):
-                    node.cpus, node.gpus = node.cpus + cpus, node.gpus + gpus
-                self.placed = [each for each in self.placed if each[0] is not stage]
-                self.queue = [each for each in self.queue if each[0] is not stage]
-                del self.left[stage]
-                self.schedule.end(stage)
+        for work in list(self.left):
+            self.left[work] -= self.speed_of(work)
+            if self.left[work] <= 1e-9:
+                self.end(work)
+
+    def end(self, work):
+        for _, cpus, gpus, node in (worker for worker in self.placed if worker[0] is work):
+            node.cpus, node.gpus = node.cpus + cpus, node.gpus + gpus
+        self.placed = [worker for worker in self.placed if worker[0] is not work]
+        self.queue = [worker for worker in self.queue if worker[0] is not work]
+        del self.left[work]
+        for stage in self.stages_of(work):
+            self.ended.add(stage.key)
+            self.on_end(stage)
+        self.schedule.end_trial(work) if isinstance(work, Trial) else self.schedule.end(work)
 
 
 def one_gpu_nodes(count):
     return [(0, 0)] + [(8, 1)] * count
 
 
-def test_in_figure_4_the_language_model_trains_beside_the_fine_tuning_and_the_trials_are_left_to_tune(project):
-    """The shipped job, on small data."""
+def assumed_minutes(stage):
+    """On one GPU, as docs/cluster.md states them."""
+    if stage.name == "detector":
+        return 240 if stage.streams_images else 5
+    if stage.name == "objects":
+        return 40 if stage.detector.streams_images else 1
+    return {"features": 20, "language": 15, "captioner": 60, "vocabulary": 2}.get(stage.name, 1)
+
+
+def simulated_job(project, monkeypatch, name, gpus):
+    """The shipped job's own plan, schedule and studies, on small data. Only the stages' work is made up."""
     lists = {"val": "val.txt", "test": "test.txt"}
     dataset = project.plan().captioner.dataset
-    for split, name in lists.items():
-        (project.data / name).write_text(
-            "".join(f"{dataset.photos[row].id}\n" for row in dataset.captioned_indices(split))
-        )
-    small = {"backbone": TINY_JOB["backbone"], "data": TINY_JOB["data"], "data.paired.splits": lists}
-    file = project.root / "figure4.yaml"
-    file.write_text(yaml.safe_dump(dotted.apply({"extends": "coco-figure4.yaml"}, small)))
-    job = prepare(load_job(file), project.cache, project.data)
-    (sweep,) = job.sweeps
-    shared = sweep.shared_stages()
-    for stage in shared:
-        stage.minutes = 30 if stage.trains else 1
-    simulation = Simulation(shared, one_gpu_nodes(2)).run()
-    started = {stage.name: minute for stage, minute in simulation.started.items()}
-    assert [stage.name for stage in shared if stage.streams_images] == ["detector"]
-    assert abs(started["language"] - started["detector"]) < 30
-    assert job.fixed == [] and "captioner" not in started
-    assert {stage.name for stage in sweep.trial_stages()} == {"captioner", "captions"}
+    for split, path in lists.items():
+        ids = [dataset.photos[row].id for row in dataset.captioned_indices(split)]
+        (project.data / path).write_text("\n".join(ids))
+    small = {
+        "backbone.weights": "random",
+        "data": TINY_JOB["data"],
+        "data.paired.splits": lists,
+        "lexical.concepts": None,
+    }
+    file = project.root / "shipped.yaml"
+    file.write_text(yaml.safe_dump(dotted.apply({"extends": f"{name}.yaml"}, small)))
+    # The detections of COCO's size have shards for every GPU.
+    monkeypatch.setattr("novelcap.stages.image_arrays.ImageArrays.shards", 480)
+    job, workspace = prepare(load_job(file), project.cache, project.data), Workspace(project.workspace).create()
+    sweeps = [Trials(plan, workspace, Mock(), Mock(), Mock()) for plan in job.sweeps]
+    targets = [run.plan.scores["val"] for run in job.fixed]
+    targets += [stage for plan in job.sweeps for stage in plan.shared_stages()]
+    scores = {"selection": 0, "metrics": {"f1_average": 0, "cider": 0}}
+
+    def mark_done(stage):
+        stage.cache.verified[stage.key] = Manifest(stage.label, "simulated", {}, {}, scores)
+
+    simulation = Simulation(targets, one_gpu_nodes(gpus), sweeps, assumed_minutes, mark_done).run()
+    assert [run.status for sweep in sweeps for run in sweep.runs()] == ["finished"] * 11
+    return simulation
+
+
+@pytest.mark.parametrize(("gpus", "least"), [(4, 0.75), (16, 0.55)])
+@pytest.mark.parametrize("name", ["coco-figure4", "coco-table1"])
+def test_the_papers_jobs_keep_the_gpus_as_busy_as_the_manual_says(project, monkeypatch, name, gpus, least):
+    found = simulated_job(project, monkeypatch, name, gpus)
+    assert found.busy >= least
+    manual = (Path(__file__).parents[2] / "docs" / "cluster.md").read_text()
+    assert f"| `{name}` | {gpus} | {found.minute / 60:.1f} | {found.busy:.0%} |" in manual
+
+
+def test_trials_run_beside_the_rows_and_leave_scoring_and_a_rows_own_model_alone(project, monkeypatch):
+    started = simulated_job(project, monkeypatch, "coco-table1", 16).started
+    trials = {work: minute for work, minute in started.items() if isinstance(work, Trial)}
+    rows = [minute for work, minute in started.items() if isinstance(work, Stage) and work.name == "captioner"]
+    assert min(trials.values()) < max(rows) + 60
+    assert sorted(trial.job.model.lambda_ for trial in trials) == pytest.approx(
+        [0, 0.1, *(n / 10 for n in range(3, 11))]
+    )
+    assert {stage.name for trial in trials for stage in trial.targets} == {"captioner", "captions"}
 
 
 @st.composite

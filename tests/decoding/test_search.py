@@ -143,10 +143,11 @@ def test_constrained_search_uses_only_forms_that_the_text_has(count, used):
 def test_an_echo_is_the_same_word_on_both_sides_of_and(so_far, banned):
     words = [*SPECIAL, "a", "the", "and", "dog"]
     vocabulary = Vocabulary(words, {}, {}, *[np.ones(len(words))] * 6)
-    rules = Rules(Decode(ban_echo=True, ban_previous=False), SimpleNamespace(vocabulary=vocabulary), "cpu")
+    model = Captioner(SimpleNamespace(vocabulary=vocabulary, feature_width=1, settings=None))
+    rules = Rules(Decode(ban_echo=True, ban_previous=False), model, "cpu")
     prefix = torch.tensor([vocabulary.encode(so_far.split())])
-    scores = rules.allowed(torch.zeros(1, len(words)), prefix, torch.zeros(1, 1, dtype=torch.bool))[0]
-    assert [word for word in words[len(SPECIAL) :] if scores[words.index(word)].isinf()] == [banned] * bool(banned)
+    found = rules.banned_after(prefix, torch.zeros(1, 1, dtype=torch.bool))[0]
+    assert [word for word in words[len(SPECIAL) :] if found[words.index(word)]] == [banned] * bool(banned)
 
 
 @pytest.mark.parametrize("method", ["beam", "constrained"])
@@ -174,9 +175,7 @@ def test_consensus_still_meets_the_constraints():
 
 def test_consensus_never_takes_a_caption_that_the_model_would_not_end():
     model, settings = Scripted(), Decode(method="beam", consensus=True, max_words=LENGTH)
-    judge = Consensus(
-        model, Images(torch.zeros(1, 1), torch.zeros(1, 0)), Rules(settings, model.setup, "cpu"), [0], None
-    )
+    judge = Consensus(model, Images(torch.zeros(1, 1), torch.zeros(1, 0)), Rules(settings, model, "cpu"), [0], None)
     judged = judge(
         torch.tensor([0]), torch.tensor([[[3, END]] * 2]), torch.full((1, 2), -2.0), torch.tensor([[-3.0, -1.0]])
     )

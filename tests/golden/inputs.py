@@ -27,6 +27,7 @@ def write_inputs(folder):
     _write_packed(folder)
     _write_siglip(folder / "siglip")
     _write_blip(folder / "blip")
+    _write_gpt2(folder / "gpt2")
 
 
 def _picture(rng, colour):
@@ -100,3 +101,11 @@ def _write_blip(folder):
     _save_seeded(transformers.BlipForConditionalGeneration(config), folder)
     images = transformers.BlipImageProcessor(size={"height": 16, "width": 16})
     transformers.BlipProcessor(images, _tokenizer()).save_pretrained(folder)
+
+
+def _write_gpt2(folder):
+    config = transformers.GPT2Config(
+        vocab_size=3 + len(WORDS), n_embd=16, n_layer=1, n_head=2, bos_token_id=1, eos_token_id=2
+    )
+    _save_seeded(transformers.GPT2LMHeadModel(config), folder)
+    _tokenizer().save_pretrained(folder)

@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import pkgutil
+import re
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -67,6 +68,7 @@ CASES = {
     "DCC": {"model.kind": "dcc"},
     "NOC": {"model.kind": "noc"},
     "transformer": TRANSFORMER,
+    "prompted": {"model": {"kind": "prompted", "prompted": {"name": "gpt2", "image_dropout": 0}}, "train.rate": 0.001},
     "consensus": {"decode": {"method": "beam", "consensus": True, "samples": 3, "ban_repeats": 2, "ban_echo": True}},
     "beam": {"decode.method": "beam"},
     "constrained": {"decode.method": "constrained", "decode.constraints.threshold": 0.2},
@@ -113,6 +115,8 @@ def output_of(stage):
         return {name: [round(each, 4) for each in values] for name, values in found.items()}
     if stage.name == "captions":
         return {"captions": stage.captions()[1][:10]}
+    if stage.name == "frozen":
+        return {"weights": outline(load_file(stage.folder / "model.safetensors")["transformer.wte.weight"])}
     if stage.name in ("scenes", "photos"):
         return {"files": [pixels_digest(stage.folder)]}
     output = {}
@@ -181,7 +185,8 @@ def computed(data):
 def test_every_kind_of_stage_has_a_case(computed):
     for module in pkgutil.walk_packages(novelcap.stages.__path__, "novelcap.stages."):
         importlib.import_module(module.name)
-    ours = {kind for kind in stage_classes() if kind.__module__.startswith("novelcap.")}
+    # Those of `inference` only run a saved model, and its tests compare them with the job's own stages.
+    ours = {kind for kind in stage_classes() if re.match(r"novelcap\.(?!inference\.)", kind.__module__)}
     concrete = {kind for kind in ours if kind.finish is not Stage.finish}
     assert concrete - {type(stage) for _, stage in computed} == set(), "add a case, and run `make golden`"
 

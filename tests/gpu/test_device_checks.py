@@ -14,9 +14,9 @@ from novelcap.cache.work import Step, Work
 from novelcap.checks import agreement, cuda
 from novelcap.checks.node import check_devices
 from novelcap.checks.rehearsal import Turn, rehearse
-from novelcap.models.registry import TRAINED_CAPTIONERS
+from novelcap.models.registry import kinds_without_download
 
-KINDS = list(TRAINED_CAPTIONERS.built_in)
+KINDS = kinds_without_download()
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 MB = 2**20

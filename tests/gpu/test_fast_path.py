@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from novelcap.checks.agreement import small_captioner
 from novelcap.config import dotted, schema
 from novelcap.decoding.decode import decode
-from novelcap.models.registry import TRAINED_CAPTIONERS
+from novelcap.models.registry import kinds_without_download
 from novelcap.stages.trained import Session, stepper
 from novelcap.training.loop import Observer, fit
 from novelcap.training.self_critical import SelfCriticalTask
@@ -26,7 +26,7 @@ from novelcap.vision.extraction import extract
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 DEVICES = [CPU, pytest.param(CUDA, marks=needs_gpu)]
-KINDS = list(TRAINED_CAPTIONERS.built_in)
+KINDS = kinds_without_download()
 SETTINGS = schema.Training(epochs=2, clip=1)
 WITHOUT_DROPOUT = {
     "model": {"embedding": 8, "hidden": 16, "noc": {"image_dropout": 0}},

@@ -74,7 +74,7 @@ def test_what_cannot_be_taught_is_refused(table, project, model, word, count, li
 
 
 def test_a_model_is_never_written_over(table):
-    with pytest.raises(UserError, match="choose another --out"):
+    with pytest.raises(UserError, match="Choose another --out"):
         taught(table, "table", "wombat", [], table.workspace / "models" / "table")
 
 

@@ -3,6 +3,7 @@ import torch
 
 from helpers import small_batch, small_model
 from novelcap.models import chunks
+from novelcap.models.words import aligned
 
 LOSSES = [({"kind": kind}, "pair") for kind in ("lstm_c", "lrcn", "dcc", "noc")]
 LOSSES += [({"kind": kind}, "text") for kind in ("lstm_c", "dcc", "noc")]
@@ -11,10 +12,11 @@ LOSSES += [({"gate": "learnt"}, "pair"), ({"lambda": 0.0}, "pair"), ({"lambda": 
 
 @pytest.mark.parametrize(("settings", "which"), LOSSES, ids=str)
 def test_a_chunked_loss_has_the_same_gradients_and_keeps_no_scores(tmp_path, monkeypatch, settings, which):
-    model = small_model(tmp_path, dropout=0.3, **settings).train()
+    # Wide, so that no padded word vector has the width of the scores.
+    model = small_model(tmp_path, dropout=0.3, embedding=19, **settings).train()
     images, text = small_batch(model)
     words = len(model.setup.vocabulary)
-    score_shapes = {(len(text.targets), words), (len(text.targets), words + len(model.setup.detected_words))}
+    score_shapes = {(len(text.targets), words), (len(text.targets), aligned(words + 1))}
 
     def outcome():
         kept = set()

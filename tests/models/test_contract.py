@@ -7,11 +7,11 @@ from novelcap.config.schema import Decode
 from novelcap.data.vocabulary import START
 from novelcap.decoding.decode import decode
 from novelcap.models.contract import Images
-from novelcap.models.registry import TRAINED_CAPTIONERS
+from novelcap.models.registry import kinds_without_download
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
 from novelcap.storage.weights import save_weights
 
-KINDS = list(TRAINED_CAPTIONERS.built_in)
+KINDS = kinds_without_download()
 LSTMS = [kind for kind in KINDS if kind != "transformer"]
 VARIANTS = [{"kind": kind, "words": words} for kind in LSTMS for words in ("one_hot", "glove", "one_hot+glove")]
 VARIANTS += [{"kind": "lstm_c", "gate": "learnt"}, {"kind": "transformer"}]

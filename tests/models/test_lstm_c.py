@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 from safetensors.numpy import load_file, save_file
+from torch.utils.flop_counter import FlopCounterMode
 
 from helpers import small_batch, small_model
 from novelcap.data.vocabulary import START, Vocabulary
@@ -190,3 +191,26 @@ def test_a_model_stored_without_external_counts_generates_as_it_was_trained_to(t
     loaded.load_state_dict(trained.state_dict())
     batch = small_batch(trained, [["a", "okapi"]])
     assert loaded.log_likelihoods(*batch).equal(trained.log_likelihoods(*batch))
+
+
+def test_folding_the_projection_into_the_table_changes_no_loss_or_gradient(tmp_path):
+    """A batch of many more tokens than words is folded, and a sentence alone is not."""
+    model = small_model(tmp_path, embedding=40)
+    sentence, parameters = [["a", "dog", "on", "grass"]], list(model.language.parameters())
+    outcomes, operations = [], []
+    for copies in (1, 50):
+        with FlopCounterMode(display=False) as counter:
+            loss = model.text_loss(small_batch(model, sentence * copies)[1]) / copies
+        outcomes.append([loss, *torch.autograd.grad(loss, parameters)])
+        operations.append(counter.get_total_flops() / copies)
+    torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-5)
+    assert operations[1] < 0.8 * operations[0]
+
+
+def test_the_padded_table_is_kept_only_while_it_cannot_change(tmp_path):
+    words = small_model(tmp_path).language.words.requires_grad_(False)
+    kept = words.padded_table()
+    assert kept.shape == (16, 16) and words.padded_table() is kept
+    words.load_state_dict({name: 2 * tensor for name, tensor in words.state_dict().items()})
+    assert words.padded_table().equal(2 * kept)
+    assert words.requires_grad_().padded_table().requires_grad

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import novelcap
-from helpers import CPU
+from helpers import CPU, captions_of_job_and_saved_model
 from novelcap.decoding.decode import decode
 from novelcap.errors import UserError
 from novelcap.inference.carried_source import plugin_imports
@@ -99,49 +99,6 @@ def test_source_that_was_saved_for_the_earlier_contract_gives_the_same_captions(
 def test_a_wrong_kind(kind, message):
     with pytest.raises(UserError, match=message):
         captioner_class(kind)
-
-
-@pytest.fixture
-def language_model(project, monkeypatch):
-    """The guide's second example, on a tiny random GPT-2."""
-    transformers = pytest.importorskip("transformers")
-    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-
-    dataset = project.plan().captioner.dataset
-    words = Tokenizer(models.WordLevel(unk_token="<end>"))
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
-    captions = [caption for photo in dataset.photos for caption in photo.captions]
-    words.train_from_iterator(captions, trainers.WordLevelTrainer(special_tokens=["<end>"]))
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>").save_pretrained(project.root / "lm")
-    sizes = {"n_embd": 32, "n_layer": 1, "n_head": 2, "bos_token_id": 0, "eos_token_id": 0}
-    config = transformers.GPT2Config(vocab_size=words.get_vocab_size(), **sizes)
-    transformers.GPT2LMHeadModel(config).save_pretrained(project.root / "lm")
-    (project.root / "my_prefix.py").write_text(re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1])
-    monkeypatch.syspath_prepend(project.root)
-    return {"model.kind": "my_prefix:PrefixCaptioner", "model.options": {"name": str(project.root / "lm")}}
-
-
-def captions_of_job_and_saved_model(project, changes):
-    project.compute(job := project.job(changes))
-    novelcap.run(job, workspace=project.workspace, data=project.data)
-    stage = project.plan(changes).captions["val"]
-    rows, captions = stage.captions()
-    saved = novelcap.load_model("tiny", workspace=project.workspace)
-    return list(captions), saved.caption([stage.dataset.path(row) for row in rows])
-
-
-def test_a_language_model_keeps_its_own_tokenizer_and_search(project, language_model):
-    changes = language_model | {"train": {"epochs": 4, "rate": 0.01, "imagined": {}}}
-    captions, again = captions_of_job_and_saved_model(project, changes)
-    assert captions == again
-    assert all(caption.lower().startswith(("a ", "there ")) for caption in captions)
-    with pytest.raises(UserError, match="generates its own captions"):
-        project.plan(language_model | {"decode.method": "constrained"})
-
-
-def test_every_decode_setting_counts_for_a_model_with_its_own_search(project, language_model):
-    keys = {project.plan(language_model | {"decode.temperature": value}).captions["val"].key for value in (0.1, 0.2)}
-    assert len(keys) == 2
 
 
 FILES = """

@@ -23,6 +23,7 @@ from novelcap.planning.planner import Planner
 from novelcap.stages.runner import Runner
 from novelcap.storage.files import read_json
 from novelcap.storage.places import place
+from tiny_language_model import write_language_model
 
 TWO_WORKERS = {"resources.train.workers": 2}
 LONG = {"train.epochs": 40, "train.patience": None}
@@ -106,6 +107,23 @@ def test_a_saved_model_is_evaluated_on_the_buckets_data_and_sharded_over_the_nod
     captioned = [entry for entry in Cache(researcher.workspace.cache).entries() if entry.names("captions.json")]
     (entry,) = (entry for entry in captioned if len(read_json(entry.home / "captions.json")) == 500)
     assert nodes_of(entry) <= set(WORKERS)
+
+
+def test_trials_run_beside_a_row_whose_language_model_only_the_head_has(rig, researcher):
+    write_language_model(rig.root / "node-1" / "lm")
+    (researcher.project.root / "beside-space.yaml").write_text("model.lambda: {grid: [0.15, 0.25]}\n")
+    prompted = {"kind": "prompted", "prompted": {"name": str(rig.root / "tmp" / "lm")}}
+    rows = {"prompted": {"model": prompted, "train.epochs": 6}, "swept": {"sweep.space": "beside-space.yaml"}}
+
+    researcher.run(researcher.job("beside", SLOW_BACKBONE | {"backbone.image_size": 288}, rows=rows))
+
+    researcher.assert_whole("beside", trials=2)
+    timeline = read_json(researcher.workspace.root / "reports" / "beside" / "details.json")["timeline"]
+    row, *trials = sorted(
+        (span for span in timeline if span["stage"] == "captioner"), key=lambda span: "LSTM" in span["label"]
+    )
+    beside = [trial for trial in trials if trial["start"] < row["end"] and row["start"] < trial["end"]]
+    assert beside and all(trial["place"] != row["place"] for trial in beside)
 
 
 def test_mistakes_end_with_one_message(rig, researcher):

@@ -74,7 +74,7 @@ def test_a_set_that_grows_extracts_only_what_is_new_or_changed(project, extracte
 
 
 def test_extraction_goes_on_from_the_last_shard(project, monkeypatch):
-    stage, ran, run_shard = project.plan().captioner.features.stages[0], [], FeaturesStage.run_shard
+    stage, ran, run_shard = project.plan().captioner.features.stages[0], [], FeaturesStage._run_shard
 
     def dying(self, work, index, place):
         ran.append(index)
@@ -82,7 +82,7 @@ def test_extraction_goes_on_from_the_last_shard(project, monkeypatch):
             raise KeyboardInterrupt
         run_shard(self, work, index, place)
 
-    monkeypatch.setattr(FeaturesStage, "run_shard", dying)
+    monkeypatch.setattr(FeaturesStage, "_run_shard", dying)
     with pytest.raises(KeyboardInterrupt):
         Runner().ensure([stage])
     assert not stage.done

@@ -1,9 +1,10 @@
-"""Runs a sweep's trials in this process, in place of Ray Tune. It goes with the fixture `in_process`."""
+"""The job's real schedule, with every stage and trial computed in this process in place of Ray."""
 
 from contextlib import suppress
-from types import SimpleNamespace
 
-from novelcap.cluster.scheduler import Cluster
+from novelcap.cluster.resources import Allocation, Nodes
+from novelcap.cluster.schedule import Schedule
+from novelcap.cluster.trial import Trial
 from novelcap.errors import UserError, cause_of
 from novelcap.stages.runner import Runner
 
@@ -30,27 +31,35 @@ def without_ray(monkeypatch, room=8, pick=max):
 
     Returns a list that gains the number of each trial that is handed out.
     """
-    handed_out = []
+    handed_out, one_cpu = [], Allocation(1, 1, 0)
 
-    def run_trials(source, first, shared, allocation, concurrency):
-        trials, epochs = {first.number: first}, {}
-        handed_out.append(first.number)
+    def ensure(cluster, targets, sweeps=()):
+        schedule = Schedule(targets, lambda *_: one_cpu, lambda: Nodes([(room, 0)]), sweeps, lambda sweep: one_cpu)
+        stages, epochs = [], {}
         while True:
-            while len(trials) < concurrency and (trial := source.next_trial()):
-                trials[trial.number] = trial
-                handed_out.append(trial.number)
-            if not trials:
-                return
-            number, failure = pick(sorted(trials)), None
-            try:
-                epochs[number] = _one_epoch(trials[number], epochs.get(number, 0))
-            except UserError as error:
-                failure = cause_of(error)
-            if failure or not epochs[number] or source.should_stop(number, epochs[number], 0.0):
-                del trials[number]
-                source.trial_ended(number, failure, bool(failure))
+            for work, _ in schedule.start():
+                if isinstance(work, Trial):
+                    epochs[work] = 0
+                    handed_out.append(work.number)
+                else:
+                    stages.append(work)
+            if stages:
+                Runner().compute(stages[0])
+                schedule.end(stages.pop(0))
+            elif epochs:
+                advance(schedule, pick(epochs, key=lambda trial: trial.number), epochs)
+            else:
+                return {}
 
-    monkeypatch.setattr("novelcap.cluster.tune.run_trials", run_trials)
-    monkeypatch.setattr(Cluster, "allocate_trial", lambda *_: SimpleNamespace(cpus=1, gpus=0, workers=1))
-    monkeypatch.setattr(Cluster, "nodes", lambda _: SimpleNamespace(room=lambda cpus, gpus: room))
+    def advance(schedule, trial, epochs):
+        failure = None
+        try:
+            epochs[trial] = _one_epoch(trial, epochs[trial])
+        except UserError as error:
+            failure = cause_of(error)
+        if failure or not epochs[trial] or schedule.source_of(trial).should_stop(trial.number):
+            del epochs[trial]
+            schedule.end_trial(trial, failure, bool(failure))
+
+    monkeypatch.setattr("novelcap.cluster.scheduler.Cluster.ensure", ensure)
     return handed_out

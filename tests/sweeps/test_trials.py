@@ -66,10 +66,22 @@ def test_the_job_file_of_a_timed_sweep_has_its_number_of_trials(project, monkeyp
     # Each trial that is handed out takes a minute.
     monkeypatch.setattr("novelcap.sweeps.trials.time", type("Clock", (), {}))
     monkeypatch.setattr("novelcap.sweeps.trials.time.monotonic", lambda: 60 * len(project.handed_out), raising=False)
-    sweep = {"space": project.space({"decode.lambda": {"grid": [0.1, 0.2, 0.3]}}), "minutes": 1.5}
+    sweep = {"space": project.space({"decode.lambda": {"grid": [0.1, 0.2, 0.3]}}), "minutes": 1.5, "concurrency": 1}
     assert lambdas(run(project, project.job(rows={"timed": {"sweep": sweep}}))) == [0.1, 0.2]
     settings = load_job(project.report() / "job.yaml").rows[0].job.sweep
     assert (settings.sampler, settings.trials, settings.minutes) == ("grid", 2, None)
+
+
+def test_two_sweeps_run_side_by_side(project):
+    rows = {
+        name: {
+            "sweep": {"space": project.space({"decode.lambda": {"grid": [0.1, 0.9]}}), "concurrency": 1},
+            "decode.max_words": words,
+        }
+        for name, words in (("short", 3), ("long", 9))
+    }
+    assert [row["status"] for row in run(project, project.job(rows=rows))] == ["finished"] * 4
+    assert project.handed_out == [0, 0, 1, 1]
 
 
 def test_the_objectives_pick_the_winner_and_the_terminal_marks_their_front(project, cli):

@@ -67,7 +67,7 @@ def test_a_removed_image_counts_by_its_labels_and_not_by_its_sentences(project):
 
     assert not np.array_equal(other.captions.words, data.captions.words)
     after = imagination(other_stage, other)(sentences, donors)
-    torch.testing.assert_close([*after, after.regions], [*before, before.regions], rtol=0, atol=0)
+    torch.testing.assert_close(vars(after), vars(before), rtol=0, atol=0)
 
 
 def test_errors_come_from_paired_images_and_sentences_from_removed_ones(project):

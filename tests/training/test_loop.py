@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -28,7 +30,7 @@ class Regression(Task):
 
     def validate(self, epoch, epochs):
         self.weights.append(self.model[1].weight.detach().clone())
-        return self.model, {"selection": self.selection[epoch]} if self.selection else {}
+        return self.model, lambda: {"selection": self.selection[epoch]} if self.selection else {}
 
 
 def train(task, folder, observer=None, patience=None, **settings):
@@ -96,6 +98,28 @@ def test_it_stops_early_and_keeps_the_first_best_epoch(tmp_path):
     history = train(task, tmp_path, patience=2)
     assert (len(history), best_epoch(history)) == (4, 1)
     assert load_file(tmp_path / WEIGHTS)["1.weight"].equal(task.weights[1])
+
+
+def test_the_next_epoch_trains_while_one_is_scored_and_the_kept_weights_are_that_epochs(tmp_path):
+    task, went_on = Regression(selection=[9, 1, 1, 1, 1]), threading.Event()
+    validate = task.validate
+
+    def validate_slowly(epoch, epochs):
+        model, score = validate(epoch, epochs)
+        return model, lambda: went_on.wait(60) and score()
+
+    task.validate = validate_slowly
+    history = train(task, tmp_path, Observer(on_step=lambda done, total: done == 7 and went_on.set()))
+    assert history == train(Regression(task.selection), tmp_path / "plain")
+    assert load_file(tmp_path / WEIGHTS)["1.weight"].equal(task.weights[0])
+
+
+def test_parameters_that_are_treated_alike_share_a_group():
+    named = dict(torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(3))).named_parameters())
+    scales = {name: (0.1 if name == "2.weight" else 1.0,) for name in named}
+    groups = loop.make_optimizer(named, Training(weight_decay=0.1), scales).param_groups
+    found = [(len(group["params"]), group["weight_decay"], group["scales"]) for group in groups]
+    assert found == [(2, 0.1, (1.0,)), (3, 0.0, (1.0,)), (1, 0.1, (0.1,))]
 
 
 def test_max_steps_cuts_the_last_epoch(tmp_path):

@@ -36,6 +36,7 @@ class Manifest:
     hardware: str = ""  # what that work ran on, such as a GPU's name
     work_images: int = 0  # how many images its shards computed in `work_seconds`
     parameters: list[int] | None = None  # of the network that it holds: those that were trained, and all
+    spans: list[tuple[str, float, float]] = field(default_factory=list)  # each worker's place, start and end
     format: int = FORMAT
 
     @classmethod

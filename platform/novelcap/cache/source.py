@@ -19,7 +19,7 @@ from novelcap.errors import UserError
 
 _MODELS = "novelcap.models."
 # Every captioner imports these, and the stages' versions answer for them.
-_AROUND_MODELS = {"contract", "registry", "saved_captioner", "settings", "text_batch"}
+_AROUND_MODELS = {"contract", "registry", "saved_captioner", "settings", "spelling", "text_batch"}
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ A plain `Stage` runs in the driver, a `Sharded` one in Ray Data, and a `Trained`
 
 import importlib
 import math
+import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -200,6 +202,11 @@ class Stage(Sendable):
         """How many of its shards or workers ran on each node and GPU."""
         return {}
 
+    def spans(self, place: str, start: float, end: float) -> list[tuple[str, float, float]]:
+        """Each worker's place, and when it began and ended. The arguments are those of the stage as a whole."""
+        workers = Counter(self.places() or [place]).elements()
+        return [(worker, start, end) for worker in workers]
+
     def effort(self) -> dict[str, Any]:
         """Its manifest's `work_seconds`, `work_images` and `hardware`, as far as its workers have recorded them."""
         return {}
@@ -241,6 +248,7 @@ class Sharded(Stage):
     items: int = 0  # the images that it works on
     shard_size: int
     timed_on_cpu: int | None = None  # how many items a rehearsal takes there, if a whole shard is too slow
+    next_shard: int | None = None  # the one that this worker computes after the current one, if that is known
 
     @cached_property
     def shards(self) -> int:
@@ -296,12 +304,17 @@ class Sharded(Stage):
         done = set(self.entry.names("shard-*.json"))
         return [index for index in range(self.shards) if f"shard-{index:06d}.json" not in done]
 
-    def run_shard(self, work: Callable[[int], dict[str, Any]], index: int, node: str) -> None:
+    def run_shards(self, work: Callable[[int], dict[str, Any]], indexes: Sequence[int], node: str) -> None:
         """Whatever `work` writes must be named NAME-INDEX.SUFFIX, as `shard_path` does."""
+        for index, self.next_shard in zip_longest(indexes, indexes[1:]):
+            self._run_shard(work, index, node)
+
+    def _run_shard(self, work: Callable[[int], dict[str, Any]], index: int, node: str) -> None:
         self.check_source()
-        started = time.monotonic()
+        started, clock = time.monotonic(), time.time()
         metadata = work(index)
         effort = {"seconds": time.monotonic() - started, "hardware": self.hardware()}
+        effort |= {"start": clock, "process": os.getpid()}
         pattern, record = f"[!.]*-{index:06d}.*", f"shard-{index:06d}.json"
         files = {path.name: path.stat().st_size for path in self.folder.glob(pattern) if path.name != record}
         checksums = {name: read_digest(self.folder / name) for name in files}
@@ -326,6 +339,14 @@ class Sharded(Stage):
         seconds = sum(record["seconds"] for record in records)
         hardware = "; ".join(sorted({record["hardware"] for record in records}))
         return {"work_seconds": seconds, "work_images": self.worked_images(), "hardware": hardware}
+
+    def spans(self, place: str, start: float, end: float) -> list[tuple[str, float, float]]:
+        """From each process's first shard to its last."""
+        times = defaultdict(list)
+        for record in map(read_json, self.folder.glob("shard-*.json")):
+            if "start" in record:  # an earlier release kept no times
+                times[record["place"], record["process"]] += [record["start"], record["start"] + record["seconds"]]
+        return [(worker, min(own), max(own)) for (worker, _), own in times.items()]
 
     def shard_metadata(self) -> Iterator[dict[str, Any]]:
         return (read_json(self.entry.home / name)["metadata"] for name in self.entry.names("shard-*.json"))

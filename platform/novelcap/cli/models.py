@@ -102,6 +102,23 @@ def evaluate(
 
 
 @commands.command()
+def export(
+    model: options.Model,
+    out: Annotated[Path, typer.Option(help="Where to write the copy.", metavar="DIR")],
+    workspace: options.Workspace = None,
+) -> None:
+    """Copy a model into one folder, with any pretrained language model that it only names."""
+    from novelcap.commands.find_model import locate
+    from novelcap.inference.export import export_whole, refuse_existing
+    from novelcap.storage.workspace import Workspace
+
+    refuse_existing(out)
+    with locate(model, Workspace.at(workspace)) as (card, root):
+        export_whole(card, root, out)
+    print(out)
+
+
+@commands.command()
 def teach(
     model: options.Model,
     word: Annotated[

@@ -7,8 +7,10 @@ from novelcap.cache.stage import Stage
 from novelcap.config.schema import Request, Resources
 from novelcap.errors import UserError
 
-# More threads than this do not speed up one LSTM or one image batch.
-_MAX_DEFAULT_CPUS = 8
+# More threads than this do not speed up one LSTM. A fast GPU takes more than that many can decode, however.
+_MAX_DEFAULT_CPUS, _MAX_DECODING_CPUS = 8, 32
+# Of the cluster's GPUs. The others go on with the stages that do not wait for the fine-tuning.
+_FINE_TUNING_SHARE = 0.75
 # Trials that share a card are given this much of it together, since a trial may be larger than those measured.
 _PACKED_MEMORY, _MAX_TRIALS_ON_A_CARD = 0.6, 4
 
@@ -87,13 +89,15 @@ class Nodes:
     def for_stage(self, stage: Stage, resources: Resources) -> Allocation:
         request = getattr(resources, stage.resources)
         if stage.trains:
+            if stage.streams_images and not request.workers and self._gpus(request):
+                request = request.model_copy(update={"workers": self._fine_tuners(request, stage.most_workers)})
             return self.for_training(request, stage.streams_images)
         return self.for_shards(request if stage.uses_gpu else Request(), stage.most_workers, stage.uses_gpu)
 
     def for_shards(self, request: Request, shards: int, uses_gpu: bool) -> Allocation:
         gpus = self._gpus(request) if uses_gpu else 0
         # On a GPU the CPUs decode images. Without one, single-threaded workers are the most efficient.
-        cpus = request.cpus or (self._cpus_beside(gpus) if gpus else 1)
+        cpus = request.cpus or (self._cpus_beside(gpus, _MAX_DECODING_CPUS) if gpus else 1)
         return Allocation(min(shards, request.workers or max(1, self.room(cpus, gpus))), cpus, gpus)
 
     def for_training(self, request: Request, reads_images: bool = False) -> Allocation:
@@ -150,13 +154,19 @@ class Nodes:
     def _gpus(self, request: Request) -> float:
         return float(self.gpus > 0) if request.gpus is None else request.gpus
 
-    def _cpus_beside(self, gpus: float) -> int:
-        """The CPUs that go with that much of a GPU. Taking more would leave another GPU without any."""
-        return self._share(max(1, self.room(1, gpus)), gpus)
+    def _fine_tuners(self, request: Request, batch: int) -> int:
+        """Its share of the GPUs, less any worker that would not make the largest part of a batch smaller."""
+        room = min(self.room(request.cpus or 1, self._gpus(request)), self.cpus // (1 + (request.cpus or 1)))
+        images_each = math.ceil(batch / max(1, math.ceil(_FINE_TUNING_SHARE * room)))
+        return math.ceil(batch / images_each)
 
-    def _share(self, workers: int, gpus: float, spare: int = 0) -> int:
+    def _cpus_beside(self, gpus: float, most: int = _MAX_DEFAULT_CPUS) -> int:
+        """The CPUs that go with that much of a GPU. Taking more would leave another GPU without any."""
+        return self._share(max(1, self.room(1, gpus)), gpus, most=most)
+
+    def _share(self, workers: int, gpus: float, spare: int = 0, most: int = _MAX_DEFAULT_CPUS) -> int:
         """The most CPUs that each of `workers` can have."""
-        options = range(_MAX_DEFAULT_CPUS, 1, -1)
+        options = range(most, 1, -1)
         return next(
             (cpus for cpus in options if self.room(cpus, gpus) >= workers and cpus * workers + spare <= self.cpus), 1
         )

@@ -6,7 +6,7 @@ a traceback into its message.
 """
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,8 @@ from novelcap.cluster.nodes import use_allocation
 from novelcap.cluster.resources import Allocation
 from novelcap.errors import InfrastructureError, UserError
 
+_LONGEST_TASK = 16  # shards
+
 
 class _ShardWorker:
     def __init__(self, stage: "ray.ObjectRef[Sharded]", allocation: Allocation) -> None:
@@ -30,8 +32,7 @@ class _ShardWorker:
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[bytes]]:
         try:
             place, work = self._loaded
-            for index in batch["shard"].tolist():
-                self.stage.run_shard(work, index, place)
+            self.stage.run_shards(work, np.ravel(batch["shards"][0]).tolist(), place)
         except (UserError, InfrastructureError) as error:
             return {"error": [pickle.dumps(error)]}
         return {"error": [pickle.dumps(None)]}
@@ -41,13 +42,22 @@ class _ShardWorker:
         return use_allocation(self.allocation), self.stage.shard_worker()
 
 
+def _in_tasks(shards: list[int], workers: int) -> Iterator[list[int]]:
+    """A worker reads ahead only within a task. The tasks get shorter, so that all workers end together."""
+    while shards:
+        size = min(_LONGEST_TASK, max(1, len(shards) // (4 * workers)))
+        yield shards[:size]
+        shards = shards[size:]
+
+
 def run_shards(stage: Sharded, allocation: Allocation) -> int:
     """Computes the shards that the stage lacks. Returns how many workers did."""
     missing = stage.missing_shards()
     if not missing:  # a node was lost just after the last
         return allocation.workers
     workers = min(allocation.workers, len(missing))
-    shards = ray.data.from_items([{"shard": index} for index in missing], override_num_blocks=len(missing))
+    tasks = [{"shards": shards} for shards in _in_tasks(missing, workers)]
+    shards = ray.data.from_items(tasks, override_num_blocks=len(tasks))
     outcomes = shards.map_batches(
         _ShardWorker,
         fn_constructor_args=[ray.put(stage), allocation],

@@ -27,6 +27,7 @@ _QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000",  # the schedule hands Tune only what fits
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
 }
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"

@@ -12,19 +12,52 @@ from novelcap.cache.stage import Stage
 from novelcap.config.schema import Job
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Trial:
+    """One point of a sweep, which computes and scores a model for each seed."""
+
     number: int
-    targets: Sequence[Stage]
+    scores: Sequence[Stage]  # on validation
     judged: Stage  # the training whose epochs decide on an early stop
     job: Job
+    targets: Sequence[Stage] = ()  # what its actor computes. The schedule leaves the rest to the driver
+
+
+class TrialStages(Protocol):
+    """What can be known of a sweep's trials beforehand."""
+
+    job: Job
+
+    @property
+    def main_stage(self) -> Stage: ...
+
+    def trial_stages(self) -> list[Stage]: ...
+
+    def shared_objects(self) -> list[object]: ...
 
 
 class TrialSource(Protocol):
+    """A sweep, as the schedule sees it."""
+
+    @property
+    def plan(self) -> TrialStages: ...
+
+    @property
+    def first_stages(self) -> Sequence[Stage]:
+        """Those that all of its trials need. None is drawn before they are done."""
+
+    @property
+    def at_once(self) -> int:
+        """The most trials that it could run together, on a cluster of any size."""
+
     def next_trial(self) -> Trial | None:
         """None if there is none for now. More may follow once a running trial has ended."""
 
-    def should_stop(self, number: int, epoch: int, best: float) -> bool: ...
+    def trial_started(self, trial: Trial, at_once: int) -> None:
+        """`at_once` is how many of its trials can run together on this cluster."""
+
+    def should_stop(self, number: int) -> bool:
+        """Asked after each epoch."""
 
     def trial_ended(self, number: int, error: str | None, permanent: bool) -> None:
         """`permanent` says that running the trial again would fail again."""

@@ -1,8 +1,10 @@
-"""Ray Tune runs the trials that a sweep hands out, in reused actors."""
+"""Ray Tune runs the trials that the schedule hands it, of all of a job's sweeps together, in reused actors."""
 
 import logging
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,11 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from novelcap.cluster.events import Events
 from novelcap.cluster.nodes import here, use_allocation
 from novelcap.cluster.resources import Allocation
-from novelcap.cluster.trial import PackedTrial, Trial, TrialSource
+from novelcap.cluster.schedule import Schedule
+from novelcap.cluster.trial import PackedTrial, Trial
 from novelcap.errors import DISK_FULL, InfrastructureError, UserError, cause_of, is_disk_full, is_infrastructure_error
 from novelcap.stages.runner import Runner
 from novelcap.stages.trained import Trained
@@ -21,12 +25,14 @@ from novelcap.training.loop import History, best_epoch
 
 # A trial whose process or node dies starts again from its last epoch. Its own errors are results, not failures.
 _RESTARTS = 2
+_WAIT_TO_END = 20  # seconds
 
 
-def _run_trial(config: dict[str, Any], shared: Sequence[object], allocation: Allocation) -> dict[str, Any]:
+def _run_trial(config: dict[str, Any], shared: Sequence[object]) -> dict[str, Any]:
     """In the trial's actor."""
     try:
         trial: Trial = config["trial"].unpack(shared)
+        allocation: Allocation = config["allocation"]
 
         def report(stage: Trained, history: History) -> None:
             best = history[best_epoch(history)].get("selection")
@@ -50,78 +56,134 @@ def _run_trial(config: dict[str, Any], shared: Sequence[object], allocation: All
     return {"failure": None}
 
 
-class _Unsaved:
-    """Tune pickles its helpers to resume from. The study is what resumes here, so they are saved empty."""
+def _resources_of(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    # A nested trial only waits for its workers, so it must not hold a CPU that they need, nor be lost with their node.
+    allocation = config["allocation"]
+    bundle = {"memory": float(1 << 20), **here()} if allocation.workers > 1 else allocation.bundle
+    return tune.PlacementGroupFactory([bundle])
+
+
+class TrialPool:
+    """Runs Ray Tune in a thread for as long as it has trials, and again when more come.
+
+    `shared` are the large objects and the stages that the trials have in common.
+    """
+
+    def __init__(self, schedule: Schedule, events: Events, shared: Sequence[object]) -> None:
+        self.schedule, self.events, self.shared = schedule, events, shared
+        self.idle_actors_may_go = False
+        self._lock = threading.Lock()
+        self._queued: list[tuple[Trial, dict[str, Any]]] = []  # with their configurations
+        self._running: dict[str, Trial] = {}  # by Tune's id
+        self._thread: threading.Thread | None = None
+        self._taking = False  # whether that thread's Tune will still ask for trials
+
+    def start(self, trial: Trial, allocation: Allocation) -> None:
+        config = {"number": trial.number, "trial": PackedTrial(trial, self.shared), "allocation": allocation}
+        with self._lock:
+            self._queued.append((trial, config))
+            if not self._taking:
+                self._taking = True
+                self._thread = threading.Thread(target=self._run, args=[self._thread], daemon=True)
+                self._thread.start()
+
+    def close(self) -> None:
+        """Call it once the events are closed, which stops any trial that still runs."""
+        if self._thread:
+            self._thread.join(_WAIT_TO_END)
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        """After None, Tune asks again."""
+        with self._lock:
+            if self._queued:
+                self._running[trial_id], config = self._queued.pop(0)
+                return config
+            if self._running:
+                return None
+            self._taking = False
+            return str(Searcher.FINISHED)
+
+    def should_stop(self, trial_id: str) -> bool:
+        trial = self._running[trial_id]
+        return bool(self.events.ask(lambda: self.schedule.source_of(trial).should_stop(trial.number)))
+
+    def ended(self, trial_id: str, outcome: dict[str, Any]) -> None:
+        """It returns once the schedule has handed out what follows, so that the actor can go on with that."""
+        trial = self._running.pop(trial_id, None)
+        if outcome.get("infrastructure"):
+            # It says nothing of the trial, which stays open in the study for the next run.
+            self.events.fail(InfrastructureError(outcome["failure"]))
+        elif trial:
+            failure, permanent = outcome.get("failure"), bool(outcome.get("permanent"))
+            self.events.ask(partial(self.schedule.end_trial, trial, failure, permanent))
+
+    def _run(self, earlier: threading.Thread | None) -> None:
+        if earlier:
+            earlier.join()  # a process can have only one Tune at a time
+        try:
+            with tempfile.TemporaryDirectory(prefix="tune-", dir=node_folder(), ignore_cleanup_errors=True) as scratch:
+                self._tuner(scratch).fit()
+        except BaseException as error:
+            self.events.fail(error)
+
+    def _tuner(self, scratch: str) -> tune.Tuner:
+        return tune.Tuner(
+            tune.with_resources(tune.with_parameters(_run_trial, shared=self.shared), _resources_of),
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(self),
+                scheduler=_Scheduler(self),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: str(trial.trial_id),
+            ),
+            run_config=tune.RunConfig(
+                name="sweep",
+                storage_path=scratch,
+                verbose=0,
+                stop=_Stopper(self),
+                failure_config=tune.FailureConfig(max_failures=_RESTARTS),
+            ),
+        )
+
+
+class _Hook:
+    """One of the ways in which Tune calls the pool."""
+
+    def __init__(self, pool: TrialPool) -> None:
+        super().__init__()
+        self.pool = pool
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """Tune pickles its helpers to resume from. The study is what resumes here, so they are saved empty."""
         return object, ()
 
 
-class _SourceSearcher(_Unsaved, Searcher):
-    """Gives Tune the source's trials, and the source their outcomes."""
-
-    def __init__(self, source: TrialSource, first: Trial, shared: Sequence[object]) -> None:
-        Searcher.__init__(self, metric="best", mode="max")
-        self.source, self.drawn, self.shared = source, [first], shared
-        self.numbers: dict[str, int] = {}  # by Tune's id
-        self.infrastructure_error: str | None = None
-
+class _Searcher(_Hook, Searcher):
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        if self.infrastructure_error:
-            return str(Searcher.FINISHED)
-        trial = self.drawn.pop() if self.drawn else self.source.next_trial()
-        if not trial:
-            # The source may be waiting for a running trial's result. After None, Tune asks again.
-            return None if self.numbers else str(Searcher.FINISHED)
-        self.numbers[trial_id] = trial.number
-        return {"number": trial.number, "trial": PackedTrial(trial, self.shared)}
+        return self.pool.suggest(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        outcome = {"failure": "its process died, perhaps for lack of memory; see the log"} if error else result or {}
-        if outcome.get("infrastructure"):
-            # It says nothing of the trial, which stays open in the study for the next run.
-            self.infrastructure_error = outcome["failure"]
-        elif trial_id in self.numbers:
-            self.source.trial_ended(self.numbers.pop(trial_id), outcome.get("failure"), bool(outcome.get("permanent")))
+        died = {"failure": "its process died, perhaps for lack of memory; see the log"}
+        self.pool.ended(trial_id, died if error else result or {})
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
 
 
-class _Stopper(_Unsaved, FIFOScheduler):
-    def __init__(self, source: TrialSource) -> None:
-        FIFOScheduler.__init__(self)
-        self.source = source
-
+class _Scheduler(_Hook, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        if "failure" not in result and self.source.should_stop(trial.config["number"], result["epoch"], result["best"]):
-            return str(self.STOP)
-        return str(self.CONTINUE)
+        return str(self.STOP if "failure" not in result and self.pool.should_stop(trial.trial_id) else self.CONTINUE)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Tune calls it at every step. It keeps an idle actor for a next trial, and has no public way to free that."""
+        if self.pool.idle_actors_may_go:
+            tune_controller._tune_controller._cleanup_cached_actors(force_all=True)
+        return super().choose_trial_to_run(tune_controller)
 
 
-def run_trials(
-    source: TrialSource, first: Trial, shared: Sequence[object], allocation: Allocation, concurrency: int
-) -> None:
-    """`shared` are the large objects and the stages that the trials have in common."""
-    # A nested trial only waits for its workers, so it must not hold a CPU that they need,
-    # nor be lost with their node.
-    bundle = {"memory": float(1 << 20), **here()} if allocation.workers > 1 else allocation.bundle
-    trainable = tune.with_parameters(_run_trial, shared=shared, allocation=allocation)
-    searcher = _SourceSearcher(source, first, shared)
-    with tempfile.TemporaryDirectory(prefix="tune-", dir=node_folder(), ignore_cleanup_errors=True) as scratch:
-        tune.Tuner(
-            tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
-            tune_config=tune.TuneConfig(
-                search_alg=searcher,
-                scheduler=_Stopper(source),
-                num_samples=-1,
-                max_concurrent_trials=concurrency,
-                reuse_actors=True,
-                trial_dirname_creator=lambda trial: str(trial.trial_id),
-            ),
-            run_config=tune.RunConfig(
-                name="sweep", storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(max_failures=_RESTARTS)
-            ),
-        ).fit()
-    if searcher.infrastructure_error:
-        raise InfrastructureError(searcher.infrastructure_error)
+class _Stopper(_Hook, tune.Stopper):
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.pool.events.closed

@@ -11,7 +11,7 @@ from novelcap.checks.node import Finding, Needs, attempt, check_node, versions
 from novelcap.cluster.preflight import findings_by_node
 from novelcap.cluster.start import cluster_address, ray_session
 from novelcap.errors import UserError, redact
-from novelcap.models.registry import TRAINED_CAPTIONERS
+from novelcap.models.registry import kinds_without_download
 from novelcap.storage.workspace import Workspace
 from novelcap.tracking.client import open_store, tracking_uri
 from novelcap.tracking.ui import server_address
@@ -25,7 +25,7 @@ def examine(workspace: Workspace, data_root: Path, address: str | None) -> list[
     if not has_data:
         driver.append(Finding("data", "warning", f"There is no {data_root}. Pass --data, or run `novelcap fetch`."))
     needs = Needs(workspace, [data_root] if has_data else [], _server(workspace))
-    kinds = list(TRAINED_CAPTIONERS.built_in)
+    kinds = kinds_without_download()
     if not cluster_address(address):
         here = check_node(needs, workspace.id, versions(), card_count(), kinds)
         return [("driver", driver), (platform.node(), here)]

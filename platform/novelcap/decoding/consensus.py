@@ -30,10 +30,10 @@ _DOCUMENT = 25  # about the different words in an image's five captions
 class Consensus(Cider):
     """A `Judge`: CIDEr, with the model's samples as each image's references."""
 
-    def __init__(self, model: Captioner, images: Images, rules: Rules, seeds: Sequence[int], closed: Tensor | None):
-        self.rarity = _rarity(model.setup.vocabulary)
-        drawn = samples(model, images, rules, seeds, closed)[0].transpose(0, 1)
-        super().__init__([_ended(of_image) for of_image in drawn])
+    def __init__(self, model: Captioner, images: Images, rules: Rules, seeds: Sequence[int], forbidden: Tensor | None):
+        self.rarity, self.tree = _rarity(model.setup.vocabulary), rules.tree
+        drawn, _ = samples(model, images, rules, seeds, forbidden)
+        super().__init__([self._ended(of_image) for of_image in drawn])
 
     def __call__(self, images: Tensor, captions: Tensor, scores: Tensor, ends: Tensor) -> Tensor:
         # "A dog runs on a" shares many phrases too. It keeps its own score, which is below any agreement.
@@ -41,7 +41,7 @@ class Consensus(Cider):
         if not possible.any():
             return scores
         owners = images[possible.nonzero()[:, 0]].cpu().numpy()
-        caption, cosines, differences = self.compare(_ended(captions[possible]), owners)
+        caption, cosines, differences = self.compare(self._ended(captions[possible]), owners)
         # Phrases and length are each compared with the samples as a whole.
         drawn = np.bincount(caption)
         shared = np.bincount(caption, cosines) / drawn
@@ -60,10 +60,9 @@ class Consensus(Cider):
         """A phrase earns nothing by coming twice."""
         return np.asarray(weights / counts)
 
-
-def _ended(padded: Tensor) -> list[list[int]]:
-    """Each sentence's words, and one end token."""
-    return [[*(word for word in sentence if word != END), END] for sentence in padded.tolist()]
+    def _ended(self, captions: Tensor) -> list[list[int]]:
+        """Each caption's words, and one end token."""
+        return [[*words, END] for words in self.tree.words(captions)]
 
 
 def _rarity(vocabulary: Vocabulary) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from novelcap.data.vocabulary import END, Vocabulary
+from novelcap.data.vocabulary import START, Vocabulary
 from novelcap.decoding.beam import beam_search
 from novelcap.decoding.consensus import Consensus
 from novelcap.decoding.rules import Rules
@@ -23,24 +23,24 @@ def object_scores(scores: Tensor, detected_words: list[int], vocabulary: Vocabul
 
 
 def constraints(scores: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
-    """`required` and `closed` for beam search, from `scores` (batch, novel objects)."""
+    """`required` and `forbidden` for beam search, from `scores` (batch, novel objects)."""
     settings = rules.settings.constraints
     top, objects = scores.topk(min(settings.max_objects, scores.shape[1]))
     objects = objects.masked_fill(top < settings.threshold, -1)
     required = (rules.object_of == objects[:, :, None]) & rules.is_mention
-    closed = torch.nn.functional.pad(scores < min(settings.forbid_below, settings.threshold), (0, 1))
-    return required, closed
+    forbidden = torch.nn.functional.pad(scores < min(settings.forbid_below, settings.threshold), (0, 1))
+    return required, forbidden
 
 
 def constrained_search(model: Captioner, images: Images, rules: Rules, scores: Tensor, seeds: Sequence[int]) -> Tensor:
     """Each constraint doubles the beams and most images have none, so images are searched by their number of them."""
-    required, closed = constraints(scores, rules)
+    required, forbidden = constraints(scores, rules)
     counts = required.any(2).sum(1)
-    captions = torch.full((len(scores), rules.settings.max_words), END, device=scores.device)
+    captions = torch.full((len(scores), rules.settings.max_words), START, device=scores.device)
     for count in counts.unique().tolist():
         rows = (counts == count).nonzero()[:, 0]
         chosen, judge = images.select(rows), None
         if rules.settings.consensus:
-            judge = Consensus(model, chosen, rules, [seeds[row] for row in rows.tolist()], closed[rows])
-        captions[rows] = beam_search(model, chosen, rules, required[rows, :count], closed[rows], judge)
+            judge = Consensus(model, chosen, rules, [seeds[row] for row in rows.tolist()], forbidden[rows])
+        captions[rows] = beam_search(model, chosen, rules, required[rows, :count], forbidden[rows], judge)
     return captions

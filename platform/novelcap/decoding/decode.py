@@ -9,7 +9,6 @@ from torch import Tensor
 
 from novelcap.config.schema import Decode
 from novelcap.data.sentences import Sentences
-from novelcap.data.vocabulary import END
 from novelcap.decoding.beam import beam_search
 from novelcap.decoding.consensus import Consensus
 from novelcap.decoding.constraints import constrained_search
@@ -17,10 +16,12 @@ from novelcap.decoding.greedy import best_of_samples, greedy
 from novelcap.decoding.rules import Rules
 from novelcap.errors import UserError
 from novelcap.models.contract import Captioner, GeneratingCaptioner, Images
-from novelcap.models.text_batch import text_batch
+from novelcap.models.spelling import spelling_of
 
 _SCORES_AT_ONCE = 4_000_000
 _GENERATED_AT_ONCE = 32
+# A pretrained language model keeps megabytes of keys and values for each unfinished caption.
+_SPELT_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,13 @@ def decode(
         return _generated(model, images, settings)
     if seeds is None:
         seeds = range(len(images.features))
-    vocabulary, rules = model.setup.vocabulary, Rules(settings, model.setup, images.features.device)
-    width = {"beam": settings.beam_size, "constrained": settings.beam_size * 2**settings.constraints.max_objects}
-    size = max(1, _SCORES_AT_ONCE // (len(vocabulary) * width.get(settings.method, 1)))
+    vocabulary, rules = model.setup.vocabulary, Rules(settings, model, images.features.device)
+    size = _images_at_once(rules)
     captions = []
     for start in range(0, len(images.features), size):
         batch, own_seeds = images.select(slice(start, start + size)), seeds[start : start + size]
         if settings.method == "greedy":
-            padded = greedy(model, batch, rules)[0]
+            padded = greedy(model, batch, rules)[0][:, 0]
         elif settings.method == "sample":
             padded = best_of_samples(model, batch, rules, own_seeds)
         elif settings.method == "beam":
@@ -80,11 +80,19 @@ def decode(
         else:
             assert detected is not None
             padded = constrained_search(model, batch, rules, detected[start : start + size], own_seeds)
-        rows = [[word for word in row if word != END] for row in padded.tolist()]
+        rows = rules.tree.words(padded)
         copied = _copy_shares(model, batch, rows) if shares else [None] * len(rows)
         for row, share in zip(rows, copied, strict=True):
             captions.append(Caption(vocabulary.decode(row), [vocabulary.words[word] for word in row], share))
     return captions
+
+
+def _images_at_once(rules: Rules) -> int:
+    settings = rules.settings
+    beams = {"beam": settings.beam_size, "constrained": settings.beam_size * 2**settings.constraints.max_objects}
+    drafts_of_an_image = max(beams.get(settings.method, 1), settings.samples if settings.draws else 1)
+    drafts = _SCORES_AT_ONCE // len(rules.tree)
+    return max(1, (drafts if rules.tree.flat else min(drafts, _SPELT_AT_ONCE)) // drafts_of_an_image)
 
 
 def _generated(model: GeneratingCaptioner, images: Images, settings: Decode) -> list[Caption]:
@@ -99,16 +107,20 @@ def _generated(model: GeneratingCaptioner, images: Images, settings: Decode) -> 
 
 
 def _copy_shares(model: Captioner, images: Images, rows: list[list[int]]) -> list[list[float]] | list[None]:
-    sentences = Sentences.of(rows, max(map(len, rows)))
+    """A word of several tokens has the share of its first."""
+    sentences, spelling = Sentences.of(rows, max(map(len, rows))), spelling_of(model)
     shares: list[list[float]] = []
     # Every step's scores are held at once here, hence the smaller batches.
     for chosen in np.array_split(np.arange(len(rows)), min(len(rows), 16)):
-        text = text_batch(*sentences.padded(chosen), images.features.device)
+        words, real = sentences.padded(chosen)
+        text = spelling.text(words, real, images.features.device)
         by_token = model.copy_shares(images.select(torch.from_numpy(chosen)), text)
         if by_token is None:
             return [None] * len(rows)
+        tokens = spelling.lengths[words[real]]
+        by_word = by_token.cpu()[np.cumsum(tokens) - tokens]
         shares += [
             [round(value, 3) for value in part[:-1].tolist()]
-            for part in by_token.split(sentences.lengths[chosen].tolist())
+            for part in by_word.split(sentences.lengths[chosen].tolist())
         ]
     return shares

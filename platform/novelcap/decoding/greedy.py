@@ -1,4 +1,4 @@
-"""Decoding one word at a time: the likeliest, or a sample."""
+"""Decoding one token at a time: the likeliest, or a sample."""
 
 from collections.abc import Sequence
 
@@ -12,51 +12,52 @@ from novelcap.models.contract import Captioner, Images
 
 
 def greedy(
-    model: Captioner, images: Images, rules: Rules, draws: Tensor | None = None, closed: Tensor | None = None
+    model: Captioner, images: Images, rules: Rules, draws: Tensor | None = None, forbidden: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Words (batch, steps), padded with the end token, and their log-probability.
+    """Captions (batch, samples, words), padded as `Drafts` are, and their log-probabilities (batch, samples).
 
-    With `draws` (batch, steps), uniform in (0, 1], it samples each word instead of taking the likeliest.
+    With `draws` (batch, samples, steps), uniform in (0, 1], it samples each token instead of taking the likeliest.
+    An image's samples that agree so far are one draft, so the model computes their common beginning once.
     """
-    state, closed = model.start(images), rules.nothing_closed(images) if closed is None else closed
-    count, device = len(closed), closed.device
-    captions = torch.full((count, rules.settings.max_words), END, device=device)
-    totals = torch.zeros(count, device=device)
-    alive, words = torch.arange(count, device=device), torch.full((count,), START, device=device)
-    for position in range(rules.settings.max_words):
-        scores, state = model.step(words, state)
-        scores = rules.allowed(scores.float(), captions[alive, :position], closed)
+    count, per_image, nodes = len(images.features), 1 if draws is None else draws.shape[1], len(rules.tree)
+    state, drafts = model.start(images), rules.empty_drafts(count, forbidden)
+    alive = torch.arange(count * per_image, device=rules.device)  # the samples that have not ended
+    draft_of, image_of = alive // per_image, torch.arange(count, device=rules.device)  # by sample, and by draft
+    captions, totals = drafts.words[draft_of], torch.zeros(len(alive), device=rules.device)
+    for position in range(rules.steps):
+        scores, state = model.step(drafts.last_tokens, state)
+        scores = drafts.allowed(scores)
         if draws is None:
-            words = scores.argmax(1)
+            chosen = scores.argmax(1)
         else:
-            cumulative = (scores / rules.settings.temperature).softmax(1).double().cumsum(1)
-            words = torch.searchsorted(cumulative, draws[alive, position, None] * cumulative[:, -1:])[:, 0]
-        captions[alive, position] = words
-        totals[alive] += scores.gather(1, words[:, None])[:, 0]
-        closed = rules.after(closed, words)
-        going = (words != END).nonzero()[:, 0]
-        if not len(going):
+            cumulative = (scores / rules.settings.temperature).softmax(1).cumsum(1, dtype=torch.double)
+            targets = draws[image_of, :, position] * cumulative[:, -1:]
+            chosen = torch.searchsorted(cumulative, targets)[draft_of, alive % per_image]
+        totals[alive] += scores[draft_of, chosen]
+        going = chosen != END
+        alive = alive[going]
+        if not len(alive):
             break
-        if len(going) < len(alive):
-            alive, words, closed, state = alive[going], words[going], closed[going], model.reorder(state, going)
-    return captions, totals
+        ways, draft_of = (draft_of * nodes + chosen)[going].unique(return_inverse=True)
+        parents = ways // nodes
+        if per_image > 1 or len(parents) < len(scores):
+            state = model.reorder(state, parents)
+        drafts, image_of = drafts.after(parents, ways % nodes), image_of[parents]
+        captions[alive] = drafts.words[draft_of]
+    return captions.unflatten(0, (count, per_image)), totals.view(count, per_image)
 
 
 def samples(
-    model: Captioner, images: Images, rules: Rules, seeds: Sequence[int], closed: Tensor | None = None
+    model: Captioner, images: Images, rules: Rules, seeds: Sequence[int], forbidden: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Words (samples, batch, steps) and their log-probabilities (samples, batch)."""
-    shape = (rules.settings.samples, rules.settings.max_words)
-    # Each image has its own generator, so that its draws do not depend on the others in the batch.
-    draws = 1 - np.stack([np.random.default_rng(seed).random(shape) for seed in seeds], axis=1)
-    draws_by_sample = torch.from_numpy(draws).to(images.features.device)
-    drawn = [greedy(model, images, rules, sample_draws, closed) for sample_draws in draws_by_sample]
-    captions, totals = (torch.stack(parts) for parts in zip(*drawn, strict=True))
-    return captions, totals
+    """As `greedy`, with a generator for each image, so that its draws do not depend on the others in the batch."""
+    shape = (rules.settings.samples, rules.steps)
+    draws = 1 - np.stack([np.random.default_rng(seed).random(shape) for seed in seeds])
+    return greedy(model, images, rules, torch.from_numpy(draws).to(rules.device), forbidden)
 
 
 def best_of_samples(model: Captioner, images: Images, rules: Rules, seeds: Sequence[int]) -> Tensor:
     """NOC's decoder: the likeliest of several samples."""
     captions, totals = samples(model, images, rules, seeds)
-    scores = totals / ((captions != END).sum(2) + 1) ** rules.settings.length_penalty
-    return captions[scores.argmax(0), torch.arange(captions.shape[1])]
+    scores = totals / ((captions != START).sum(2) + 1) ** rules.settings.length_penalty
+    return captions[torch.arange(len(captions)), scores.argmax(1)]

@@ -85,18 +85,12 @@ def _validate(session: JobSession, cluster: Cluster) -> tuple[list[Run], list[Sw
     missing = upstream((stage for stage, _ in targets), only_missing=True)
     if missing:
         _announce(session, missing)
-        for plan in prepared.sweeps:
-            # Refuses a trial that cannot fit.
-            cluster.allocate_trial(plan.main_stage, plan.trial_stages(), plan.job.resources)
     session.begin(prepared.fixed)
-    errors = cluster.ensure(targets)
-    for stage, _ in shared:
-        if stage.key in errors:
-            raise errors[stage.key]
+    errors = cluster.ensure(targets, sweeps)
     _mark(session, prepared.fixed, "val", errors)
     runs = list(prepared.fixed)
     for sweep in sweeps:
-        trials = sweep.run(cluster)
+        trials = sweep.runs()
         _evaluate(session, cluster, [run for run in trials if run.status == "running"], "val")
         runs += trials
         if prepared.planner.folds:

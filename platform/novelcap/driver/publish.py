@@ -15,6 +15,7 @@ from novelcap.driver.provenance import provenance
 from novelcap.driver.recipe import write_recipe
 from novelcap.driver.runs import best_seed, model_score, result_of
 from novelcap.driver.session import JobSession
+from novelcap.driver.timeline import job_timeline
 from novelcap.evaluation.job_results import JobResults, SweepResult
 from novelcap.inference.card import CARD, parts_of
 from novelcap.inference.export import export_model
@@ -98,7 +99,7 @@ def _job_results(session: JobSession, runs: Sequence[Run], sweeps: list[SweepRes
 def _write_report(prepared: Prepared, runs: Sequence[Run], results: JobResults, folder: Path) -> None:
     from novelcap.reports.render import render
 
-    write_results(folder, results, job_gallery(results, runs))
+    write_results(folder, results, job_gallery(results, runs), job_timeline(runs, prepared.planner.cache.opened))
     for split in ("val", "test"):
         write_json(folder / "references" / f"{split}.json", prepared.planner.evaluator.benchmark(split).as_coco())
     write_recipe(_repeatable(prepared, results.sweeps), runs, folder)

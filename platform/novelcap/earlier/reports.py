@@ -18,6 +18,7 @@ def upgrade_results(content: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_details(content: dict[str, Any]) -> dict[str, Any]:
     """A details.json. The released galleries have no scores of single images, and no counts of where rows disagree."""
+    content = {"timeline": []} | content
     if not content["gallery"]:
         return content
     gallery = {"detector": None, "metrics": [], "wins": {}} | content["gallery"]

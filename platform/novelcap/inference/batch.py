@@ -12,8 +12,9 @@ from novelcap.checks.node import Needs
 from novelcap.cluster.scheduler import Cluster
 from novelcap.cluster.start import cluster_address
 from novelcap.config.schema import Decode, Resources
+from novelcap.inference.card import CARD, read_card
 from novelcap.inference.carried_source import plugin_imports, plugin_modules
-from novelcap.inference.export import copy_parts
+from novelcap.inference.export import export_whole
 from novelcap.inference.model import Captioned, SavedModel
 from novelcap.inference.model_files import files_of
 from novelcap.models.registry import captioner_class
@@ -32,6 +33,7 @@ class ModelCopy(Stage):
     """The model in the cache, where every node finds it."""
 
     name = "captioner"
+    version = 2
 
     def __init__(self, cache: Cache, card: dict[str, Any], root: Path, trust_code: bool) -> None:
         self.card, self.root, self.trust_code = card, root, trust_code
@@ -45,7 +47,7 @@ class ModelCopy(Stage):
         super().__init__(cache, [], inputs, f"copy of {card['name']}", code)
 
     def finish(self) -> dict[str, Any]:
-        copy_parts(self.card, self.root, self.folder / "model")
+        export_whole(self.card, self.root, self.folder / "model")
         return {}
 
 
@@ -63,7 +65,8 @@ class PhotoCaptions(Sharded):
         super().__init__(model.cache, [model], inputs, f"by {model.card['name']}")
 
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
-        model = SavedModel(self.model.card, self.model.folder / "model", self.decoding, self.model.trust_code)
+        root = self.model.folder / "model"
+        model = SavedModel(read_card(root / CARD), root, self.decoding, self.model.trust_code)
 
         def work(index: int) -> dict[str, Any]:
             results = model.describe([self.paths[number] for number in self.shard_rows(index)])

@@ -17,7 +17,7 @@ from novelcap.storage.files import read_versioned
 FORMAT = 1
 CARD = "model.json"
 
-_Part = Annotated[str, Field(pattern=r"^(backbone|vocabulary|captioner|detector|lesson)/\w+$")]
+_Part = Annotated[str, Field(pattern=r"^(backbone|vocabulary|captioner|detector|frozen|lesson)/\w+$")]
 
 
 class _Lesson(BaseModel):
@@ -25,6 +25,13 @@ class _Lesson(BaseModel):
     like: list[str]
     part: _Part
     by_name: bool = False
+
+
+class _Frozen(BaseModel):
+    source: str
+    identity: str
+    part: _Part
+    included: bool
 
 
 class _Fields(BaseModel):
@@ -43,6 +50,7 @@ class _Fields(BaseModel):
     detectors: list[_Part]
     constrainers: list[_Part]
     lessons: list[_Lesson] = []
+    frozen: _Frozen | None = None
     builds: dict[str, str] = {}
     sha256: dict[str, str] = {}
 
@@ -69,4 +77,6 @@ def detectors_of(card: dict[str, Any]) -> list[str]:
 def parts_of(card: dict[str, Any]) -> list[str]:
     parts = [card["backbone"], card["vocabulary"], card["captioner"], *detectors_of(card)]
     parts += [lesson["part"] for lesson in card.get("lessons", [])]
+    if card.get("frozen") and card["frozen"]["included"]:
+        parts.append(card["frozen"]["part"])
     return list(dict.fromkeys(parts))

@@ -1,4 +1,4 @@
-"""Writes a self-contained model folder: backbone, detectors, vocabulary and captioner.
+"""Writes a model folder: backbone, detectors, vocabulary and captioner. A frozen language model is only named.
 
 The files are copies. A hard link would cost no space, but damage to the cache would then be damage to the model.
 """
@@ -12,11 +12,12 @@ from novelcap.cache.manifest import Manifest
 from novelcap.cache.stage import Stage
 from novelcap.errors import UserError
 from novelcap.inference.card import CARD, FORMAT, parts_of, read_card
-from novelcap.inference.model_files import damage_to, files_of
+from novelcap.inference.model_files import damage_to, files_of, frozen_source
 from novelcap.planning.plans import Plan
 from novelcap.stages.training_record import TrainingRecord
 from novelcap.storage.digests import read_digest
 from novelcap.storage.files import replacing_folder, write_json
+from novelcap.storage.language_models import copy_language_model
 
 
 def model_card(plan: Plan, name: str) -> dict[str, Any] | None:
@@ -29,7 +30,7 @@ def model_card(plan: Plan, name: str) -> dict[str, Any] | None:
     detectors = [stage.detector for stage in (*captioner.objects, *plan.captions["val"].constrainers)]
     if not captioner.features.backbone or any("rows" in detector.chosen.reads for detector in detectors):
         return None
-    return {
+    card = {
         "format": FORMAT,
         "name": name,
         "job": job.name,
@@ -44,6 +45,10 @@ def model_card(plan: Plan, name: str) -> dict[str, Any] | None:
         "detectors": [folder(stage.detector) for stage in captioner.objects],
         "constrainers": [folder(stage.detector) for stage in plan.captions["val"].constrainers],
     }
+    if captioner.frozen:
+        source, identity = captioner.frozen.source, captioner.frozen.identity
+        card["frozen"] = {"source": source, "identity": identity, "part": folder(captioner.frozen), "included": False}
+    return card
 
 
 def export_model(card: dict[str, Any], cache: Path, target: Path) -> None:
@@ -77,6 +82,22 @@ def export_model(card: dict[str, Any], cache: Path, target: Path) -> None:
 def copy_parts(card: dict[str, Any], root: Path, folder: Path) -> None:
     for name in files_of(card, root):
         _copy(root / name, folder / name)
+
+
+def export_whole(card: dict[str, Any], root: Path, target: Path) -> None:
+    """A copy of the model that needs nothing from the Hub, nor from any other folder."""
+    with replacing_folder(target.absolute()) as draft:
+        copy_parts(card, root, draft)
+        source = frozen_source(card, root)
+        if source and not card["frozen"]["included"]:
+            copy_language_model(source, draft / card["frozen"]["part"])
+            card = card | {"frozen": card["frozen"] | {"included": True}}
+        write_card(card, draft)
+
+
+def refuse_existing(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"{out} exists, and a new model is written there. Choose another --out.")
 
 
 def write_card(card: dict[str, Any], folder: Path) -> None:

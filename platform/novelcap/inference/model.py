@@ -21,6 +21,7 @@ from novelcap.errors import UserError
 from novelcap.inference.card import detectors_of
 from novelcap.inference.carried_source import plugin_imports
 from novelcap.inference.given_images import GivenImage, named_picture, one_or_many
+from novelcap.inference.model_files import frozen_source
 from novelcap.inference.prototype import Prototype
 from novelcap.inference.taught import SEEN_FROM, Lesson, Taught
 from novelcap.models.contract import Images
@@ -65,7 +66,7 @@ class SavedModel:
             self.backbone = for_inference(backbone, self.device)
             self._detectors = {part: load_detector(root / part, self.device) for part in detectors_of(card)}
             self.captioner = load_captioner(
-                root / card["captioner"], self.vocabulary, self.device, self.decoding.lambda_
+                root / card["captioner"], self.vocabulary, self.device, self.decoding.lambda_, frozen_source(card, root)
             )
             self._taught = Taught(self.captioner, lessons, self.decoding) if lessons else None
         if self.decoding.method == "constrained" and not self._constrainers:

@@ -5,9 +5,11 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from novelcap.cache.manifest import Manifest
 from novelcap.errors import UserError
 from novelcap.inference.card import parts_of
 from novelcap.registry import SOURCE
+from novelcap.storage import hub
 from novelcap.storage.digests import read_digest
 from novelcap.storage.files import read_json
 from novelcap.vision.saved_detector import BACKGROUND
@@ -19,8 +21,9 @@ _REQUIRED = {
     "detector": ("detector.json", _WEIGHTS),
     "captioner": ("captioner.json", _WEIGHTS),
     "lesson": (_WEIGHTS,),
+    "frozen": ("config.json",),
 }
-_OPTIONAL = {"detector": ("backbone.json", BACKGROUND)}
+_OPTIONAL = {"detector": ("backbone.json", BACKGROUND), "frozen": ("[!.]*",)}
 
 
 def files_of(card: dict[str, Any], root: Path) -> list[str]:
@@ -31,7 +34,24 @@ def files_of(card: dict[str, Any], root: Path) -> list[str]:
         names += [f"{part}/{name}" for name in _REQUIRED[stage]]
         for pattern in (*_OPTIONAL.get(stage, ()), f"{SOURCE}/**/*.py"):
             names += sorted(path.relative_to(root).as_posix() for path in (root / part).glob(pattern))
-    return names
+    return list(dict.fromkeys(names))
+
+
+def frozen_source(card: dict[str, Any], root: Path) -> str | None:
+    """Where the model's pretrained language model is: among its parts, or else where the job found it."""
+    frozen = card.get("frozen")
+    if not frozen:
+        return None
+    if Manifest.read(root / frozen["part"]) or frozen["included"]:
+        return str(root / frozen["part"])
+    source = str(frozen["source"])
+    on_the_hub = source == frozen["identity"]
+    if not on_the_hub and hub.identity(source) != frozen["identity"]:
+        raise UserError(
+            f"{card['name']} was trained on the language model in {source}, which is gone or has changed. Put it "
+            "back, or use `novelcap export` where it still is, for a model that holds it."
+        )
+    return source
 
 
 def damage_to(path: Path, sha256: str | None) -> str | None:

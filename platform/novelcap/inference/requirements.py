@@ -3,9 +3,11 @@
 import ast
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
+from typing import Any
 
 from novelcap.inference.card import CARD, read_card
 from novelcap.inference.carried_source import carried_modules, plugin_modules
+from novelcap.storage.language_models import LANGUAGE_MODEL_PACKAGES
 
 # The serving test hides every package that these do not bring.
 _ALWAYS = (
@@ -28,14 +30,16 @@ _ALWAYS = (
 
 def pip_requirements(model: Path) -> list[str]:
     """Those of the model in this folder, pinned to the installed versions."""
-    names = {*_ALWAYS, *_plugin_packages(model)} - {"novelcap"}
+    card = read_card(model / CARD)
+    names = {*_ALWAYS, *_plugin_packages(card, model)} - {"novelcap"}
+    if card.get("frozen"):
+        names.update(LANGUAGE_MODEL_PACKAGES)
     # An index has no local versions, such as torch's +cpu.
     return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]
 
 
-def _plugin_packages(model: Path) -> set[str]:
+def _plugin_packages(card: dict[str, Any], model: Path) -> set[str]:
     """The installed packages that its plug-ins import, or are part of."""
-    card = read_card(model / CARD)
     carried, imported = carried_modules(card, model), plugin_modules(card, model)
     for path in carried.values():
         for node in ast.walk(ast.parse(path.read_bytes())):

@@ -10,13 +10,15 @@ from torch import Tensor
 from novelcap.config.schema import Constraints, Decode
 from novelcap.data.english import looks_plural, with_article_for
 from novelcap.data.tokens import as_text, as_token
-from novelcap.data.vocabulary import Vocabulary
+from novelcap.data.vocabulary import UNKNOWN, Vocabulary
 from novelcap.decoding.decode import Caption, decode
 from novelcap.inference.prototype import Prototype
 from novelcap.models.contract import Captioner, Images, Setup, State
+from novelcap.models.spelling import spelling_of
 
 SEEN_FROM = 0.5
 _UNSEEN_BELOW = 0.6
+_UNLIKELY = -1e4  # a log-probability. It is finite, since the token may be the only way to finish some other name
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ class Taught:
 
 
 class _StandIn(Captioner):
-    """For a model whose vocabulary cannot grow: in a taught word's place it sees and reads the first noun like it."""
+    """For a model whose vocabulary cannot grow: in a taught word's place it sees and reads the first noun like it.
+
+    A model with a tokenizer reads the word itself.
+    """
 
     read_as: Tensor  # (vocabulary,)
     seen_as: Tensor  # (lessons, detected words), 1 at each lesson's stand-in
@@ -78,11 +83,16 @@ class _StandIn(Captioner):
         )
         self.register_buffer("seen_as", (stand_ins[:, None] == torch.tensor(setup.detected_words)).float())
 
+    def spell(self, words: Sequence[str]) -> list[list[int]] | None:
+        return self.base.spell(words)
+
     def start(self, images: Images) -> State:
         own, lessons = images.objects.split([self.seen_as.shape[1], len(self.seen_as)], dim=1)
         return self.base.start(images.with_objects(torch.maximum(own, lessons @ self.seen_as)))
 
     def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+        if not spelling_of(self).by_word:
+            return self.base.step(words, state)
         scores, state = self.base.step(self.read_as[words], state)
         return torch.nn.functional.pad(scores, (0, len(self.read_as) - scores.shape[1]), value=-torch.inf), state
 
@@ -95,14 +105,18 @@ class _Replacing(Captioner):
 
     A name says less than photos do about what the model takes the object for. So a word that was taught by name also
     replaces every noun that the detector does not see, such as the dog that the model would make of a meerkat.
+
+    The probability moves between first tokens, each of which stands for the commonest word that it begins. Once the
+    name has begun, its other tokens are certain.
     """
 
-    words: Tensor  # (lessons,)
+    names: Tensor  # (lessons, tokens + 1) each one's spelling, padded with -1
     like: Tensor  # (lessons, vocabulary), with the word itself
     by_name: Tensor  # (lessons,)
     detected: Tensor  # (detected words,) without the lessons
     nouns: Tensor  # (vocabulary,)
     plural: Tensor  # (vocabulary,)
+    word_of: Tensor  # (tokens,) the word that a token stands for
 
     def __init__(self, copier: Captioner, words: list[int], lessons: Sequence[Lesson], detected: list[int]) -> None:
         super().__init__(copier.setup)
@@ -110,32 +124,47 @@ class _Replacing(Captioner):
         like = torch.zeros(len(words), len(vocabulary), dtype=torch.bool)
         for row, word, lesson in zip(like, words, lessons, strict=True):
             row[[word, *vocabulary.encode(lesson.like)]] = True
+        spellings = spelling_of(copier).tokens
+        # The vocabulary lists the commonest words first.
+        word_of = {tokens[0]: word for word, tokens in reversed(list(enumerate(spellings))) if tokens}
+        last_token = max(token for tokens in spellings for token in tokens)
+        names = [torch.tensor([*spellings[word], -1]) for word in words]
         for name, value in {
-            "words": torch.tensor(words),
+            "names": torch.nn.utils.rnn.pad_sequence(names, batch_first=True, padding_value=-1),
             "like": like,
             "by_name": torch.tensor([lesson.by_name for lesson in lessons]),
             "detected": torch.tensor(detected),
             "nouns": torch.tensor(vocabulary.nouns),
             "plural": torch.tensor([looks_plural(word) for word in vocabulary.words]),
+            "word_of": torch.tensor([word_of.get(token, UNKNOWN) for token in range(last_token + 1)]),
         }.items():
             self.register_buffer(name, value)
 
+    def spell(self, words: Sequence[str]) -> list[list[int]] | None:
+        return self.copier.spell(words)
+
     def start(self, images: Images) -> State:
-        own, lessons = images.objects.split([len(self.detected), len(self.words)], dim=1)
+        """The lesson, the nouns that the detector does not see, and how many of the name's tokens were just said."""
+        own, lessons = images.objects.split([len(self.detected), len(self.names)], dim=1)
         lesson = lessons.argmax(1)
         unseen = self.nouns.repeat(len(own), 1)
         unseen[:, self.detected] &= own < _UNSEEN_BELOW
-        return lesson, unseen & self.by_name[lesson, None], *self.copier.start(images)
+        return lesson, unseen & self.by_name[lesson, None], torch.zeros_like(lesson), *self.copier.start(images)
 
     def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
-        (lesson, unseen), (scores, rest) = state[:2], self.copier.step(words, state[2:])
-        like = self.like[lesson]
-        taken = scores.masked_fill(~(like | (unseen & ~self.plural)), -torch.inf).logsumexp(1, keepdim=True)
-        scores = scores.masked_fill(like | unseen, -torch.inf).scatter(1, self.words[lesson, None], taken)
-        return scores, (lesson, unseen, *rest)
+        (lesson, unseen, said), (scores, rest) = state[:3], self.copier.step(words, state[3:])
+        like, first, scores = self.like[lesson], self.names[lesson, :1], scores[:, : len(self.word_of)]
+        said = torch.where(words == self.names[lesson, said], said + 1, (words == first[:, 0]).long())
+        given = (like | (unseen & ~self.plural))[:, self.word_of].scatter(1, first, True)
+        taken = scores.masked_fill(~given, -torch.inf).logsumexp(1, keepdim=True)
+        scores = scores.masked_fill((like | unseen)[:, self.word_of], _UNLIKELY).scatter(1, first, taken)
+        following = self.names[lesson, said]
+        within_name = ((said > 0) & (following >= 0)).nonzero()[:, 0]
+        scores[within_name, following[within_name]] = 0
+        return scores, (lesson, unseen, said, *rest)
 
     def reorder(self, state: State, index: Tensor) -> State:
-        return state[0][index], state[1][index], *self.copier.reorder(state[2:], index)
+        return *(part[index] for part in state[:3]), *self.copier.reorder(state[3:], index)
 
 
 def _with_words(old: Vocabulary, names: list[str]) -> Vocabulary:

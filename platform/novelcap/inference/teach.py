@@ -18,7 +18,7 @@ from novelcap.data.vocabulary import Vocabulary
 from novelcap.errors import UserError, examples, nearest
 from novelcap.inference.card import CARD, read_card
 from novelcap.inference.carried_source import plugin_imports
-from novelcap.inference.export import copy_parts, write_card
+from novelcap.inference.export import copy_parts, refuse_existing, write_card
 from novelcap.inference.model import SavedModel
 from novelcap.inference.prototype import Prototype
 from novelcap.inference.taught import Lesson
@@ -50,8 +50,7 @@ def teach(
     trust_code: bool = False,
 ) -> Outcome:
     """Without `photos`, the object is found by its name."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} exists. `teach` writes a new model: choose another --out.")
+    refuse_existing(out)
     word, vocabulary = _tidy(word), _teachable(card, root, trust_code)
     if not as_token(word):
         raise UserError("--word must hold a letter or a digit.")
@@ -97,10 +96,11 @@ def _teachable(card: dict[str, Any], root: Path, trust_code: bool) -> Vocabulary
     """The vocabulary of a model that can be taught."""
     with plugin_imports(card, root, trust_code)():
         kind = captioner_class(kind_of(root / card["captioner"]))
-    if kind.copy_shares is Captioner.copy_shares or not card["detectors"]:
+    says_new_words = kind.copy_shares is not Captioner.copy_shares or kind.spell is not Captioner.spell
+    if not says_new_words or not card["detectors"]:
         raise UserError(
-            f"A taught word is copied into the caption, and {card['name']} does not copy. "
-            "Use an LSTM-C or a transformer."
+            f"A taught word is copied from the detector's words, and {card['name']} does not copy. "
+            "Use an LSTM-C, a transformer or a prompted language model."
         )
     if not all((root / part / BACKGROUND).exists() for part in card["detectors"]):
         raise UserError(f"{card['name']} lacks the {BACKGROUND} of its detector. Run its job again.")

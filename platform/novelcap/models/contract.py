@@ -1,5 +1,6 @@
 """What every captioner offers, so that training and decoding are written once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -13,6 +14,7 @@ from novelcap.data.standardize import Standardize
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.models.settings import own_settings
 from novelcap.registry import Part
+from novelcap.storage.language_models import load_frozen
 
 State = tuple[Tensor, ...]  # each of shape (batch, ...)
 Extra = Literal["regions", "pixels", "files"]
@@ -47,7 +49,7 @@ class Images:
 class Text(NamedTuple):
     """A batch of sentences. Only real tokens are listed, so no loss is spent on padding."""
 
-    inputs: Tensor  # (batch, steps): the start token, then each word but the last
+    inputs: Tensor  # (batch, steps): the start token, then each token but the last
     targets: Tensor  # (tokens,)
     positions: Tensor  # (tokens,): where each target stands in the flattened (batch, steps)
     owners: Tensor  # (tokens,): the sentence of each target
@@ -66,6 +68,7 @@ class Setup:
     feature_width: int
     detected_words: list[int]  # the word of each column of `Images.objects`
     region_width: int = 0  # of `Images.regions`, for a captioner that asks for them
+    pretrained: str | None = None  # where `Captioner.load_pretrained` finds its model on this node
 
 
 class AnyCaptioner(Part):
@@ -140,12 +143,29 @@ class Captioner(AnyCaptioner, nn.Module):
         """`sees`, unless that depends on the settings."""
         return cls.sees
 
+    @classmethod
+    def pretrained_name(cls, settings: Any) -> str | None:
+        """The causal language model that it is built on: a folder, or NAME or NAME@REVISION on the Hub."""
+        return None
+
+    def load_pretrained(self) -> tuple[Any, Any]:
+        """That model, frozen, and its tokenizer. Those of its weights that stay frozen are not stored with this one."""
+        assert self.setup.pretrained, "pretrained_name names no model"
+        return load_frozen(self.setup.pretrained)
+
+    def spell(self, words: Sequence[str]) -> list[list[int]] | None:
+        """Each word in the model's own tokens, which `step` and `Text` then hold. None makes each word a token.
+
+        `novelcap.spelt_by` answers it from a tokenizer. `words` begin with `<end>`, `<start>` and `<unknown>`.
+        """
+        return None
+
     def start(self, images: Images) -> State:
         """The state before the start token."""
         raise NotImplementedError
 
     def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
-        """From the previous words (batch,) to log-probabilities (batch, vocabulary) and the next state."""
+        """From the previous tokens (batch,) to log-probabilities (batch, all tokens) and the next state."""
         raise NotImplementedError
 
     def reorder(self, state: State, index: Tensor) -> State:
@@ -208,7 +228,7 @@ class Captioner(AnyCaptioner, nn.Module):
 
 
 class GeneratingCaptioner(Captioner):
-    """A captioner with a tokenizer and a search of its own, as a pretrained language model has.
+    """A captioner with a search of its own.
 
     Subclasses write `tokenize`, `pair_loss` and `generate`, and neither `start` nor `step`.
     """

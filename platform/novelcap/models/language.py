@@ -7,7 +7,7 @@ from novelcap.config.schema.model import BorrowingSettings, LanguageSettings
 from novelcap.data.vocabulary import Vocabulary
 from novelcap.models.chunks import cross_entropy
 from novelcap.models.contract import Text
-from novelcap.models.words import WordVectors, donors_of_unseen_words
+from novelcap.models.words import WordVectors, aligned, donors_of_unseen_words, padded
 
 
 def lstm_step(lstm: nn.LSTM, inputs: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
@@ -26,6 +26,12 @@ def lstm_outputs(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
     return outputs
 
 
+def aligned_linear(vectors: Tensor, weight: Tensor) -> Tensor:
+    """A linear layer on word vectors, whose width is padded for the product."""
+    width = aligned(weight.shape[1])
+    return nn.functional.linear(padded(vectors, width), padded(weight, width))
+
+
 class LanguageModel(nn.Module):
     """Word vectors and one LSTM layer. A subclass adds `logits`."""
 
@@ -42,10 +48,23 @@ class LanguageModel(nn.Module):
         """Previous words' vectors (tokens, word width) and outputs (tokens, hidden) to (tokens, vocabulary)."""
         raise NotImplementedError
 
+    def scores(self, inputs: Tensor, projection: nn.Linear, bias: Tensor | None = None) -> Tensor:
+        """The product of `projection(inputs)` with each row of the padded word table, plus `bias`."""
+        table = self.words.padded_table()
+        (rows, width), (tokens, size) = table.shape, inputs.shape
+        weight = padded(projection.weight, width, size)
+        # Folding the projection into the table costs as much as projecting a token for each word. With its gradients
+        # counted, that pays for a large batch while the table trains, and never once it is frozen.
+        folds = table.requires_grad and rows * size * width < tokens * (size * width + rows * (width - size))
+        if folds and projection.bias is None:
+            return nn.functional.linear(inputs, table @ weight, bias)
+        own_bias = None if projection.bias is None else padded(projection.bias, width)
+        return nn.functional.linear(nn.functional.linear(inputs, weight, own_bias), table, bias)
+
     def read(self, text: Text, first: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The arguments of `logits` for every real token. `first` (batch, hidden) enters before the start token."""
         vectors = self.words(text.inputs)
-        inputs = self.word_input(self.dropout(vectors))  # Eq. 4
+        inputs = aligned_linear(self.dropout(vectors), self.word_input.weight)  # Eq. 4
         if first is not None:
             inputs = torch.cat([first[:, None], inputs], dim=1)
         outputs = lstm_outputs(self.lstm, inputs)[:, -text.inputs.shape[1] :]  # Eq. 5

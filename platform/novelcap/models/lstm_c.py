@@ -5,16 +5,17 @@ from typing import Any, Literal
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, logsigmoid, softplus
+from torch.nn.functional import cross_entropy, logsigmoid, pad, softplus
 
 from novelcap.config.schema import CaptionerTraining, Share
 from novelcap.config.schema.model import BorrowingSettings, LanguageSettings
 from novelcap.data.english import FUNCTION_WORDS
 from novelcap.data.vocabulary import SPECIAL, UNKNOWN, Vocabulary
+from novelcap.models import chunks
 from novelcap.models.chunks import sum_in_chunks
 from novelcap.models.contract import Captioner, Images, Setup, State, Text
-from novelcap.models.language import LanguageModel, lstm_step
-from novelcap.models.words import usable_counts
+from novelcap.models.language import LanguageModel, aligned_linear, lstm_step
+from novelcap.models.words import aligned, padded, usable_counts
 from novelcap.registry import Track
 
 # The share of the text's tokens that the novel words of external corpora count for, however rare they are.
@@ -22,6 +23,10 @@ _EXTERNAL_SHARE = 0.1
 # M_c's gradient is in proportion to the copied share, which is next to nothing beside a pre-trained generator.
 # Adam scales a small gradient up, but at the common rate SGD may never start to copy.
 _COPY_RATE_OF_SGD = 20.0
+_NEVER = -1e4  # the log of a weight of 0. If every copy score were minus infinity, their sum would have no gradient
+# The score of the word table's first spare row, which is too low to count. Its log-probability tells the normaliser of
+# the generative scores, so one fused softmax is the only pass over them.
+_ANCHOR = -60.0
 _AS_IN_THE_PAPERS_TEXT = {
     "novel_words": "copy_only",
     "copy_words": "all",
@@ -58,7 +63,13 @@ class Generative(LanguageModel):
         self.generate = nn.Linear(settings.hidden, self.words.width, bias=False)  # M_g; a bias would absorb lambda
 
     def logits(self, previous: Tensor, outputs: Tensor) -> Tensor:
-        return self.generate(outputs) @ self.words.table().T  # Eq. 6
+        return self.scores(outputs, self.generate)[:, : len(self.words.embedding)]  # Eq. 6
+
+    def loss(self, text: Text) -> Tensor:
+        """Over the padded table, whose spare rows a bias rules out, since cutting them off would copy all scores."""
+        words, outputs = len(self.words.embedding), self.read(text)[1]
+        spare = pad(outputs.new_zeros(words), (0, aligned(words + 1) - words), value=-torch.inf)
+        return chunks.cross_entropy(lambda part: self.scores(part, self.generate, spare), words, text.targets, outputs)
 
 
 class LstmC(Captioner):
@@ -76,7 +87,7 @@ class LstmC(Captioner):
     detector_column: Tensor  # (copy words,) each one's index among the detector's words
     generated: Tensor  # (vocabulary,) whether a word is in W_g
     copy_column: Tensor  # (vocabulary,) a word's index in W_c, or -1
-    unpaired_terms: Tensor  # (vocabulary + copy words,) whether a term of Eq. 8 is of a novel word that no pair holds
+    unpaired_words: Tensor  # (vocabulary,) whether a word is novel, and no pair holds it
     text_copy_weights: Tensor  # (vocabulary,) the weight of copying each word in the text loss; mostly 0
     log_lambdas: Tensor  # (2,) the logs of lambda and of 1 - lambda
 
@@ -124,9 +135,10 @@ class LstmC(Captioner):
         return *lstm_step(self.language.lstm, first, *self.language.blank_state(first)), self._delta(images)
 
     def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
-        vectors, hidden, cell = self.language.advance(words, state[0], state[1])
-        terms = self._terms(vectors, hidden, state[2])
-        merged, by_copy = terms.split([len(self.generated), len(self.copied)], dim=1)
+        _, hidden, cell = self.language.advance(words, state[0], state[1])
+        generative, copy = self._branches(hidden, state[2])
+        share, by_copy = _normalised(generative[:, len(self.generated), None], copy)
+        merged = generative[:, : len(self.generated)] + share
         merged = merged.index_copy(1, self.copied, torch.logaddexp(merged[:, self.copied], by_copy))
         return merged, (hidden, cell, state[2])
 
@@ -144,8 +156,7 @@ class LstmC(Captioner):
         return super().text_loss(text)
 
     def copy_shares(self, images: Images, text: Text) -> Tensor:
-        previous, outputs, delta, targets = self._per_token(images, text)
-        by_generation, by_copy = self._of_targets(self._terms(previous, outputs, delta), targets)
+        by_generation, by_copy = self._of_targets(*self._per_token(images, text))
         return torch.sigmoid(by_copy - by_generation)
 
     def with_words(self, setup: Setup, words: list[int], like: list[list[int]]) -> "LstmC":
@@ -172,7 +183,7 @@ class LstmC(Captioner):
         delta = torch.zeros(len(text.inputs), len(self.copied) + 1, device=column.device)
         delta[text.owners, column] = 1  # the words that cannot be copied all land in the last column
         targets = text.targets.where(self.generated[text.targets] | (column >= 0), UNKNOWN)
-        return self._loss(*self.language.read(text), delta[text.owners, :-1], targets)
+        return self._loss(self.language.read(text)[1], delta[text.owners, :-1], targets)
 
     def _text_loss_with_external_words(self, text: Text) -> Tensor:
         """Where a sentence has a novel word of external text, copying it must also outweigh all that is generated.
@@ -189,35 +200,60 @@ class LstmC(Captioner):
         return sum_in_chunks(loss, len(self.generated), *self.language.read(text), text.targets)
 
     def _loss(self, *per_token: Tensor, with_novel: bool = True) -> Tensor:
-        def loss(previous: Tensor, outputs: Tensor, delta: Tensor, targets: Tensor) -> Tensor:
-            terms = self._terms(previous, outputs, delta, with_novel)
-            return -torch.logaddexp(*self._of_targets(terms, targets)).sum()  # Eq. 9
+        def loss(outputs: Tensor, delta: Tensor, targets: Tensor) -> Tensor:
+            return -torch.logaddexp(*self._of_targets(outputs, delta, targets, with_novel)).sum()  # Eq. 9
 
         return sum_in_chunks(loss, len(self.generated) + len(self.copied), *per_token)
 
-    def _terms(self, previous: Tensor, outputs: Tensor, delta: Tensor, with_novel: bool = True) -> Tensor:
-        """The logs of Eq. 8's terms, (tokens, vocabulary + copy words), under its one normaliser K."""
-        generate = self.language.logits(previous, outputs)
-        copy = outputs @ torch.tanh(self.copy(self.language.words(self.copied))).T * delta  # Eq. 7
+    def _branches(self, outputs: Tensor, delta: Tensor, with_novel: bool = True) -> tuple[Tensor, Tensor]:
+        """Eq. 8's terms as logs, before its normaliser.
+
+        Returns:
+            The generative branch's (tokens, padded vocabulary), normalised among themselves, and the copy branch's
+            (tokens, copy words).
+        """
+        words, copy_words = len(self.generated), len(self.copied)
         log_lambda, log_rest = self.log_lambdas
         if self.gate is not None:
             opening = self.gate(outputs)
             log_lambda, log_rest = logsigmoid(opening), logsigmoid(-opening)
         # A word of one vocabulary has weight 1 there; only a word of both is shared out by lambda.
         generate_weight = torch.where(self.generated, torch.where(self.copy_column >= 0, log_lambda, 0.0), -torch.inf)
-        copy_weight = torch.where(self.generated[self.copied], log_rest, 0.0)
-        terms = torch.cat([generate + generate_weight, copy + copy_weight], dim=1)
-        return (terms if with_novel else terms.masked_fill(self.unpaired_terms, -torch.inf)).log_softmax(1)
+        copy_weight = torch.where(self.generated[self.copied], log_rest.clamp(min=_NEVER), 0.0)
+        if not with_novel:
+            generate_weight = generate_weight.masked_fill(self.unpaired_words, -torch.inf)
+            copy_weight = copy_weight.masked_fill(self.unpaired_words[self.copied], _NEVER)
+        bias = pad(pad(generate_weight, (0, 1), value=_ANCHOR), (0, aligned(words + 1) - words - 1), value=-torch.inf)
+        generative = self.language.scores(outputs, self.language.generate, bias).float().log_softmax(1)  # Eq. 6
+        keys = torch.tanh(aligned_linear(self.language.words(self.copied), self.copy.weight))
+        copy = (outputs @ padded(keys, aligned(copy_words), keys.shape[1]).T)[:, :copy_words] * delta  # Eq. 7
+        return generative, copy + copy_weight
 
     def _per_token(self, images: Images, text: Text) -> tuple[Tensor, ...]:
-        """For each token: the previous word's vector, the LSTM's output, delta and the target."""
-        return *self.language.read(text, self._image(images)), self._delta(images)[text.owners], text.targets
+        """For each token: the LSTM's output, delta and the target."""
+        return self.language.read(text, self._image(images))[1], self._delta(images)[text.owners], text.targets
 
-    def _of_targets(self, terms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def _of_targets(
+        self, outputs: Tensor, delta: Tensor, targets: Tensor, with_novel: bool = True
+    ) -> tuple[Tensor, Tensor]:
         """(tokens,) log-probabilities of generating and of copying each target."""
-        column = self.copy_column[targets]
-        both = terms.gather(1, torch.stack([targets, len(self.generated) + column], dim=1))
-        return both[:, 0], both[:, 1].masked_fill(column < 0, -torch.inf)
+        generative, copy = self._branches(outputs, delta, with_novel)
+        # In one call, since the backward pass of each fills an array of all scores.
+        of_target, anchor = generative.gather(1, pad(targets[:, None], (0, 1), value=len(self.generated))).split(1, 1)
+        share, by_copy = _normalised(anchor, copy)
+        column = self.copy_column[targets, None]
+        copied = by_copy.gather(1, column.clamp(min=0)).masked_fill(column < 0, -torch.inf)
+        return (of_target + share)[:, 0], copied[:, 0]
+
+
+def _normalised(anchor: Tensor, copy: Tensor) -> tuple[Tensor, Tensor]:
+    """Under Eq. 8's one normaliser K, the logs of the generative branch's share (tokens, 1) and of the copy terms.
+
+    `anchor` (tokens, 1) is the anchor's log-probability within the generative branch.
+    """
+    generative_sum = _ANCHOR - anchor
+    normaliser = torch.logaddexp(generative_sum, copy.logsumexp(1, keepdim=True))
+    return generative_sum - normaliser, copy - normaliser
 
 
 def _word_tables(setup: Setup, settings: LstmCSettings) -> dict[str, Tensor]:
@@ -243,7 +279,7 @@ def _word_tables(setup: Setup, settings: LstmCSettings) -> dict[str, Tensor]:
         "copied": copied,
         "detector_column": detector_column,
         "generated": generated,
-        "unpaired_terms": torch.cat([unpaired, unpaired[copied]]),
+        "unpaired_words": unpaired,
         "copy_column": column,
         "text_copy_weights": taught * (float(_EXTERNAL_SHARE / share) if share else 0.0),
     }

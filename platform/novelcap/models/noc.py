@@ -33,7 +33,7 @@ class NocLanguage(LanguageModel):
         self.output = nn.Linear(self.words.width + settings.hidden, self.words.width)
 
     def logits(self, previous: Tensor, outputs: Tensor) -> Tensor:
-        return self.output(torch.cat([previous, outputs], dim=1)) @ self.words.table().T  # f_LM
+        return self.scores(torch.cat([previous, outputs], dim=1), self.output)[:, : len(self.words.embedding)]  # f_LM
 
 
 class Noc(Captioner):

@@ -37,15 +37,19 @@ def kind_of(folder: Path) -> str:
 
 
 def load_captioner(
-    folder: Path, vocabulary: Vocabulary, device: torch.device, lambda_: float | None = None
+    folder: Path,
+    vocabulary: Vocabulary,
+    device: torch.device,
+    lambda_: float | None = None,
+    pretrained: str | None = None,
 ) -> Captioner:
-    """`lambda_` replaces the value that the model was trained with."""
+    """`lambda_` replaces the value that the model was trained with. `pretrained` is where its frozen weights are."""
     about = _description(folder)
     settings: Model = section.ModelSection(**about["settings"] | ({} if lambda_ is None else {"lambda": lambda_}))
     kind = captioner_class(settings.kind)
     if not about.get("reads_every_setting"):
         settings = section.readable_part(kind, settings)
-    setup = Setup(settings, vocabulary, about["feature_width"], about["detected_words"], about["region_width"])
-    model = kind(setup)
+    shapes = about["feature_width"], about["detected_words"], about["region_width"]
+    model = kind(Setup(settings, vocabulary, *shapes, pretrained))
     load_weights(model, folder / "weights.safetensors")
     return model.to(device).eval()

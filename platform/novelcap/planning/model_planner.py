@@ -7,10 +7,12 @@ from novelcap.evaluation.evaluator import Evaluator
 from novelcap.models.contract import Captioner, GeneratingCaptioner
 from novelcap.models.registry import captioner_class
 from novelcap.models.section import refuse_undeclared
+from novelcap.models.settings import own_settings
 from novelcap.planning.detectors import DetectorPlanner
 from novelcap.planning.plans import Plan
 from novelcap.planning.shared_inputs import SharedInputs
 from novelcap.stages.captioner import CaptionerStage, LanguageStage
+from novelcap.stages.frozen import FrozenStage
 from novelcap.stages.scores import ScoresStage
 from novelcap.stages.self_critical import SelfCriticalStage
 from novelcap.stages.split_captions import CaptionsStage
@@ -40,8 +42,10 @@ class ModelPlanner:
         if kind.detector == "concepts":
             objects = self.detectors.concepts(job, features, seed)
         language = LanguageStage(self.cache, job, vocabulary, seed) if kind.language_model else None
+        pretrained = kind.pretrained_name(own_settings(kind, job.model))
+        frozen = FrozenStage(self.cache, pretrained, self.data_root) if pretrained else None
         captioner = CaptionerStage(
-            self.cache, job, self.evaluator, self.image_words, vocabulary, features, objects, language, seed
+            self.cache, job, self.evaluator, self.image_words, vocabulary, features, objects, language, frozen, seed
         )
         if job.self_critical:
             captioner = SelfCriticalStage(captioner, job.self_critical)
@@ -65,6 +69,8 @@ def _refuse_mismatch(job: Job, kind: type[Captioner]) -> None:
     """Refuses settings that are each valid, but that this captioner cannot run with."""
     refuse_undeclared(kind)
     name, extras = kind.title or job.model.kind, kind.extra_inputs(job.model)
+    if kind.language_model and kind.spell is not Captioner.spell:
+        raise UserError(f"{name} has tokens of its own, and a `language_model` is pre-trained on words. Drop one.")
     if kind.needs_glove(job.model) and not job.data.glove:
         raise UserError(
             f"{name} needs word vectors. "

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,14 @@ from novelcap.reports.results_file import FORMAT, as_json, per_image_path, read_
 from novelcap.storage.files import DamagedFile, read_versioned, write_json
 
 RESULTS = "results.json"
-DETAILS = "details.json"  # the resampled scores and the gallery, which would swamp results.json
+DETAILS = "details.json"  # the resampled scores, the gallery and the timeline, which would swamp results.json
 PAGE = "index.html"
 EARLIER = "earlier"
 
 
-def write_results(folder: Path, results: JobResults, gallery: dict[str, Any] | None) -> None:
+def write_results(
+    folder: Path, results: JobResults, gallery: dict[str, Any] | None, timeline: Sequence[dict[str, Any]] = ()
+) -> None:
     """Writes each run's captions and their scores, and the two files that `render` makes the rest from."""
     resampled = {}
     for run in results.runs:
@@ -33,7 +35,9 @@ def write_results(folder: Path, results: JobResults, gallery: dict[str, Any] | N
                 )
             if scores.resampled:
                 resampled[scores.captions] = scores.resampled
-    write_json(folder / DETAILS, {"format": FORMAT, "resampled": resampled, "gallery": gallery})
+    write_json(
+        folder / DETAILS, {"format": FORMAT, "resampled": resampled, "gallery": gallery, "timeline": list(timeline)}
+    )
     write_json(folder / RESULTS, as_json(results), indent=1)
 
 

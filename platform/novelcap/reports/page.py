@@ -12,12 +12,13 @@ from novelcap.evaluation.job_results import JobResults
 from novelcap.evaluation.significance import Difference
 from novelcap.reports import cost, notes, tables
 from novelcap.reports.tables import LEVEL, Row, Table, is_per_object
+from novelcap.reports.timeline import timeline_of
 
 
 def report_html(
     results: JobResults,
     split_tables: list[Table],
-    gallery: dict[str, Any] | None,
+    details: dict[str, Any],
     charts: dict[str, dict[str, bytes]],
     downloads: dict[str, str],
 ) -> str:
@@ -32,7 +33,8 @@ def report_html(
         objects=_objects(main) if main else {},
         # Of results files nothing but the captions is known.
         has_cost=main and any(row.runs[0].model != "predictions" for row in main.contenders),
-        gallery=_gallery(split_tables, gallery) if gallery else None,
+        gallery=_gallery(split_tables, details["gallery"]) if details["gallery"] else None,
+        timeline=timeline_of(details["timeline"]),
     )
 
 

@@ -22,7 +22,7 @@ def render(folder: Path) -> None:
     sweeps = [sweep for sweep in results.sweeps if any(row.values for row in trial_rows(results, sweep))]
     charts = {sweep.row: _page_charts(results, sweep) for sweep in sweeps}
     _write_figure4(results, [sweep for sweep in sweeps if sweep.lambda_setting], folder)
-    write_text(folder / PAGE, page.report_html(results, tables, details["gallery"], charts, table_files))
+    write_text(folder / PAGE, page.report_html(results, tables, details, charts, table_files))
 
 
 def _write_figure4(results: JobResults, sweeps: list[SweepResult], folder: Path) -> None:

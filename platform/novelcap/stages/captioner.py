@@ -1,6 +1,7 @@
 """Stages: the pre-trained language model, and the captioner with its epoch picked on validation."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from novelcap.data.labels import ImageWords
 from novelcap.data.vocabulary import END
 from novelcap.decoding.decode import decode
 from novelcap.evaluation.evaluator import Evaluator
+from novelcap.evaluation.registry import selection_tracks
 from novelcap.models.contract import Captioner, GeneratingCaptioner, Setup
 from novelcap.models.registry import captioner_class
 from novelcap.models.saved_captioner import describe_captioner, load_captioner
@@ -23,6 +25,7 @@ from novelcap.models.section import readable_part
 from novelcap.models.settings import own_settings, settings_read_by
 from novelcap.registry import SOURCE, Choice, files_named_by
 from novelcap.stages.features import Features
+from novelcap.stages.frozen import FrozenStage
 from novelcap.stages.inputs import Detections, ImageInputs
 from novelcap.stages.objects import ObjectsStage
 from novelcap.stages.trained import Session, Trained
@@ -31,7 +34,7 @@ from novelcap.storage.weights import load_weights
 from novelcap.training.arrays import Labels, chunks
 from novelcap.training.captioner_data import CaptionerData
 from novelcap.training.captioning import CaptionerTask, LanguageTask
-from novelcap.training.loop import WEIGHTS, Task
+from novelcap.training.loop import WEIGHTS, Metrics, Task
 
 _TIMED_IMAGES = 256
 
@@ -92,8 +95,10 @@ class CaptionerStage(Trained):
         features: Features,
         objects: list[ObjectsStage],
         language: LanguageStage | None,
+        frozen: FrozenStage | None,
         seed: int,
     ) -> None:
+        self.frozen = frozen
         self.job, self.image_words, self.dataset, self.seed = job, image_words, image_words.dataset, seed
         self.vocabulary, self.features, self.objects, self.language = vocabulary, features, objects, language
         self.evaluator, self.training, self.patience = evaluator, job.train, job.train.patience
@@ -119,7 +124,7 @@ class CaptionerStage(Trained):
         }
         if "files" in self.extra_inputs:
             inputs["images"] = [[photo.id, photo.file] for photo in self.dataset.photos]
-        needs: list[Stage] = [vocabulary, *features.stages, *objects, *([language] if language else [])]
+        needs: list[Stage] = [vocabulary, *features.stages, *objects, *filter(None, [language, frozen])]
         self.model_code = Choice(job.model.kind, kind, own_settings(kind, job.model)).modules
         code = [*self.model_code, *evaluator.selection_code]
         super().__init__(cache, needs, inputs, kind.title or job.model.kind, code)
@@ -130,7 +135,8 @@ class CaptionerStage(Trained):
         detections, region_width = images.detections, images.regions.shape[2] if images.regions else 0
         torch.manual_seed(self.seed)
         declared = readable_part(kind, self.job.model)
-        model = kind(Setup(declared, detections.vocabulary, images.features.shape[1], detections.words, region_width))
+        shapes = images.features.shape[1], detections.words, region_width
+        model = kind(Setup(declared, detections.vocabulary, *shapes, self._pretrained))
         if self.job.model.standardize:
             model.standardize.fit(images.features.sample(paired))
         if self.language:
@@ -157,12 +163,18 @@ class CaptionerStage(Trained):
         detections = Detections(self.objects, self.vocabulary.vocabulary(), device)
         return ImageInputs(self.dataset, self.features, detections, self.extra_inputs)
 
-    def validation(self, images: ImageInputs) -> Callable[[Captioner], dict[str, float]]:
+    def validation(self, images: ImageInputs) -> Callable[[Captioner], Callable[[], Metrics]]:
+        """A function that captions the validation images, and returns another that scores the captions."""
         rows = self.features.usable(self.dataset.evaluation_indices("val"))
         scorer = self.evaluator.epoch_scorer(rows)
-        return lambda model: scorer(
-            [caption.text for part in chunks(rows) for caption in decode(model, images(part), self.decoding)]
-        )
+        # A user's metric, or one with a network, may draw PyTorch's random numbers, so it cannot run beside training.
+        at_once = self.evaluator.selection_code or "open" in selection_tracks(self.job)
+
+        def caption(model: Captioner) -> Callable[[], Metrics]:
+            texts = [caption.text for part in chunks(rows) for caption in decode(model, images(part), self.decoding)]
+            return scorer(texts).copy if at_once else partial(scorer, texts)
+
+        return caption
 
     def training_data(self, images: ImageInputs, paired: np.ndarray, labelled: bool = False) -> CaptionerData:
         """`labelled` fills in the images' words even if the model's own training does not need them."""
@@ -193,8 +205,16 @@ class CaptionerStage(Trained):
             written=written,
         )
 
+    @property
+    def _pretrained(self) -> str | None:
+        return str(self.frozen.folder) if self.frozen else None
+
+    def load(self, device: torch.device, lambda_: float | None = None) -> Captioner:
+        """The trained model."""
+        return load_captioner(self.folder, self.vocabulary.vocabulary(), device, lambda_, self._pretrained)
+
     def network(self) -> Captioner:
-        return load_captioner(self.folder, self.vocabulary.vocabulary(), torch.device("cpu"))
+        return self.load(torch.device("cpu"))
 
     def finish(self) -> dict[str, Any]:
         model = self.network()

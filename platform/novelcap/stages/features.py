@@ -26,7 +26,7 @@ from novelcap.stages.image_files import ImageFiles
 from novelcap.storage.files import read_json, write_json
 from novelcap.training.arrays import Rows
 from novelcap.vision.backbones import preprocessing_of
-from novelcap.vision.extraction import extract
+from novelcap.vision.extraction import ImageReader, extract
 from novelcap.vision.pixels import read_pixels
 from novelcap.vision.saved_backbone import for_inference, load_backbone
 
@@ -91,11 +91,15 @@ class FeaturesStage(ImageArrays):
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         device, images = default_device(), self.files.images
         network = for_inference(load_backbone(self.backbone.folder, self.fit, self.grid), device)
+        reader = ImageReader(network.preprocessing, device)
+
+        def rows_of(shard: int | None) -> list[int]:
+            return [] if shard is None else self.files.row_at[self._extracted_by(shard)].tolist()
 
         def work(index: int) -> dict[str, Any]:
-            positions = self._extracted_by(index)
-            rows = self.files.row_at[positions].tolist()
-            (pooled, regions), bad = extract(network, network.preprocessing, list(map(images.path, rows)), device)
+            positions, rows = self._extracted_by(index), rows_of(index)
+            reader.upcoming = list(map(images.path, rows_of(self.next_shard)))
+            (pooled, regions), bad = extract(network, reader, list(map(images.path, rows)), device)
             self.write_shard(index, "pooled", pooled)
             self.write_shard(index, "regions", regions)
             causes = {str(positions[at]): f"{images.photos[rows[at]].file} ({bad[at]})" for at in sorted(bad)}

@@ -40,7 +40,7 @@ class Runner:
         with stage.entry.lock(wait) as check_lock:
             if stage.done:
                 return
-            started, inputs = time.monotonic(), stage.input_builds()
+            started, clock, inputs = time.monotonic(), time.time(), stage.input_builds()
             stage.check_source()
             stage.entry.begin(inputs, discard=stage.outdated)
             stage.prepare()
@@ -55,6 +55,7 @@ class Runner:
                 "metadata": stage.finish(),
                 "parameters": stage.count_parameters(),
                 "seconds": round(time.monotonic() - started, 1),
+                "spans": stage.spans(self.place, clock, time.time()),
                 **stage.effort(),
             }
             check_lock()
@@ -62,9 +63,7 @@ class Runner:
             stage.entry.commit(stage.label, about, collected, stage.scratch, new_build=stage.forced)
 
     def run_shards(self, stage: Sharded) -> Ran:
-        work = stage.shard_worker()
-        for index in stage.missing_shards():
-            stage.run_shard(work, index, self.place)
+        stage.run_shards(stage.shard_worker(), stage.missing_shards(), self.place)
         return Ran(self.engine)
 
     def run_training(self, stage: Trained) -> Ran:

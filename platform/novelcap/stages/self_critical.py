@@ -4,7 +4,7 @@ import torch
 
 from novelcap.cache.stage import Stage
 from novelcap.config import schema
-from novelcap.models.saved_captioner import describe_captioner, load_captioner
+from novelcap.models.saved_captioner import describe_captioner
 from novelcap.stages.captioner import CaptionerStage
 from novelcap.stages.trained import Session
 from novelcap.training.captioning import CaptionerTask
@@ -25,7 +25,7 @@ class SelfCriticalStage(CaptionerStage):
         worker = session.worker
         images = self.image_inputs(worker.device)
         torch.manual_seed(self.seed)
-        model = load_captioner(self.first.folder, images.detections.vocabulary, worker.device)
+        model = self.first.load(worker.device)
         if worker.leads:
             describe_captioner(model.setup, self.folder)
         data = self.training_data(images, self.features.usable(self.dataset.paired_indices), labelled=True)

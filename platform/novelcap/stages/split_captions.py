@@ -19,7 +19,6 @@ from novelcap.decoding.seeds import sampling_seeds
 from novelcap.devices import default_device
 from novelcap.models.contract import GeneratingCaptioner
 from novelcap.models.registry import captioner_class
-from novelcap.models.saved_captioner import load_captioner
 from novelcap.stages.captioner import CaptionerStage
 from novelcap.stages.inputs import Detections
 from novelcap.stages.objects import ObjectsStage
@@ -59,6 +58,8 @@ class CaptionsStage(PredictionsStage, Sharded):
             self.detector_stages = [captioner.vocabulary, *captioner.features.stages, *self.detectors]
         self.items = len(self.rows)
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
+        if captioner.frozen:
+            needs.append(captioner.frozen)
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
         if issubclass(captioner_class(captioner.job.model.kind), GeneratingCaptioner):
             decoding = non_defaults(settings)  # its own search may read any of them
@@ -71,7 +72,7 @@ class CaptionsStage(PredictionsStage, Sharded):
     def shard_worker(self) -> Callable[[int], dict[str, Any]]:
         trained, device = self.captioner, default_device()
         vocabulary = trained.vocabulary.vocabulary()
-        model = load_captioner(trained.folder, vocabulary, device, self.settings.lambda_)
+        model = trained.load(device, self.settings.lambda_)
         images = trained.image_inputs(device)
         constrainers = Detections(self.constrainers, vocabulary, device)
 

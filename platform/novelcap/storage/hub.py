@@ -4,6 +4,7 @@ A model's source is a folder's path, or NAME@COMMIT on the Hub. Either way it is
 """
 
 import importlib.util
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from novelcap.storage.paths import within
 from novelcap.storage.places import is_remote
 
 
-def require_transformers(purpose: str) -> None:
-    if importlib.util.find_spec("transformers") is None:
-        raise UserError(f"{purpose} needs the transformers package: pip install 'novelcap[transformers]'.")
+def require_transformers(purpose: str, packages: Iterable[str] = ("transformers",)) -> None:
+    """For the packages of the `transformers` extra."""
+    for package in packages:
+        if importlib.util.find_spec(package) is None:
+            raise UserError(f"{purpose} needs the {package} package: pip install 'novelcap[transformers]'.")
 
 
 def folder_of(name: str, data_root: Path) -> str | None:

@@ -74,10 +74,17 @@ class SweepPlan:
         stops = self.settings.asha and [self.settings.asha, self.picked_by]
         return digest([stages, parameters, self.objectives, draws, stops])[:10]
 
+    @cached_property
+    def common_stages(self) -> list[Stage]:
+        """Those that every trial needs."""
+        first, *others = (_before_captions(plans) for plans in self.probes)
+        keys = [{stage.key for stage in stages} for stages in others]
+        return [stage for stage in first if all(stage.key in of_probe for of_probe in keys)]
+
     def shared_stages(self) -> list[Stage]:
-        """Those that every trial needs, and those for Ray Data, which cannot run inside a trial."""
+        """The common stages, and those for Ray Data, which cannot run inside a trial."""
         needs = [_before_captions(plans) for plans in self.probes]
-        common = set.intersection(*({stage.key for stage in stages} for stages in needs))
+        common = {stage.key for stage in self.common_stages}
         # The ends of a continuous range are probed, but no trial is likely to use them.
         parameters = self.space.parameters
         exact = all(parameters[key].values for key in parameters if key.startswith(("backbone.", "data.")))
@@ -86,6 +93,10 @@ class SweepPlan:
             if stage.key in common or (exact and _prepares_data(stage)):
                 shared[stage.key] = stage
         return list(shared.values())
+
+    def shared_objects(self) -> list[object]:
+        """What all trials refer to, and so is sent to their actors once."""
+        return [*self.planner.shared_objects(), *self.shared_stages()]
 
     def trial_stages(self) -> list[Stage]:
         """Those that the probing trials would compute themselves."""

@@ -1,6 +1,6 @@
-"""Runs one sweep: draws each trial from the study, hands its stages to Ray Tune, and tells the study how it ended.
+"""One sweep: draws each trial from the study for the job's schedule, and tells the study how it ended.
 
-A trial trains, captions and scores in its own actor, so nothing here holds up another trial.
+A trial trains and captions in its own actor, so nothing here holds up another trial.
 """
 
 import time
@@ -10,9 +10,7 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from novelcap.cache.stage import upstream
-from novelcap.cluster.resources import needs_ray
-from novelcap.cluster.scheduler import Cluster
+from novelcap.cache.stage import Stage, upstream
 from novelcap.cluster.trial import Trial
 from novelcap.errors import UserError
 from novelcap.evaluation.headings import title
@@ -20,7 +18,6 @@ from novelcap.evaluation.job_results import SweepResult
 from novelcap.planning.captioners import model_name
 from novelcap.planning.runs import Run, validation_score
 from novelcap.progress.monitor import Monitor, duration
-from novelcap.stages.runner import Runner
 from novelcap.storage.workspace import Workspace
 from novelcap.sweeps import analysis, asha
 from novelcap.sweeps.plan import SweepPlan, main_stage_of
@@ -28,10 +25,11 @@ from novelcap.sweeps.storage import study_database
 from novelcap.sweeps.study import Study
 
 _STATUS = {TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+_WITHOUT_LIMIT = 10_000  # trials
 
 
 class Trials:
-    """`on_begin` and `on_end` hear of each trial's runs, one for each seed."""
+    """A `TrialSource`. `on_begin` and `on_end` hear of each trial's runs, one for each seed."""
 
     def __init__(
         self,
@@ -51,16 +49,18 @@ class Trials:
         self._curves: dict[int, asha.Curve] = {}  # of the trials that have begun in this run of the job, under ASHA
         self._outcomes: dict[int, tuple[str | None, bool]] = {}  # of trials that are over, until the study is told
         self._stops: dict[int, int] = {}
-        self._resumed: list[FrozenTrial] = []
-        self._in_tune = False
-        self._started, self._timed = time.monotonic(), 0  # since when trials have run, and how many have ended
+        self._resumed = self.study.unfinished()
+        self._started: float | None = None  # when the first trial went to Ray Tune
+        self._timed = 0  # how many have ended since
+        left = (self.study.planned or _WITHOUT_LIMIT) - self._count_ended()
+        self.at_once = max(1, min(left, plan.settings.concurrency or left, self.study.concurrency or left))
 
-    def run(self, cluster: Cluster) -> list[Run]:
-        """The runs of all the study's trials. Those that an earlier run of the job finished are not yet scored."""
-        self._started, self._resumed = time.monotonic(), self.study.unfinished()
-        # TPE may have nothing to draw until the running trials end, and then more.
-        while first := self.next_trial():
-            self._run_in_tune(first, cluster)
+    @property
+    def first_stages(self) -> list[Stage]:
+        return self.plan.common_stages
+
+    def runs(self) -> list[Run]:
+        """Of all the study's trials. Those that an earlier run of the job finished are not yet scored."""
         runs = []
         for trial in self.study.trials:
             for run in self._runs_of(trial):
@@ -83,23 +83,27 @@ class Trials:
                 continue
             plans = self.plan.trial(drawn.user_attrs["settings"])
             scores = [plan.scores["val"] for plan in plans]
-            missing = upstream(scores, only_missing=True)
-            # Scoring alone is not worth starting Ray for.
-            if missing and (self._in_tune or any(map(needs_ray, missing))):
-                for stage in missing:
-                    self.monitor.watch(stage, f"trial {drawn.number}, {stage.label}")
+            if not all(stage.done for stage in scores):
                 return Trial(drawn.number, scores, main_stage_of(plans[0]), plans[0].job)
-            Runner().ensure(scores)
             self._end(drawn.number)
         return None
 
-    def should_stop(self, number: int, epoch: int, best: float) -> bool:
+    def trial_started(self, trial: Trial, at_once: int) -> None:
+        if self._started is None:
+            self._started = time.monotonic()
+            by_tpe = at_once == self.study.concurrency != self.plan.settings.concurrency
+            why = ", the sweep.concurrency of this TPE study" if by_tpe else ""
+            self.monitor.say(f"Sweeping {', '.join(self.plan.space.parameters)}: up to {at_once} at a time{why}")
+        for stage in upstream(trial.scores, only_missing=True):
+            self.monitor.watch(stage, f"{self._title(trial.number)}, {stage.label}")
+
+    def should_stop(self, number: int) -> bool:
         """It reads the training's stored history, which also has the epochs from before a resume."""
         self._read_curve(number)
         return number in self._stopped()
 
     def trial_ended(self, number: int, error: str | None, permanent: bool) -> None:
-        self._timed += 1
+        self._timed += self._started is not None
         self._read_curve(number)
         self._end(number, error, permanent)
 
@@ -142,26 +146,17 @@ class Trials:
             changes["sweep.concurrency"] = self.study.concurrency
         return changes
 
-    def _run_in_tune(self, first: Trial, cluster: Cluster) -> None:
-        from novelcap.cluster.tune import run_trials
-
-        plan = self.plan
-        left = (self.study.planned or 10_000) - self._count_ended()
-        together = max(1, min(left, plan.settings.concurrency or left, self.study.concurrency or left))
-        allocation = cluster.allocate_trial(plan.main_stage, plan.trial_stages(), plan.job.resources, together)
-        concurrency = min(together, cluster.nodes().room(allocation.cpus, allocation.gpus) // allocation.workers)
-        if not self._in_tune:
-            by_tpe = concurrency == self.study.concurrency != plan.settings.concurrency
-            why = ", the sweep.concurrency of this TPE study" if by_tpe else ""
-            self.monitor.say(f"Sweeping {', '.join(plan.space.parameters)}: {concurrency} at a time{why}")
-        self._in_tune = True
-        run_trials(self, first, [*plan.planner.shared_objects(), *plan.shared_stages()], allocation, concurrency)
+    def _title(self, number: int) -> str:
+        """With its row, if the job has several, since their sweeps may run side by side."""
+        return f"trial {number} of {self.plan.row}" if self.plan.job.rows else f"trial {number}"
 
     def _draw(self) -> FrozenTrial | None:
         if self._resumed:
             return self._resumed.pop(0)
         minutes = self.plan.settings.minutes
-        return None if minutes and time.monotonic() - self._started >= 60 * minutes else self.study.ask()
+        if minutes and self._started is not None and time.monotonic() - self._started >= 60 * minutes:
+            return None
+        return self.study.ask()
 
     def _read_curve(self, number: int) -> None:
         if self.plan.settings.asha:
@@ -217,14 +212,14 @@ class Trials:
             shown = self.plan.planner.evaluator.selection if "selection" in self._signs else self._signs
             outcome = "val " + ", ".join(f"{title(name)} {validation_score(runs, name):.1f}" for name in shown)
         self.on_end(runs)
-        self.monitor.say(f"  trial {number}, {runs[0].name}: {outcome} ({self._progress()})")
+        self.monitor.say(f"  {self._title(number)}, {runs[0].name}: {outcome} ({self._progress()})")
 
     def _count_ended(self) -> int:
         return sum(trial.state.is_finished() for trial in self.study.trials)
 
     def _progress(self) -> str:
         done, planned = self._count_ended(), self.study.planned
-        if not planned or done >= planned or self._timed < 2:
+        if not planned or done >= planned or self._started is None or self._timed < 2:
             return f"{done} of {planned}" if planned else f"{done} done"
         left = (planned - done) * (time.monotonic() - self._started) / self._timed
         return f"{done} of {planned}, about {duration(left)} left"

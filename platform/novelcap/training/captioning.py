@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from novelcap.config.schema import CaptionerTraining
 from novelcap.data.vocabulary import SPECIAL
 from novelcap.models.contract import Captioner, GeneratingCaptioner
+from novelcap.models.spelling import spelling_of
 from novelcap.models.text_batch import text_batch
 from novelcap.training.batches import TextMix, endless_batches, shuffled_batches
 from novelcap.training.captioner_data import CaptionerData
 from novelcap.training.imagination import Imagination
-from novelcap.training.loop import Task
+from novelcap.training.loop import Metrics, Task
 from novelcap.training.workers import Worker
 
 _PAIRS_FOR_COPIED_SHARE = 128
@@ -64,7 +65,7 @@ class CaptionerTask(Task):
         data: CaptionerData,
         settings: CaptionerTraining,
         worker: Worker,
-        score: Callable[[Captioner], dict[str, float]],
+        score: Callable[[Captioner], Callable[[], Metrics]],
         seed: int = 0,
     ) -> None:
         self.model, self.data, self.settings, self.worker, self.score = model, data, settings, worker, score
@@ -133,7 +134,7 @@ class CaptionerTask(Task):
             images = data.images(data.caption_rows[items])
             if isinstance(self.model, GeneratingCaptioner):
                 return self.model.pair_loss(images, self.model.tokenize([data.written[item] for item in items]))
-            return self.model.pair_loss(images, text_batch(*data.captions.padded(items), device))
+            return self.model.pair_loss(images, self._text(*data.captions.padded(items)))
         if name == "imagined_loss":
             assert self.settings.imagined and data.unpaired
             words, real = data.unpaired.padded(items[:, 0])
@@ -146,21 +147,27 @@ class CaptionerTask(Task):
         )
 
     def _text(self, words: np.ndarray, real: np.ndarray) -> Any:
-        """Unpaired text is stored encoded, so a model with its own tokenizer gets it without the unknown words."""
+        """Unpaired text is stored encoded, so a `GeneratingCaptioner` gets it without the unknown words."""
         if not isinstance(self.model, GeneratingCaptioner):
-            return text_batch(words, real, self.worker.device)
+            return spelling_of(self.model).text(words, real, self.worker.device)
         vocabulary = self.model.setup.vocabulary
         return self.model.tokenize([vocabulary.decode(row[row >= len(SPECIAL)]) for row in words])
 
     def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
         return self.model.rate_scale(parameter, epoch, epochs)
 
-    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, dict[str, float]]:
+    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, Callable[[], Metrics]]:
         finished = self.model.finished()
-        metrics = self.score(finished) if self.model.selectable(epoch, epochs) else {}
-        if self.settings.keep == "last" and epoch < epochs - 1:
-            metrics.pop("selection", None)
-        return finished, metrics | self._copied_share(finished)
+        score = self.score(finished) if self.model.selectable(epoch, epochs) else dict
+        copied = self._copied_share(finished)
+
+        def metrics() -> Metrics:
+            values = score()
+            if self.settings.keep == "last" and epoch < epochs - 1:
+                values.pop("selection", None)
+            return values | copied
+
+        return finished, metrics
 
     @torch.no_grad()
     def _copied_share(self, model: Captioner) -> dict[str, float]:
@@ -169,6 +176,6 @@ class CaptionerTask(Task):
             return {}
         data = self.data
         pairs = data.pairs[:: math.ceil(len(data.pairs) / _PAIRS_FOR_COPIED_SHARE)]
-        text = text_batch(*data.captions.padded(pairs), self.worker.device)
+        text = self._text(*data.captions.padded(pairs))
         shares = model.eval().copy_shares(data.images(data.caption_rows[pairs]), text)
         return {} if shares is None else {"copied_share": 100 * shares.float().mean().item()}

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from novelcap.training.arrays import Labels, chunks
 from novelcap.training.batches import shuffled_batches
-from novelcap.training.loop import Task
+from novelcap.training.loop import Metrics, Task
 from novelcap.training.workers import Worker
 from novelcap.vision.chosen_detector import Recipe
 from novelcap.vision.detector_network import DetectorNetwork
@@ -69,10 +69,10 @@ class DetectorTask(Task):
     def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
         return self.finetune.head_rate if self.finetune and parameter.startswith("head.") else 1.0
 
-    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, dict[str, float]]:
+    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, Callable[[], Metrics]]:
         rows = self.data.calibration_rows
         if epoch == epochs - 1 and len(rows):
             self.model.eval()
             features = map(torch.no_grad()(self.model.features), self.data.inputs(chunks(rows, self.batch_size)))
             self.head.calibrate(features, self.data.labels.dense(rows, self.worker.device))
-        return self.model, {}
+        return self.model, dict

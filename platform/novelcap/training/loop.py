@@ -2,13 +2,16 @@
 
 An epoch is cut into stretches of steps. Within a stretch the loop does not wait for the GPU. After each one it checks
 that the loss has not diverged, and writes a checkpoint if the last is some minutes old. After each epoch the leading
-worker validates, keeps the best weights and writes a checkpoint. Resuming changes no bit of the result.
+worker validates. A thread then scores that, keeps the best weights and writes a checkpoint, while the next epoch
+begins. Resuming changes no bit of the result.
 """
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,8 +23,8 @@ from torch import Tensor, nn
 from novelcap.config.schema import Training
 from novelcap.devices import mixed_precision
 from novelcap.errors import UserError
-from novelcap.storage.weights import is_whole, save_weights
-from novelcap.training.checkpoints import History, Progress, load_checkpoint, save_checkpoint
+from novelcap.storage.weights import is_whole, mark_stored_elsewhere, own_weights, save_tensors
+from novelcap.training.checkpoints import History, Progress, checkpoint_tensors, load_checkpoint, save_checkpoint
 from novelcap.training.workers import Worker
 
 WEIGHTS = "weights.safetensors"
@@ -30,6 +33,8 @@ STRETCH = 500  # steps. Changing it changes the random draws of longer epochs.
 CHECKPOINT_SECONDS = 300
 _LARGEST_RATE = torch.finfo(torch.float32).max  # PyTorch raises for a larger one, which should count as diverging
 _EXPLOSION = 100  # times the untrained model's loss
+
+Metrics = dict[str, float]
 
 
 class Diverged(UserError):
@@ -63,9 +68,12 @@ class Task:
     def rate_scale(self, parameter: str, epoch: int, epochs: int) -> float:
         return 1.0
 
-    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, dict[str, float]]:
-        """The model to keep for this epoch, and metrics. The highest `selection` wins, or else the last epoch."""
-        return self.model, {}
+    def validate(self, epoch: int, epochs: int) -> tuple[nn.Module, Callable[[], Metrics]]:
+        """The model to keep for this epoch, and a function for its metrics, which must not use the model.
+
+        The highest `selection` wins, or else the last epoch.
+        """
+        return self.model, dict
 
 
 @dataclass
@@ -74,7 +82,7 @@ class Observer:
 
     # On every worker, after each update.
     on_step: Callable[[int, int], None] = field(default=lambda done, total: None)
-    # On every worker, once an epoch is validated and stored, and on resuming after one.
+    # On the leader, once an epoch is scored and stored, and on every worker on resuming after one.
     on_epoch: Callable[[History], None] = field(default=lambda history: None)
     # On the leader, after a checkpoint within an epoch.
     on_checkpoint: Callable[[], None] = field(default=lambda: None)
@@ -105,12 +113,23 @@ def fit(
     run = _Run(task, settings, folder, seed, worker, observer)
     if run.progress.history:
         observer.on_epoch(run.progress.history)
-    while len(run.progress.history) < run.epochs:
-        history = run.progress.history
-        if history and patience and len(history) - 1 - best_epoch(history) >= patience:
-            break
-        run.finish_epoch(run.train_epoch())
+    with ThreadPoolExecutor(1) as scorer:
+        for epoch in range(len(run.progress.history), run.epochs):
+            # The last score is waited for only if it could end the training.
+            if _has_stalled(run.progress.history, epoch, patience):
+                run.share_history()
+                if _has_stalled(run.progress.history, epoch, patience):
+                    break
+            losses = run.train_epoch(epoch)
+            run.share_history()
+            run.finish_epoch(epoch, losses, scorer)
+        run.share_history()
     return run.progress.history
+
+
+def _has_stalled(history: History, epochs: int, patience: int | None) -> bool:
+    """After this many epochs, if any that `history` still lacks was no better."""
+    return bool(epochs and patience and epochs - 1 - best_epoch(history) >= patience)
 
 
 class _Run:
@@ -123,21 +142,28 @@ class _Run:
         self.seed, self.worker, self.observer = seed, worker, observer
         self.model = task.model.to(worker.device)
         self.parameters = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
-        self.optimizer = make_optimizer(self.parameters, settings)
+        mark_stored_elsewhere(self.parameters.values(), False)  # even if a later epoch freezes them again
         self.steps, self.epochs = steps_and_epochs(task, settings)
+        scales = {
+            name: tuple(task.rate_scale(name, epoch, self.epochs) for epoch in range(self.epochs))
+            for name in self.parameters
+        }
+        self.optimizer = make_optimizer(self.parameters, settings, scales)
         self.progress, self.saved_at = Progress(), time.monotonic()
+        self.scoring: Future[History] | None = None  # on the leader, the history with the epoch that has just ended
         # A damaged file costs the training's progress, not the job.
         if is_whole(folder / CHECKPOINT) and (is_whole(folder / WEIGHTS) or not (folder / WEIGHTS).exists()):
             self.progress = load_checkpoint(self.model, self.optimizer, folder / CHECKPOINT)
 
-    def train_epoch(self) -> dict[str, float]:
+    def train_epoch(self, epoch: int) -> dict[str, float]:
         """Takes the steps that are left of the current epoch. Returns its mean losses."""
-        task, progress, epoch = self.task, self.progress, len(self.progress.history)
+        task, progress = self.task, self.progress
         first = epoch * task.steps_per_epoch
         end = min(self.steps, first + task.steps_per_epoch)
-        scales = [task.rate_scale(name, epoch, self.epochs) for name in self.parameters]
-        for parameter, scale in zip(self.parameters.values(), scales, strict=True):
-            parameter.requires_grad_(scale > 0)
+        scales = [group["scales"][epoch] for group in self.optimizer.param_groups]
+        for group, scale in zip(self.optimizer.param_groups, scales, strict=True):
+            for parameter in group["params"]:
+                parameter.requires_grad_(scale > 0)
         self.model.train()
         batches = task.batches_between(np.random.default_rng([self.seed, epoch]), progress.step - first, end - first)
         sums = torch.tensor(progress.loss_sums or [0.0] * len(task.loss_names))
@@ -149,21 +175,39 @@ class _Run:
             sums += self._train_stretch(batches, min(STRETCH, end - progress.step), scales)
             progress.loss_sums = sums.tolist()
             if self.worker.leads and progress.step < end and time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
-                self._save()
+                self._take_score()
+                save_checkpoint(checkpoint_tensors(self.model, self.optimizer), progress, self.folder / CHECKPOINT)
+                self.saved_at = time.monotonic()
                 self.observer.on_checkpoint()
         return dict(zip(task.loss_names, (sums / (end - first)).tolist(), strict=True))
 
-    def finish_epoch(self, losses: dict[str, float]) -> None:
-        progress, epoch = self.progress, len(self.progress.history)
-        progress.loss_sums = []
-        if self.worker.leads:
-            kept, metrics = self.task.validate(epoch, self.epochs)
-            progress.history = [*progress.history, {"epoch": epoch + 1} | losses | metrics]
+    def finish_epoch(self, epoch: int, losses: Metrics, scorer: ThreadPoolExecutor) -> None:
+        self.progress.loss_sums = []
+        if not self.worker.leads:
+            return
+        kept, score = self.task.validate(epoch, self.epochs)
+        progress, copies = replace(self.progress), dict[int, Tensor]()
+        originals = own_weights(kept), checkpoint_tensors(self.model, self.optimizer)
+        weights, checkpoint = (_copied(tensors, copies) for tensors in originals)
+
+        def score_and_store() -> History:
+            progress.history = [*progress.history, {"epoch": epoch + 1} | losses | score()]
             if best_epoch(progress.history) == epoch:
-                save_weights(kept, self.folder / WEIGHTS, checksum=True)
-            self._save()
-        progress.history = self.worker.from_leader(progress.history)
-        self.observer.on_epoch(progress.history)
+                save_tensors(weights, self.folder / WEIGHTS, {}, checksum=True)
+            save_checkpoint(checkpoint, progress, self.folder / CHECKPOINT)
+            return progress.history
+
+        self.scoring, self.saved_at = scorer.submit(score_and_store), time.monotonic()
+
+    def share_history(self) -> None:
+        """Every worker must call it at the same point."""
+        self._take_score()
+        self.progress.history = self.worker.from_leader(self.progress.history)
+
+    def _take_score(self) -> None:
+        if self.scoring:
+            self.progress.history, self.scoring = self.scoring.result(), None
+            self.observer.on_epoch(self.progress.history)
 
     def _train_stretch(self, batches: Iterator[Any], steps: int, scales: list[float]) -> Tensor:
         """Each loss, summed over the steps and the workers."""
@@ -176,6 +220,8 @@ class _Run:
             if progress.step == 0:
                 progress.first_loss = float(self.worker.sum(losses.sum()))
             progress.step += 1
+            if self.scoring and self.scoring.done():
+                self._take_score()
             self.observer.on_step(progress.step, self.steps)
         sums = self.worker.sum(sums).cpu()
         self._refuse_divergence(float(sums.sum()) / steps)
@@ -189,14 +235,20 @@ class _Run:
             what = f"exploded from {first:.3g} to {loss:.3g}"
         else:
             return
+        self._take_score()
+        epoch = math.ceil(self.progress.step / self.task.steps_per_epoch)
         raise Diverged(
-            f"The loss {what} by step {self.progress.step:,}, in epoch {len(self.progress.history) + 1}. "
+            f"The loss {what} by step {self.progress.step:,}, in epoch {epoch}. "
             f"Lower the rate from {self.settings.rate}, or set `clip`."
         )
 
-    def _save(self) -> None:
-        save_checkpoint(self.model, self.optimizer, self.progress, self.folder / CHECKPOINT)
-        self.saved_at = time.monotonic()
+
+def _copied(tensors: Mapping[str, Tensor], copies: dict[int, Tensor]) -> dict[str, Tensor]:
+    """On the CPU, where training cannot change them. `copies` holds those made so far, so that none is made twice."""
+    for tensor in tensors.values():
+        if id(tensor) not in copies:
+            copies[id(tensor)] = tensor.detach().to("cpu", copy=True)
+    return {name: copies[id(tensor)] for name, tensor in tensors.items()}
 
 
 def train_step(task: Task, batch: Any, optimizer: torch.optim.Optimizer, settings: Training, worker: Worker) -> Tensor:
@@ -208,7 +260,7 @@ def train_step(task: Task, batch: Any, optimizer: torch.optim.Optimizer, setting
     parts = torch.stack([losses.get(name, zero).float() for name in task.loss_names])
     if parts.requires_grad:
         parts.sum().backward()
-    moving = [parameter for group in optimizer.param_groups for parameter in group["params"] if parameter.requires_grad]
+    moving = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
     worker.sum_gradients(moving)
     if settings.clip:
         nn.utils.clip_grad_norm_(moving, settings.clip)
@@ -225,12 +277,18 @@ def learning_rate(settings: Training, step: int, total: int) -> float:
     return rate
 
 
-def make_optimizer(named: dict[str, nn.Parameter], settings: Training) -> torch.optim.Optimizer:
-    # Weight decay is Eq. 10's L2 term, which leaves biases out.
-    groups = [
-        {"params": [weight], "weight_decay": settings.weight_decay if weight.ndim > 1 else 0.0}
-        for weight in named.values()
-    ]
+def make_optimizer(
+    named: dict[str, nn.Parameter], settings: Training, scales: Mapping[str, tuple[float, ...]] | None = None
+) -> torch.optim.Optimizer:
+    """`scales` holds each parameter's share of the rate in each epoch.
+
+    Parameters that are treated alike form one group, since a GPU updates a group in a few kernel calls.
+    """
+    alike = defaultdict(list)
+    for name, weight in named.items():
+        # Weight decay is Eq. 10's L2 term, which leaves biases out.
+        alike[settings.weight_decay if weight.ndim > 1 else 0.0, scales[name] if scales else ()].append(weight)
+    groups = [{"params": weights, "weight_decay": decay, "scales": own} for (decay, own), weights in alike.items()]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=settings.rate, momentum=settings.momentum)
     return torch.optim.Adam(groups, lr=settings.rate, fused=True, decoupled_weight_decay=settings.optimizer == "adamw")

@@ -5,7 +5,7 @@ inputs goes on beside them, if the job has one.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -17,10 +17,10 @@ from novelcap.data.vocabulary import END
 from novelcap.decoding.greedy import greedy
 from novelcap.decoding.rules import Rules
 from novelcap.devices import to_device
-from novelcap.models.text_batch import text_batch
+from novelcap.models.spelling import spelling_of
 from novelcap.training.batches import shuffled_batches
 from novelcap.training.captioning import CaptionerTask
-from novelcap.training.loop import Task
+from novelcap.training.loop import Metrics, Task
 from novelcap.training.rewards import CiderReward, object_f1
 
 # The supervised loss is some tens of nats a sentence, and a sample's advantage a fraction of one.
@@ -40,7 +40,7 @@ class SelfCriticalTask(Task):
         self.object_of = {
             word: number for number, forms in enumerate(setup.vocabulary.objects.values()) for word in forms
         }
-        self.rules = Rules(decoding.model_copy(update={"temperature": 1.0}), setup, supervised.worker.device)
+        self.rules = Rules(decoding.model_copy(update={"temperature": 1.0}), supervised.model, supervised.worker.device)
         self.steps_per_epoch = math.ceil(len(self.rows) / settings.batch_size)
         # The shortfall has no gradient. It is there to be logged, as 1 less the samples' mean reward.
         self.loss_names = (
@@ -66,19 +66,20 @@ class SelfCriticalTask(Task):
         # Without dropout, so that the gradient is of the very model that drew the samples.
         _without_dropout(model)
         with torch.no_grad():
-            padded, _ = greedy(model, images, self.rules, 1 - torch.rand(len(mine) * count, longest, device=device))
+            draws = 1 - torch.rand(len(mine), count, self.rules.steps, device=device)
+            drawn, _ = greedy(model, self.data.images(mine), self.rules, draws)
         torch.clear_autocast_cache()  # it now holds bf16 copies of the weights that pass no gradient back
-        samples = [[word for word in row if word != END] for row in padded.tolist()]
+        samples = self.rules.tree.words(drawn.flatten(0, 1))
         rewards = self._rewards(mine.repeat(count), samples).reshape(len(mine), count)
         advantages = (rewards - rewards.mean(1, keepdims=True)) * count / (count - 1)
-        text = text_batch(*Sentences.of(samples, longest).padded(np.arange(len(samples))), device)
+        text = spelling_of(model).text(*Sentences.of(samples, longest).padded(np.arange(len(samples))), device)
         weights = to_device(advantages.ravel().astype(np.float32), device)[text.owners]
         losses["policy_loss"] = -(weights * model.log_likelihoods(images, text)).sum() / (len(rows) * count)
         losses["reward_shortfall"] = torch.tensor(float((1 - rewards).sum()) / (len(rows) * count), device=device)
         model.train()
         return losses
 
-    def validate(self, epoch: int, epochs: int) -> tuple[torch.nn.Module, dict[str, float]]:
+    def validate(self, epoch: int, epochs: int) -> tuple[torch.nn.Module, Callable[[], Metrics]]:
         return self.model, self.supervised.score(self.supervised.model)
 
     def _rewards(self, rows: np.ndarray, samples: list[list[int]]) -> np.ndarray:

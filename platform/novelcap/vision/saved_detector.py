@@ -36,4 +36,6 @@ def load_detector(folder: Path, device: torch.device) -> DetectorNetwork:
     network = DetectorNetwork(detector, described_backbone(folder, about["fit"], None) if about["fit"] else None)
     # The training loop saves the whole network.
     load_weights(network if detector.trains else detector, folder / "weights.safetensors")
+    if network.backbone:
+        network.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network.to(device).eval().requires_grad_(False)

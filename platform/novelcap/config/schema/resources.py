@@ -9,10 +9,11 @@ class Request(Settings):
     """The workers of a stage, and what each gets. Null means a share of what the cluster has."""
 
     workers: PositiveInt | None = None
-    """Processes that share the work. Null is one for a training; for extraction, one for each GPU, or else each CPU."""
+    """Processes that share the work. Null is one for a training, and up to three quarters of the GPUs for fine-tuning.
+    For extraction it is one for each GPU, or else each CPU."""
     cpus: PositiveInt | None = None
-    """CPUs, and so threads, of each worker. Null is its GPU's share of the node's, up to 8. Without a GPU it is one
-    for extraction, and the square root of the node's for a training."""
+    """CPUs, and so threads, of each worker. Null is its GPU's share of the node's, up to 8, or 32 for extraction.
+    Without a GPU it is one for extraction, and the square root of the node's for a training."""
     gpus: NonNegativeFloat | None = None
     """Each worker's part of a GPU, from 0 to 1. Null is a whole one if the cluster has any."""
 

@@ -14,19 +14,18 @@ from novelcap.vision.images import Preprocessing
 
 
 class _FullyConnected(nn.Conv2d):
-    """A linear layer that slides over a larger map. On a map of its own size, a product is several times faster."""
+    """A linear layer that slides over a larger map. As one product over all its windows, it is the faster."""
 
     def __init__(self, kernel: nn.Conv2d) -> None:
         super().__init__(kernel.in_channels, kernel.out_channels, kernel.kernel_size[0], device="meta")
         self.weight, self.bias = kernel.weight, kernel.bias
 
     def forward(self, cells: Tensor) -> Tensor:
-        if cells.shape[-2:] != self.kernel_size:
-            return super().forward(cells)
-        # Channels last, as both are stored, so that neither is copied.
-        inputs = cells.permute(0, 2, 3, 1).flatten(1)
+        # Channels last, as both are stored, so that the weights are not copied.
+        side = self.kernel_size[0]
+        windows = cells.unfold(2, side, 1).unfold(3, side, 1).permute(0, 2, 3, 4, 5, 1).flatten(3)
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
-        return nn.functional.linear(inputs, weight, self.bias)[:, :, None, None]
+        return nn.functional.linear(windows, weight, self.bias).permute(0, 3, 1, 2)
 
 
 class VggNetwork(BackboneNetwork):
