@@ -7,7 +7,7 @@ import sys
 
 from benchmarks.options import TINY
 
-SPEED = ("extraction", "training", "decoding", "scoring", "trials", "sweep", "tune")
+SPEED = ("extraction", "vgg", "detector_batch", "training", "decoding", "scoring", "trials", "sweep", "tune")
 SCALE = ("growth", "features", "memory", "reading", "full_shapes")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run on an otherwise idle machine.")

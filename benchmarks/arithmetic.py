@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.measure import timed
@@ -17,6 +18,21 @@ def product_rate(device: torch.device) -> float:
     with mixed_precision(device):
         square = square.to((square @ square).dtype)
     return 2 * side**3 / min(timed(lambda: square @ square)[0] for _ in range(10))
+
+
+class _Calls(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        self.count += not operation.is_view
+        return operation(*arguments, **(keywords or {}))
+
+
+def kernel_calls(action: Callable[[], object]) -> int:
+    """PyTorch's operators that it calls, apart from views. On a GPU each launches at least one kernel."""
+    with _Calls() as calls:
+        action()
+    return calls.count
 
 
 def operations(action: Callable[[], object]) -> int:

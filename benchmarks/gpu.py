@@ -15,7 +15,7 @@ from benchmarks import measure
 from benchmarks.options import TINY
 
 TESTS = Path(__file__).parents[1] / "tests" / "gpu"
-BENCHMARKS = ("training", "decoding", "full_shapes")
+BENCHMARKS = ("training", "vgg", "decoding", "full_shapes")
 LIMIT_MINUTES = 8
 
 

@@ -64,8 +64,7 @@ def make_features(job: Path, width: int, regions: tuple[int, int]) -> None:
                     stage.write_shard(index, name, array[: len(stage.shard_rows(index))])
                 return {"bad": {}}
 
-            for index in stage.missing_shards():
-                stage.run_shards(work, [index], self.place)
+            stage.run_shards(work, stage.missing_shards(), self.place)
             return Ran("a generator")
 
     Generated().ensure(prepared(job).plans[0].captioner.features.stages)

@@ -1,7 +1,8 @@
 """Which commit of a model on the Hugging Face Hub a job uses.
 
 It is the one in this machine's Hub cache, or else the one that the workspace last used, or else the Hub's latest. So a
-finished job needs no network, and stays finished on a fresh node. `--recompute backbone` asks the Hub again.
+finished job needs no network, and stays finished on a fresh node. `--recompute backbone` or `frozen` asks the Hub
+again.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -30,7 +31,7 @@ def commit_of(cache: Cache, name: str, revision: str | None = None) -> str:
         last_used = _recall(cache, ["commit", name])
         if name in _pinned:
             commit = _pinned[name]
-        elif "backbone" in cache.recompute:
+        elif cache.recompute & {"backbone", "frozen"}:
             commit = hub.latest_commit(name)
         else:
             commit = hub.local_commit(name) or last_used or hub.latest_commit(name)

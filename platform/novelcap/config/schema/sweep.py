@@ -25,7 +25,7 @@ class Sweep(Settings):
     trials: PositiveInt | None = None
     """The study's total. Raise it to extend the study, or lower it to report the first trials alone."""
     minutes: PositiveFloat | None = None
-    """No trial starts after this long, counted anew in each run."""
+    """No trial is drawn this long after the first one started, counted anew in each run."""
     concurrency: PositiveInt | None = None
     """Trials at once, by default as many as fit, and under TPE at most 4.
     A TPE study never goes above the value that it began with."""
