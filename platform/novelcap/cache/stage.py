@@ -342,7 +342,7 @@ class Sharded(Stage):
 
     def spans(self, place: str, start: float, end: float) -> list[tuple[str, float, float]]:
         """From each process's first shard to its last."""
-        times = defaultdict(list)
+        times: dict[tuple[str, int], list[float]] = defaultdict(list)
         for record in map(read_json, self.folder.glob("shard-*.json")):
             if "start" in record:  # an earlier release kept no times
                 times[record["place"], record["process"]] += [record["start"], record["start"] + record["seconds"]]

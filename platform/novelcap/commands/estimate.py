@@ -171,15 +171,13 @@ class _Estimator:
         self.costs: dict[object, Cost] = {}
 
     def play(self, schedule: Schedule) -> None:
-        ends: list[tuple[float, int, Callable[[], None]]] = []
+        ends: list[tuple[float, int, partial[None]]] = []
         order = count()
         while True:
             for work, allocation in schedule.start():
                 if isinstance(work, Trial):
-                    seconds, end = (
-                        cast(_Sweep, schedule.source_of(work)).trial_seconds,
-                        partial(schedule.end_trial, work),
-                    )
+                    seconds = cast(_Sweep, schedule.source_of(work)).trial_seconds
+                    end = partial(schedule.end_trial, work)
                 else:
                     self.result.lines.append(self.line(work, allocation))
                     seconds, end = self.result.lines[-1].seconds, partial(schedule.end, work)

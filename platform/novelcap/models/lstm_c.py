@@ -229,7 +229,7 @@ class LstmC(Captioner):
         copy = (outputs @ padded(keys, aligned(copy_words), keys.shape[1]).T)[:, :copy_words] * delta  # Eq. 7
         return generative, copy + copy_weight
 
-    def _per_token(self, images: Images, text: Text) -> tuple[Tensor, ...]:
+    def _per_token(self, images: Images, text: Text) -> tuple[Tensor, Tensor, Tensor]:
         """For each token: the LSTM's output, delta and the target."""
         return self.language.read(text, self._image(images))[1], self._delta(images)[text.owners], text.targets
 

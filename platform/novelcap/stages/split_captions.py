@@ -58,12 +58,11 @@ class CaptionsStage(PredictionsStage, Sharded):
             self.detector_stages = [captioner.vocabulary, *captioner.features.stages, *self.detectors]
         self.items = len(self.rows)
         needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
-        if captioner.frozen:
-            needs.append(captioner.frozen)
+        frozen = [captioner.frozen] if captioner.frozen else []
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
         if issubclass(captioner_class(captioner.job.model.kind), GeneratingCaptioner):
             decoding = non_defaults(settings)  # its own search may read any of them
-        super().__init__(cache, needs, {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
+        super().__init__(cache, [*needs, *frozen], {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
 
     @property
     def heading(self) -> str:

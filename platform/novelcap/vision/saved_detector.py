@@ -37,5 +37,5 @@ def load_detector(folder: Path, device: torch.device) -> DetectorNetwork:
     # The training loop saves the whole network.
     load_weights(network if detector.trains else detector, folder / "weights.safetensors")
     if network.backbone:
-        network.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.backbone.to(memory_format=torch.channels_last)
     return network.to(device).eval().requires_grad_(False)
