@@ -25,6 +25,8 @@ REAL_DATA = Path(os.environ.get("NOVELCAP_TEST_DATA", Path(__file__).parents[2] 
 
 
 def pytest_runtest_setup(item):
+    # The models here are too small to gain from threads. Set here, it holds for a module's fixtures too.
+    torch.set_num_threads(1)
     if item.get_closest_marker("realdata") and not REAL_DATA.is_dir():
         pytest.skip("no development data; set NOVELCAP_TEST_DATA")
     if item.get_closest_marker("java") and not shutil.which("java"):
@@ -33,8 +35,6 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def seeded():
-    # The models here are too small to gain from threads.
-    torch.set_num_threads(1)
     torch.manual_seed(0)
 
 

@@ -59,6 +59,7 @@ PACKED = {"data.paired": {"kind": "table", "root": "packed"}}
 BY_NAME = {
     "backbone": {"name": "google/siglip-base-patch16-224", "weights": "siglip/model.safetensors", "image_size": None},
     "detector.names": {"model": "siglip", "prompts": ["a {}"]},
+    "detector.train": SGD | {"rate": 0.01},
 }
 PRETRAINED = {"model.kind": "pretrained", "model.options": {"name": "blip", "max_tokens": 4, "precision": "float32"}}
 CASES = {
