@@ -158,7 +158,7 @@ def test_inside_mlflow_the_reports_links_work_and_its_exports_are_named(printed,
     assert browser.find_elements(By.CSS_SELECTOR, "#exports a") == []
 
     links = browser.find_elements(By.CSS_SELECTOR, "nav a")
-    assert len(links) == 6
+    assert len(links) == 7
     at_top = "return Math.abs(document.querySelector(arguments[0].hash).getBoundingClientRect().top) < 100"
     for link in reversed(links):
         link.send_keys(Keys.ENTER)

@@ -29,5 +29,5 @@ def test_a_trial_travels_without_the_data_set(project):
     trial = packed.unpack(in_worker)
 
     assert sweep.planner.dataset.photos[0].captions[0].encode() not in packed.content
-    assert (trial.targets[0].key, trial.judged.job.model.lambda_) == (plan.scores["val"].key, 0.5)
+    assert (trial.scores[0].key, trial.judged.job.model.lambda_) == (plan.scores["val"].key, 0.5)
     assert any(each is trial.judged.dataset for each in in_worker)

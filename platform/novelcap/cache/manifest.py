@@ -37,6 +37,7 @@ class Manifest:
     work_images: int = 0  # how many images its shards computed in `work_seconds`
     parameters: list[int] | None = None  # of the network that it holds: those that were trained, and all
     spans: list[tuple[str, float, float]] = field(default_factory=list)  # each worker's place, start and end
+    job_began: float = 0.0  # when the job that computed it was started
     format: int = FORMAT
 
     @classmethod

@@ -56,6 +56,7 @@ class Runner:
                 "parameters": stage.count_parameters(),
                 "seconds": round(time.monotonic() - started, 1),
                 "spans": stage.spans(self.place, clock, time.time()),
+                "job_began": stage.cache.opened,
                 **stage.effort(),
             }
             check_lock()
