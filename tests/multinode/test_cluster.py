@@ -111,13 +111,15 @@ def test_a_saved_model_is_evaluated_on_the_buckets_data_and_sharded_over_the_nod
 
 def test_trials_run_beside_a_row_whose_language_model_only_the_head_has(rig, researcher):
     write_language_model(rig.root / "node-1" / "lm")
-    (researcher.project.root / "beside-space.yaml").write_text("model.lambda: {grid: [0.15, 0.25]}\n")
+    (researcher.project.root / "beside-space.yaml").write_text("model.lambda: {grid: [0.15, 0.25, 0.35]}\n")
     prompted = {"kind": "prompted", "prompted": {"name": str(rig.root / "tmp" / "lm")}}
-    rows = {"prompted": {"model": prompted, "train.epochs": 6}, "swept": {"sweep.space": "beside-space.yaml"}}
+    # One trial at a time leaves the row a node, although its language model is stored only after the sweep has begun.
+    sweep = {"space": "beside-space.yaml", "concurrency": 1}
+    rows = {"prompted": {"model": prompted, "train.epochs": 6}, "swept": {"sweep": sweep}}
 
     researcher.run(researcher.job("beside", SLOW_BACKBONE | {"backbone.image_size": 288}, rows=rows))
 
-    researcher.assert_whole("beside", trials=2)
+    researcher.assert_whole("beside", trials=3)
     timeline = read_json(researcher.workspace.root / "reports" / "beside" / "details.json")["timeline"]
     row, *trials = sorted(
         (span for span in timeline if span["stage"] == "captioner"), key=lambda span: "LSTM" in span["label"]
