@@ -115,7 +115,7 @@ def test_trials_run_beside_a_row_whose_language_model_only_the_head_has(rig, res
     prompted = {"kind": "prompted", "prompted": {"name": str(rig.root / "tmp" / "lm")}}
     # One trial at a time leaves the row a node, although its language model is stored only after the sweep has begun.
     sweep = {"space": "beside-space.yaml", "concurrency": 1}
-    rows = {"prompted": {"model": prompted, "train.epochs": 6}, "swept": {"sweep": sweep}}
+    rows = {"prompted": {"model": prompted, "train": {"epochs": 6, "patience": None}}, "swept": {"sweep": sweep}}
 
     researcher.run(researcher.job("beside", SLOW_BACKBONE | {"backbone.image_size": 288}, rows=rows))
 
