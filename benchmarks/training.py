@@ -74,7 +74,7 @@ def main() -> None:
     # Counting is slow, so on a GPU a part of the epoch stands for the whole. It also warms up.
     counted = min(task.steps_per_epoch, 64)
     products = operations(lambda: epoch(counted)) / counted
-    calls = kernel_calls(lambda: train_step(task, {"pair_loss": few, "text_loss": few}, optimizer, settings, worker))
+    calls = kernel_calls(lambda: epoch(1))
     report("a step", f"{products / 1e9:,.0f} GFLOP of matrix products, in {calls} kernel calls")
     seconds, _ = timed(epoch)
     rate = products * task.steps_per_epoch / seconds
