@@ -1,4 +1,4 @@
-# The study behind flickr8k-modern's imagined inputs. Its trials are short, so confirm a winner at full length.
+# A study of flickr8k-modern's imagined inputs. Its trials are short, so confirm a winner at full length.
 format: 1
 name: flickr8k-modern-sweep
 extends: flickr8k-modern.yaml
