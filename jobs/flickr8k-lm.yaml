@@ -19,6 +19,6 @@ decode:
   name_once: true
   ban_repeats: 2
   ban_echo: true
-  beam_size: 3
+  beam_size: 5
   length_penalty: 1.0
   constraints: {threshold: 0.3, forbid_below: 0.15, max_objects: 2}
