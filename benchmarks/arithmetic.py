@@ -29,7 +29,7 @@ class _Calls(TorchDispatchMode):
 
 
 def kernel_calls(action: Callable[[], object]) -> int:
-    """PyTorch's operators that it calls, apart from views. On a GPU each launches at least one kernel."""
+    """PyTorch's operators that it calls, apart from views. On a GPU most of them launch a kernel."""
     with _Calls() as calls:
         action()
     return calls.count

@@ -11,7 +11,7 @@ import torch
 
 from novelcap.cache.entries import Cache
 from novelcap.cache.keys import non_defaults
-from novelcap.cache.stage import Sharded
+from novelcap.cache.stage import Sharded, Stage
 from novelcap.cache.work import Work
 from novelcap.config import schema
 from novelcap.decoding.decode import decode, settings_used
@@ -57,12 +57,12 @@ class CaptionsStage(PredictionsStage, Sharded):
         if self.detectors:
             self.detector_stages = [captioner.vocabulary, *captioner.features.stages, *self.detectors]
         self.items = len(self.rows)
-        needs = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects, *constrainers]
-        frozen = [captioner.frozen] if captioner.frozen else []
+        needs: list[Stage] = [captioner, captioner.vocabulary, *captioner.features.stages, *captioner.objects]
+        needs += [*constrainers, *filter(None, [captioner.frozen])]
         decoding = {name: value for name, value in non_defaults(settings).items() if name in settings_used(settings)}
         if issubclass(captioner_class(captioner.job.model.kind), GeneratingCaptioner):
             decoding = non_defaults(settings)  # its own search may read any of them
-        super().__init__(cache, [*needs, *frozen], {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
+        super().__init__(cache, needs, {"decode": decoding, "rows": self.rows}, split, captioner.model_code)
 
     @property
     def heading(self) -> str:
