@@ -1,6 +1,7 @@
 """The open track, on a tiny random SigLIP of the real classes."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from novelcap.data.english import with_article_for
 from novelcap.data.scenes import SHAPES
 from novelcap.data.vocabulary import START
 from novelcap.errors import UserError
+from novelcap.inference.prototype import Prototype
 from novelcap.inference.taught import Lesson, Taught
 from novelcap.stages.runner import Runner
 from novelcap.vision.backbones import build
@@ -155,3 +157,35 @@ def test_a_word_taught_by_name_replaces_the_nouns_that_the_detector_does_not_see
         chances = taught.step(torch.tensor([START]), taught.start(images))[0][0].exp()
         assert {word for word in ("dog", "cat", "bed") if chances[vocabulary.index[word]] == 0} == replaced
         assert chances.sum().item() == pytest.approx(1)
+
+
+def test_a_name_bans_the_plural_of_a_noun_like_it_and_other_content_words_that_are_not_seen(tmp_path):
+    model = small_model(tmp_path, kind="transformer")
+    vocabulary, images = model.setup.vocabulary, small_batch(model)[0].select(slice(1))
+    vocabulary.words[vocabulary.index.pop("cat")] = "beds"
+    images = images.with_objects(torch.tensor([[0.9, 0.9, 0.0, 0.0, 0.0, 1.0]]))  # dog, beds, on, ...
+    for by_name, banned in ((False, {"bed"}), (True, {"bed", "beds", "grass"})):
+        taught = Taught(model, [Lesson("wombat", ["bed"], None, by_name)], schema.Decode()).model
+        chances = taught.step(torch.tensor([START]), taught.start(images))[0][0].exp()
+        assert {word for word, chance in zip(vocabulary.words, chances, strict=False) if chance == 0} == banned
+
+
+def test_each_photo_is_captioned_by_the_rules_of_its_own_lesson(tmp_path):
+    """Both are like a zebra. Only the one by name takes that object's place, and has a search of its own."""
+    torch.manual_seed(0)
+    model = small_model(tmp_path, kind="transformer")
+    images = replace(small_batch(model)[0].select(slice(3)), features=torch.eye(7)[[0, 1, 0]])
+    detected = torch.tensor([[0.9, 0.0]] * 3)  # zebra and okapi
+    lessons = [
+        Lesson(word, ["zebra"], Prototype(torch.zeros(7), torch.eye(7)[at], torch.tensor(0.5)), by_name)
+        for at, (word, by_name) in enumerate([("wombat", True), ("meerkat", False)])
+    ]
+
+    def captions(**settings):
+        decoding = schema.Decode(method="constrained", constraints={"max_objects": 2}, **settings)
+        return [caption.words for caption in Taught(model, lessons, decoding).captions(images, detected, [0, 1, 2])]
+
+    short, long = captions(), captions(length_penalty=3.0, consensus=True)
+    named = [{"wombat", "meerkat", "zebra"}.intersection(words) for words in short]
+    assert named == [{"wombat"}, {"meerkat", "zebra"}, {"wombat"}]
+    assert [before == after for before, after in zip(short, long, strict=True)] == [True, False, True]

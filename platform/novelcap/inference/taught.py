@@ -8,16 +8,19 @@ import torch
 from torch import Tensor
 
 from novelcap.config.schema import Constraints, Decode
-from novelcap.data.english import looks_plural, with_article_for
+from novelcap.data.english import FUNCTION_WORDS, looks_plural, with_article_for
+from novelcap.data.inflection import regular_plural
 from novelcap.data.tokens import as_text, as_token
-from novelcap.data.vocabulary import UNKNOWN, Vocabulary
+from novelcap.data.vocabulary import SPECIAL, UNKNOWN, Vocabulary
 from novelcap.decoding.decode import Caption, decode
 from novelcap.inference.prototype import Prototype
 from novelcap.models.contract import Captioner, Images, Setup, State
 from novelcap.models.spelling import spelling_of
 
 SEEN_FROM = 0.5
-_UNSEEN_BELOW = 0.6
+_UNSEEN_BELOW = 0.2
+# A name rules out most words, and a search that favours long captions would fill them with function words.
+_BY_NAME = {"consensus": False, "length_penalty": 0.6}
 _UNLIKELY = -1e4  # a log-probability. It is finite, since the token may be the only way to finish some other name
 
 
@@ -45,6 +48,8 @@ class Taught:
             self.kept, detected = list(range(len(old.detected_words))), old.detected_words
             model = _StandIn(base, replace(old, vocabulary=vocabulary), words, like)
         self.model = _Replacing(model, words, lessons, detected).to(base.standardize.mean.device)
+        # (lessons, objects) the model's own objects that a name replaces. A catamaran's caption need not add "boat".
+        self.replaced = self.model.replaces(list(old.vocabulary.objects.values()))
         # Copying alone names the word too seldom, so the search is made to.
         rules = decoding.constraints if decoding.method == "constrained" else Constraints()
         self.obeys_detector = decoding.method == "constrained"
@@ -59,11 +64,17 @@ class Taught:
         scores = self.scores(images)
         best = torch.zeros_like(scores).scatter(1, scores.argmax(1, keepdim=True), 1.0)
         images = images.with_objects(torch.cat([images.objects[:, self.kept], best], dim=1))
-        wanted = torch.cat([detected.clamp(max=0.999) * self.obeys_detector, best], dim=1)
-        captions = decode(self.model, images, self.decoding, wanted, seeds=seeds)
-        taught = [as_token(self.lessons[lesson].word) for lesson in scores.argmax(1).tolist()]
-        mended = [with_article_for(word, caption.words) for word, caption in zip(taught, captions, strict=True)]
-        return [Caption(as_text(words), words, None) for words in mended]
+        others = detected.clamp(max=0.999).masked_fill(self.replaced[scores.argmax(1)], 0)
+        wanted = torch.cat([others * self.obeys_detector, best], dim=1)
+        lessons, captions = [self.lessons[lesson] for lesson in scores.argmax(1).tolist()], {}
+        for by_name, settings in ((False, self.decoding), (True, self.decoding.model_copy(update=_BY_NAME))):
+            rows = [row for row, lesson in enumerate(lessons) if lesson.by_name == by_name]
+            chosen, own_seeds = torch.tensor(rows, dtype=torch.long), seeds and [seeds[row] for row in rows]
+            found = decode(self.model, images.select(chosen), settings, wanted[chosen], seeds=own_seeds)
+            for row, caption in zip(rows, found, strict=True):
+                words = with_article_for(as_token(lessons[row].word), caption.words)
+                captions[row] = Caption(as_text(words), words, None)
+        return [captions[row] for row in range(len(lessons))]
 
 
 class _StandIn(Captioner):
@@ -104,7 +115,8 @@ class _Replacing(Captioner):
     """Gives the taught word the probability of the nouns that it is like, or a robin would be "a bird with a robin".
 
     A name says less than photos do about what the model takes the object for. So a word that was taught by name also
-    replaces every noun that the detector does not see, such as the dog that the model would make of a meerkat.
+    replaces every noun that the detector does not see, such as the dog that the model would make of a meerkat. Other
+    words that it does not see are banned, or a holster would be "wearing" something.
 
     The probability moves between first tokens, each of which stands for the commonest word that it begins. Once the
     name has begun, its other tokens are certain.
@@ -112,8 +124,10 @@ class _Replacing(Captioner):
 
     names: Tensor  # (lessons, tokens + 1) each one's spelling, padded with -1
     like: Tensor  # (lessons, vocabulary), with the word itself
+    like_plural: Tensor  # (lessons, vocabulary)
     by_name: Tensor  # (lessons,)
     detected: Tensor  # (detected words,) without the lessons
+    content: Tensor  # (vocabulary,) without the novel words, which constrained search rules on
     nouns: Tensor  # (vocabulary,)
     plural: Tensor  # (vocabulary,)
     word_of: Tensor  # (tokens,) the word that a token stands for
@@ -121,9 +135,10 @@ class _Replacing(Captioner):
     def __init__(self, copier: Captioner, words: list[int], lessons: Sequence[Lesson], detected: list[int]) -> None:
         super().__init__(copier.setup)
         self.copier, vocabulary = copier, copier.setup.vocabulary
-        like = torch.zeros(len(words), len(vocabulary), dtype=torch.bool)
-        for row, word, lesson in zip(like, words, lessons, strict=True):
-            row[[word, *vocabulary.encode(lesson.like)]] = True
+        like = [[word, *vocabulary.encode(lesson.like)] for word, lesson in zip(words, lessons, strict=True)]
+        like_plural = [vocabulary.encode(map(regular_plural, lesson.like)) for lesson in lessons]
+        content = torch.tensor([word not in FUNCTION_WORDS and word not in SPECIAL for word in vocabulary.words])
+        content[vocabulary.novel] = False
         spellings = spelling_of(copier).tokens
         # The vocabulary lists the commonest words first.
         word_of = {tokens[0]: word for word, tokens in reversed(list(enumerate(spellings))) if tokens}
@@ -131,9 +146,11 @@ class _Replacing(Captioner):
         names = [torch.tensor([*spellings[word], -1]) for word in words]
         for name, value in {
             "names": torch.nn.utils.rnn.pad_sequence(names, batch_first=True, padding_value=-1),
-            "like": like,
+            "like": _marked(like, vocabulary),
+            "like_plural": _marked(like_plural, vocabulary) & content,
             "by_name": torch.tensor([lesson.by_name for lesson in lessons]),
             "detected": torch.tensor(detected),
+            "content": content,
             "nouns": torch.tensor(vocabulary.nouns),
             "plural": torch.tensor([looks_plural(word) for word in vocabulary.words]),
             "word_of": torch.tensor([word_of.get(token, UNKNOWN) for token in range(last_token + 1)]),
@@ -143,28 +160,42 @@ class _Replacing(Captioner):
     def spell(self, words: Sequence[str]) -> list[list[int]] | None:
         return self.copier.spell(words)
 
+    def replaces(self, objects: list[list[int]]) -> Tensor:
+        """(lessons, objects), from each object's forms."""
+        forms = _marked(objects, self.setup.vocabulary).to(self.like.device)
+        return (self.like[:, None] & forms).any(2) & self.by_name[:, None]
+
     def start(self, images: Images) -> State:
-        """The lesson, the nouns that the detector does not see, and how many of the name's tokens were just said."""
+        """The lesson, the words that it rules out in each photo, and how many of the name's tokens were just said."""
         own, lessons = images.objects.split([len(self.detected), len(self.names)], dim=1)
         lesson = lessons.argmax(1)
-        unseen = self.nouns.repeat(len(own), 1)
+        unseen = self.content.repeat(len(own), 1)
         unseen[:, self.detected] &= own < _UNSEEN_BELOW
-        return lesson, unseen & self.by_name[lesson, None], torch.zeros_like(lesson), *self.copier.start(images)
+        ruled_out = (unseen | self.like_plural[lesson]) & self.by_name[lesson, None]
+        return lesson, ruled_out, torch.zeros_like(lesson), *self.copier.start(images)
 
     def step(self, words: Tensor, state: State) -> tuple[Tensor, State]:
-        (lesson, unseen, said), (scores, rest) = state[:3], self.copier.step(words, state[3:])
+        (lesson, ruled_out, said), (scores, rest) = state[:3], self.copier.step(words, state[3:])
         like, first, scores = self.like[lesson], self.names[lesson, :1], scores[:, : len(self.word_of)]
         said = torch.where(words == self.names[lesson, said], said + 1, (words == first[:, 0]).long())
-        given = (like | (unseen & ~self.plural))[:, self.word_of].scatter(1, first, True)
+        given = (like | (ruled_out & self.nouns & ~self.plural))[:, self.word_of].scatter(1, first, True)
         taken = scores.masked_fill(~given, -torch.inf).logsumexp(1, keepdim=True)
-        scores = scores.masked_fill((like | unseen)[:, self.word_of], _UNLIKELY).scatter(1, first, taken)
+        scores = scores.masked_fill((like | ruled_out)[:, self.word_of], _UNLIKELY).scatter(1, first, taken)
         following = self.names[lesson, said]
         within_name = ((said > 0) & (following >= 0)).nonzero()[:, 0]
         scores[within_name, following[within_name]] = 0
-        return scores, (lesson, unseen, said, *rest)
+        return scores, (lesson, ruled_out, said, *rest)
 
     def reorder(self, state: State, index: Tensor) -> State:
         return *(part[index] for part in state[:3]), *self.copier.reorder(state[3:], index)
+
+
+def _marked(rows: list[list[int]], vocabulary: Vocabulary) -> Tensor:
+    """(rows, vocabulary), true at each row's words."""
+    marks = torch.zeros(len(rows), len(vocabulary), dtype=torch.bool)
+    for row, words in zip(marks, rows, strict=True):
+        row[words] = True
+    return marks
 
 
 def _with_words(old: Vocabulary, names: list[str]) -> Vocabulary:
