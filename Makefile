@@ -8,7 +8,7 @@ demo: .venv/ready
 
 # A file's tests share their servers and their Ray, so they stay in one process.
 test: .venv/ready
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 # Each release fills a workspace, so it needs the history of a git clone.
 test-upgrade: .venv/ready

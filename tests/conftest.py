@@ -94,3 +94,9 @@ def cli(monkeypatch, capfd):
 def in_process(monkeypatch, no_ray):
     """For tests that are not about Ray: whatever a command would send there is computed in this process."""
     without_ray(monkeypatch)
+
+
+def pytest_collection_modifyitems(items):
+    """The files that start Ray go first. They are the slowest, so at the end they would leave one process idle."""
+    slow = {item.path for item in items if item.get_closest_marker("ray")}
+    items.sort(key=lambda item: item.path not in slow)
