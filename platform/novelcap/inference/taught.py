@@ -62,11 +62,12 @@ class Taught:
     def captions(self, images: Images, detected: Tensor, seeds: Sequence[int] | None) -> list[Caption]:
         """For images that show a taught object. `detected` (batch, objects) is for the model's own novel objects."""
         scores = self.scores(images)
-        best = torch.zeros_like(scores).scatter(1, scores.argmax(1, keepdim=True), 1.0)
+        shown = scores.argmax(1)
+        best = torch.zeros_like(scores).scatter(1, shown[:, None], 1.0)
         images = images.with_objects(torch.cat([images.objects[:, self.kept], best], dim=1))
-        others = detected.clamp(max=0.999).masked_fill(self.replaced[scores.argmax(1)], 0)
+        others = detected.clamp(max=0.999).masked_fill(self.replaced[shown], 0)
         wanted = torch.cat([others * self.obeys_detector, best], dim=1)
-        lessons, captions = [self.lessons[lesson] for lesson in scores.argmax(1).tolist()], {}
+        lessons, captions = [self.lessons[lesson] for lesson in shown.tolist()], {}
         for by_name, settings in ((False, self.decoding), (True, self.decoding.model_copy(update=_BY_NAME))):
             rows = [row for row, lesson in enumerate(lessons) if lesson.by_name == by_name]
             chosen, own_seeds = torch.tensor(rows, dtype=torch.long), seeds and [seeds[row] for row in rows]
